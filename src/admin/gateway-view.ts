@@ -1,0 +1,18 @@
+import type { Policy } from '../policy/model.ts'
+import type { QuotaStore } from '../quota/store.ts'
+import type { RedisLink } from '../redis/link.ts'
+import type { UpstreamLoad } from '../shedding/work.ts'
+
+/** What the admin port may see of a running gateway. */
+export interface GatewayView {
+  policy(): Policy
+  /** Why the gateway should get no traffic, or undefined when it is ready. */
+  unreadyReason(): string | undefined
+  quotas(): QuotaStore
+  redis(): RedisLink | undefined
+  loads(): UpstreamLoad[]
+  /** Open event streams, WebSockets and slow transfers, by upstream name. */
+  streams(): ReadonlyMap<string, number>
+  /** Each replica of each upstream, and whether it is being used. */
+  replicas(): { readonly upstream: string; readonly url: string; readonly up: boolean }[]
+}

@@ -1,0 +1,138 @@
+import type { Priority } from './priority.ts'
+
+/** One immutable, validated snapshot of a policy file, with every default filled in. */
+export interface Policy {
+  /** Equal on gateways that run the same policy. It reveals no secret. */
+  readonly digest: string
+  /** The policy file and every file that it names, as absolute paths with symlinks unresolved. */
+  readonly files: readonly string[]
+  /** By name. The top-level `upstream` is named `default`. */
+  readonly upstreams: ReadonlyMap<string, Upstream>
+  readonly redis: RedisSettings | undefined
+  readonly server: ServerSettings
+  /** Origins whose pages may read refusals. `*` stands for any. */
+  readonly corsOrigins: ReadonlySet<string>
+  readonly tiers: ReadonlyMap<string, Tier>
+  readonly endpoints: readonly Endpoint[]
+  /** Each tier's own limit, then the named ones. */
+  readonly limits: readonly Limit[]
+  readonly shedding: { readonly status: 429 | 503; readonly shadow: boolean }
+  /** A fixed spread for Retry-After. Undefined lets it grow with the crowd. */
+  readonly jitterMs: number | undefined
+}
+
+export interface Upstream {
+  readonly name: string
+  /** The replicas' origins, such as `http://127.0.0.1:3000`. */
+  readonly urls: readonly string[]
+  /** Until the response's headers. */
+  readonly timeoutMs: number
+  readonly connectTimeoutMs: number
+  /** Bounds on the adaptive limit, for the whole fleet. The defaults are 1 and Infinity. */
+  readonly concurrency: { readonly min: number; readonly max: number }
+  readonly maxStreams: number
+  readonly shared: boolean
+  /** Sent as Host in place of the client's. */
+  readonly host: string | undefined
+  /** PEM text of a private certificate authority. */
+  readonly ca: string | undefined
+}
+
+export type RedisTopology =
+  | { readonly kind: 'standalone'; readonly url: string }
+  | { readonly kind: 'cluster'; readonly urls: readonly string[] }
+  | {
+      readonly kind: 'sentinel'
+      readonly name: string
+      readonly nodes: readonly { readonly host: string; readonly port: number }[]
+      /** For the sentinels themselves. */
+      readonly username: string | undefined
+      readonly password: string | undefined
+    }
+
+export interface RedisSettings {
+  readonly topology: RedisTopology
+  readonly timeoutMs: number
+  readonly prefix: string
+  /** For the data nodes, where a URL does not carry them. */
+  readonly username: string | undefined
+  readonly password: string | undefined
+  /** Set by `tls` or by a `rediss://` URL. The values are PEM text. */
+  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string } | undefined
+}
+
+export interface ServerSettings {
+  /** PEM text. */
+  readonly tls: { readonly cert: string; readonly key: string } | undefined
+  readonly maxHeaderBytes: number
+  readonly maxBodyBytes: number
+  readonly headersTimeoutMs: number
+  readonly maxConnections: number
+  /** How long readiness fails before the listener closes, so that a balancer can react. */
+  readonly drainDelayMs: number
+  readonly drainTimeoutMs: number
+}
+
+export interface Tier {
+  readonly name: string
+  readonly maxPriority: Priority
+  readonly trustPriority: boolean
+  readonly line: number | undefined
+}
+
+export interface Endpoint {
+  /** Its pattern as written, such as `GET /users/{id}`. Unique in a policy, and stable across reloads. */
+  readonly name: string
+  readonly cost: number
+  readonly priority: Priority
+  readonly exempt: boolean
+  readonly holdSlot: boolean
+  /** Undefined for the endpoint of unmatched requests. */
+  readonly line: number | undefined
+}
+
+export type Algorithm = 'token-bucket' | 'leaky-bucket' | 'fixed-window' | 'sliding-window'
+
+export interface Rate {
+  readonly amount: number
+  /** A month counts as 30 days here. */
+  readonly periodMs: number
+  /** Set when the period was written in months, which a clock-aligned fixed window takes from the calendar. */
+  readonly months: number | undefined
+}
+
+/** The numbers of one limit for one tier or overridden caller. Built once a policy, so it can key a WeakMap. */
+export interface Rule {
+  /** The limit's name: letters, digits, `_`, `-` and `.` only. */
+  readonly name: string
+  /** Undefined when the rule only bounds concurrency. */
+  readonly rate: Rate | undefined
+  readonly algorithm: Algorithm
+  readonly burst: number
+  readonly maxDelayMs: number
+  readonly align: 'clock' | 'caller'
+  readonly concurrent: number | undefined
+  /** Undefined for exact counting. */
+  readonly syncMs: number | undefined
+  readonly onStoreFailure: 'local' | 'allow' | 'deny'
+  readonly shadow: boolean
+  /** Undefined when the charge is final once the request is forwarded. */
+  readonly settlement: Settlement | undefined
+}
+
+/** How the response corrects a charge. */
+export interface Settlement {
+  /** Whether a response with this status keeps the charge. */
+  counts(status: number): boolean
+  readonly actual: ActualCost | undefined
+}
+
+export type ActualCost =
+  | { readonly from: 'header'; readonly name: string }
+  | { readonly from: 'body'; readonly path: readonly string[] }
+  | { readonly from: 'seconds' }
+
+export interface Limit {
+  readonly name: string
+  readonly line: number | undefined
+}

@@ -1,0 +1,77 @@
+import type { Rule } from '../policy/model.ts'
+
+/** One limit's claim on one request. */
+export interface Charge {
+  readonly rule: Rule
+  /** The caller's id, when this counter belongs to one caller. Such counters share a Cluster slot and reset together. */
+  readonly owner: string | undefined
+  /**
+   * The rest of what `per` names, unambiguously joined; empty for a plain per-caller limit.
+   * Clients choose it: it may be long or secret, so it is never stored or shown as it is.
+   */
+  readonly subject: string
+  /** Zero or more, and perhaps fractional. */
+  readonly cost: number
+}
+
+/** Where one counter stands after a decision. */
+export interface Balance {
+  /** What can be spent now. For a rule with no rate, the requests that may still start. */
+  readonly remaining: number
+  readonly fullInMs: number
+  /** Why this charge did not fit. A shadow rule reports it without refusing. */
+  readonly exceeded: 'rate' | 'concurrent' | undefined
+  /** Until the same charge would fit, rounded up. Zero when it did. */
+  readonly waitMs: number
+}
+
+/** `balances` are in the order of the charges. One is undefined where the store knows nothing of that counter. */
+export type Verdict = Granted | Exceeded | Unavailable
+
+export interface Granted {
+  readonly kind: 'granted'
+  readonly balances: readonly (Balance | undefined)[]
+  /** How long a leaky bucket wants the request held. */
+  readonly delayMs: number
+  /**
+   * Ends the request: frees its concurrency leases and moves each charge to its final cost, into debt if need be.
+   * With no argument the charges stand. Only the first call of `settle` or `refund` counts.
+   */
+  settle(finalCosts?: readonly number[]): void
+  /** Ends a request that was never forwarded, so that it costs nothing. */
+  refund(): void
+}
+
+/** Nothing was charged. */
+export interface Exceeded {
+  readonly kind: 'exceeded'
+  readonly balances: readonly (Balance | undefined)[]
+}
+
+/** Redis is away and these rules say `onStoreFailure: deny`. Nothing was charged. */
+export interface Unavailable {
+  readonly kind: 'unavailable'
+  readonly rules: readonly Rule[]
+}
+
+/** One of a caller's live counters, as the operator sees it. */
+export interface Counter {
+  readonly limit: string
+  /** A digest that tells apart the counters of a limit with further `per` parts. */
+  readonly subject: string | undefined
+  readonly capacity: number
+  readonly remaining: number
+  readonly fullInMs: number
+  readonly inFlight: number | undefined
+}
+
+export interface QuotaStore {
+  /** Charges all or none. It never throws or rejects, and returns a promise only when it must ask Redis. */
+  charge(charges: readonly Charge[]): Verdict | Promise<Verdict>
+  /** The counters that this caller owns and that are not full. Rejects when Redis is away. */
+  inspect(owner: string): Promise<Counter[]>
+  /** Refills the counters that this caller owns, on every gateway within a second. Rejects when Redis is away. */
+  reset(owner: string): Promise<void>
+  /** Sends what is still pending and stops the timers. */
+  close(): Promise<void>
+}
