@@ -1,0 +1,29 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module'
+import { Command, CommanderError } from 'commander'
+import { InputError } from './commands/input-error.ts'
+
+const BAD_INPUT = 1
+const BAD_USAGE = 2
+
+const manifest: { version: string; description: string } = createRequire(import.meta.url)('../package.json')
+
+// Commands made with `program.command()` inherit these settings.
+const program = new Command('spillway')
+  .description(manifest.description)
+  .version(manifest.version)
+  .showHelpAfterError('(add --help for usage)')
+  .exitOverride()
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : BAD_USAGE
+  } else if (error instanceof InputError) {
+    console.error(error.message)
+    process.exitCode = BAD_INPUT
+  } else {
+    throw error
+  }
+}
