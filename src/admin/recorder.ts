@@ -1,0 +1,76 @@
+import type { Refusal } from '../admission/refusal.ts'
+import type { Classified } from '../admission/request.ts'
+import { RANK } from '../policy/priority.ts'
+import type { GatewayView } from './gateway-view.ts'
+import type { BadRequest, Ending, Observer } from './observer.ts'
+import type { RequestLog } from './request-log.ts'
+import type { ClassTally, Tally } from './tally.ts'
+
+/** Turns the gateway's reports into counts and log lines. */
+export class Recorder implements Observer {
+  readonly #view: GatewayView
+  readonly #tally: Tally
+  readonly #requestLog: RequestLog
+
+  constructor(view: GatewayView, tally: Tally, requestLog: RequestLog) {
+    this.#view = view
+    this.#tally = tally
+    this.#requestLog = requestLog
+  }
+
+  refused(request: Classified, refusal: Refusal, requestId: string): void {
+    const counts = this.#countsOf(request)
+    if (counts) {
+      if (refusal.reason === 'quota') counts.outcomes.over_quota++
+      else if (refusal.reason === 'denied') counts.outcomes.denied++
+      else if (refusal.reason === 'store') counts.outcomes.store_unavailable++
+      else {
+        counts.outcomes.shed++
+        counts.shed[refusal.reason]++
+      }
+    }
+    for (const name of refusal.limits) {
+      const limit = this.#tally.limits.get(name)
+      if (limit) limit.enforced++
+    }
+    this.#requestLog.refused(request, refusal, requestId, false)
+  }
+
+  wouldRefuse(request: Classified, refusal: Refusal, requestId: string): void {
+    const counts = this.#countsOf(request)
+    if (counts && refusal.limits.length === 0) counts.shadowShed++
+    for (const name of refusal.limits) {
+      const limit = this.#tally.limits.get(name)
+      if (limit) limit.shadow++
+    }
+    this.#requestLog.refused(request, refusal, requestId, true)
+  }
+
+  ended(request: Classified, ending: Ending, status: number, latencyMs: number): void {
+    const counts = this.#countsOf(request)
+    if (!counts) return
+    if (ending === 'answered') counts.latency.add(latencyMs)
+    if (ending === 'answered' && status < 500) counts.outcomes.served++
+    else if (ending === 'abandoned') counts.outcomes.abandoned++
+    else {
+      const failure = ending === 'answered' ? 'upstream_error' : ending
+      counts.outcomes[failure]++
+      this.#requestLog.failed(request, failure, status, latencyMs)
+    }
+  }
+
+  badRequest(reason: BadRequest): void {
+    this.#tally.badRequests[reason]++
+  }
+
+  reloaded(succeeded: boolean): void {
+    this.#tally.reloads[succeeded ? 'succeeded' : 'failed']++
+    this.#tally.lastReloadSucceeded = succeeded
+  }
+
+  /** Undefined for a request that outlived its upstream's place in the policy. */
+  #countsOf(request: Classified): ClassTally | undefined {
+    this.#tally.follow(this.#view.policy())
+    return this.#tally.upstreams.get(request.upstream.name)?.[RANK[request.priority]]
+  }
+}

@@ -1,0 +1,56 @@
+import type { Refusal, RefusalReason } from '../admission/refusal.ts'
+import type { Classified } from '../admission/request.ts'
+import type { Clock } from '../clock.ts'
+import type { Log } from '../log.ts'
+import { LogSampler } from './log-sampler.ts'
+
+export type UpstreamFailure = 'upstream_error' | 'unreachable' | 'timeout'
+
+/** The endpoint's pattern stands in for the target, whose path and query may hold secrets. */
+function describe(request: Classified): object {
+  return {
+    caller: request.caller.id,
+    tier: request.caller.tier.name,
+    address: request.address,
+    endpoint: request.endpoint.name,
+    priority: request.priority,
+    upstream: request.upstream.name,
+  }
+}
+
+/** Logs refusals and upstream failures. Each kind is sampled apart, so that a flood of one cannot hide another. */
+export class RequestLog {
+  readonly #samplers = new Map<string, LogSampler>()
+  readonly #clock: Clock
+  readonly #log: Log
+
+  constructor(clock: Clock, log: Log) {
+    this.#clock = clock
+    this.#log = log
+  }
+
+  refused(request: Classified, refusal: Refusal, requestId: string, shadow: boolean): void {
+    if (!this.#admits(shadow ? 'shadow' : refusal.reason)) return
+    const { reason, limits, retryAfterSeconds } = refusal
+    const fields = { requestId, ...describe(request), reason, limits, retryAfterSeconds, shadow }
+    this.#log.info(fields, shadow ? 'request would be refused' : 'request refused')
+  }
+
+  failed(request: Classified, failure: UpstreamFailure, status: number, latencyMs: number): void {
+    if (!this.#admits(failure)) return
+    this.#log.warn({ ...describe(request), failure, status, latencyMs: Math.round(latencyMs) }, 'upstream failed')
+  }
+
+  close(): void {
+    for (const sampler of this.#samplers.values()) sampler.flush()
+  }
+
+  #admits(kind: RefusalReason | UpstreamFailure | 'shadow'): boolean {
+    let sampler = this.#samplers.get(kind)
+    if (!sampler) {
+      sampler = new LogSampler(kind, this.#clock, this.#log)
+      this.#samplers.set(kind, sampler)
+    }
+    return sampler.admits()
+  }
+}
