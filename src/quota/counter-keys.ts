@@ -1,0 +1,71 @@
+import { hash, randomUUID } from 'node:crypto'
+import { LRUCache } from 'lru-cache'
+import type { Charge } from './store.ts'
+
+/** The identity of one counter, free of anything that a client wrote. */
+export interface CounterKey {
+  readonly limit: string
+  /** A digest of the owner, or of the subject when there is no owner. Counters of one group are stored together. */
+  readonly group: string
+  /** Unique in its group: the limit's name, then `:` and a digest of an owned counter's subject. */
+  readonly field: string
+  /** Salted, so that nobody can craft keys that crowd a chosen counter out of the local table. */
+  readonly id: number
+  /** The group and the subject's digest as numbers, for the local table. The latter is zero when there is none. */
+  readonly groupId: number
+  readonly subjectId: number
+}
+
+const GROUP_DIGITS = 24
+/** The most hexadecimal digits that a number holds exactly. */
+const ID_DIGITS = 13
+const CACHED_TEXTS = 32_768
+const CACHED_CHARACTERS = 4_000_000
+
+const digest = (value: unknown): string => hash('sha256', JSON.stringify(value))
+const toId = (digits: string): number => Number.parseInt(digits.slice(0, ID_DIGITS), 16)
+
+export const groupOf = (owner: string): string => digest(owner).slice(0, GROUP_DIGITS)
+export const groupIdOf = (owner: string): number => toId(groupOf(owner))
+export const subjectDigest = (subjectId: number): string | undefined =>
+  subjectId === 0 ? undefined : subjectId.toString(16).padStart(ID_DIGITS, '0')
+
+function newCache(): LRUCache<string, CounterKey[]> {
+  const sizeCalculation = (_keys: CounterKey[], text: string): number => text.length + 1
+  return new LRUCache({ max: CACHED_TEXTS, maxSize: CACHED_CHARACTERS, sizeCalculation })
+}
+
+/** Remembers recent keys, so that a returning caller costs no hashing. Forgetting one loses no state. */
+export class CounterKeys {
+  readonly #salt = randomUUID()
+  readonly #byOwner = newCache()
+  readonly #bySubject = newCache()
+
+  of({ rule, owner, subject }: Charge): CounterKey {
+    const plain = owner !== undefined && subject === ''
+    const cache = plain ? this.#byOwner : this.#bySubject
+    const text = plain ? owner : `${owner?.length}:${owner}${subject}`
+    const keys = cache.get(text)
+    if (keys) for (const key of keys) if (key.limit === rule.name) return key
+
+    const key = this.#derive(rule.name, owner, subject)
+    if (keys) keys.push(key)
+    // A copy, because a slice of a header would keep the whole header alive.
+    else cache.set(structuredClone(text), [key])
+    return key
+  }
+
+  #derive(limit: string, owner: string | undefined, subject: string): CounterKey {
+    const group = owner === undefined ? digest([subject]).slice(0, GROUP_DIGITS) : groupOf(owner)
+    const subjectId = owner === undefined || subject === '' ? 0 : toId(digest([owner, subject]))
+    const field = subjectId === 0 ? limit : `${limit}:${subjectDigest(subjectId)}`
+    return {
+      limit,
+      group,
+      field,
+      id: toId(hash('sha256', this.#salt + group + field)),
+      groupId: toId(group),
+      subjectId,
+    }
+  }
+}
