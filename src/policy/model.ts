@@ -1,3 +1,7 @@
+import type { JSONWebKeySet } from 'jose'
+import type { AddressRange } from './address-ranges.ts'
+import type { Problem } from './errors.ts'
+import type { Pattern } from './matching/pattern.ts'
 import type { Priority } from './priority.ts'
 
 /** One immutable, validated snapshot of a policy file, with every default filled in. */
@@ -8,17 +12,31 @@ export interface Policy {
   readonly files: readonly string[]
   /** By name. The top-level `upstream` is named `default`. */
   readonly upstreams: ReadonlyMap<string, Upstream>
+  readonly defaultUpstream: Upstream
   readonly redis: RedisSettings | undefined
   readonly server: ServerSettings
   /** Origins whose pages may read refusals. `*` stands for any. */
   readonly corsOrigins: ReadonlySet<string>
+  readonly trustedProxies: readonly AddressRange[]
+  readonly callers: readonly CallerSource[]
+  /** Always holds `anonymous`. */
   readonly tiers: ReadonlyMap<string, Tier>
+  readonly anonymousTier: Tier
+  /** For a named caller whose tier is missing or unknown. */
+  readonly defaultTier: Tier
+  /** One for each pattern, in the policy's order. */
   readonly endpoints: readonly Endpoint[]
+  /** The endpoint of requests that match none. It is not among `endpoints`. */
+  readonly unmatched: Endpoint
+  /** What CORS preflights count as, and their allowance for each address if the policy has any limit. */
+  readonly preflight: { readonly endpoint: Endpoint; readonly rule: Rule | undefined }
   /** Each tier's own limit, then the named ones. */
   readonly limits: readonly Limit[]
   readonly shedding: { readonly status: 429 | 503; readonly shadow: boolean }
   /** A fixed spread for Retry-After. Undefined lets it grow with the crowd. */
   readonly jitterMs: number | undefined
+  /** What is allowed but probably not meant. */
+  readonly warnings: readonly Problem[]
 }
 
 export interface Upstream {
@@ -87,7 +105,13 @@ export interface Endpoint {
   readonly priority: Priority
   readonly exempt: boolean
   readonly holdSlot: boolean
-  /** Undefined for the endpoint of unmatched requests. */
+  readonly host: string | undefined
+  /** Undefined when it takes that of the next broader match. */
+  readonly upstream: Upstream | undefined
+  /** For an exempt endpoint, the paths that earn it. */
+  readonly exemptSpelling: RegExp | undefined
+  /** This and `line` are undefined for the endpoints of unmatched requests and of preflights. */
+  readonly pattern: Pattern | undefined
   readonly line: number | undefined
 }
 
@@ -135,4 +159,72 @@ export type ActualCost =
 export interface Limit {
   readonly name: string
   readonly line: number | undefined
+  /** Whether it is the limit of the tier of this name. */
+  readonly isTier: boolean
+  /** Undefined for every request. */
+  readonly match: readonly Pattern[] | undefined
+  readonly except: readonly Pattern[]
+  readonly per: readonly KeyPart[]
+  /** What a request is charged on entry: by its method, else `cost`, else the endpoint's cost. */
+  readonly costByMethod: ReadonlyMap<string, number>
+  readonly cost: number | undefined
+  readonly shadow: boolean
+  /** A tier that is absent skips this limit. */
+  readonly terms: ReadonlyMap<Tier, Terms>
+  /** By caller id, in place of `terms`. */
+  readonly overrides: ReadonlyMap<string, ReadonlyMap<Tier, Terms>>
+}
+
+/** What one limit asks of one tier or overridden caller. */
+export interface Terms {
+  /** Undefined for `deny`. */
+  readonly rule: Rule | undefined
+  /** Tells apart the numbers of one limit, since callers with different numbers cannot share a counter. */
+  readonly pool: string
+  readonly line: number
+}
+
+export type KeyPart =
+  | { readonly kind: 'caller' | 'org' | 'ip' | 'endpoint' | 'all' }
+  | { readonly kind: 'param' | 'header' | 'query'; readonly name: string }
+
+export type CallerSource = ApiKeySource | JwtSource | HeaderSource
+
+interface Source {
+  /** What its callers' ids start with. */
+  readonly name: string
+  readonly line: number
+}
+
+export interface ApiKeySource extends Source {
+  readonly kind: 'apiKey'
+  readonly header: string
+  /** By the key's SHA-256 digest in hex. The keys themselves are not kept. */
+  readonly keys: ReadonlyMap<string, CallerFields>
+  readonly ids: ReadonlySet<string>
+  readonly isFromFile: boolean
+}
+
+export interface JwtSource extends Source {
+  readonly kind: 'jwt'
+  readonly header: string
+  /** A shared secret, a key set from a file, or where to fetch one. */
+  readonly keys: Uint8Array | JSONWebKeySet | URL
+  readonly algorithms: string[]
+  readonly issuer: string[] | undefined
+  readonly audience: string[] | undefined
+  readonly claims: CallerFields
+}
+
+export interface HeaderSource extends Source {
+  readonly kind: 'header'
+  readonly from: readonly AddressRange[]
+  readonly headers: CallerFields
+}
+
+/** A caller's id, tier and organisation, or the names of the claims or headers that hold them. */
+export interface CallerFields {
+  readonly id: string
+  readonly tier?: string | undefined
+  readonly org?: string | undefined
 }

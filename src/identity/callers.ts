@@ -1,0 +1,51 @@
+import type { Clock } from '../clock.ts'
+import type { Log } from '../log.ts'
+import type { Address } from '../policy/address-ranges.ts'
+import type { Policy } from '../policy/model.ts'
+import { ApiKeys } from './api-keys.ts'
+import type { Caller, CallerFinder } from './caller.ts'
+import type { Headers } from './headers.ts'
+import { Tokens } from './tokens.ts'
+import { TrustedHeaders } from './trusted-headers.ts'
+
+/** A policy's sources, asked in order until one names a caller. */
+export class Callers implements CallerFinder {
+  readonly #finders: CallerFinder[]
+  readonly #tokens: Tokens[] = []
+
+  constructor(policy: Policy, context: { clock: Clock; log: Log }, previous: Callers | undefined) {
+    this.#finders = policy.callers.map((source): CallerFinder => {
+      if (source.kind === 'apiKey') return new ApiKeys(policy, source)
+      if (source.kind === 'header') return new TrustedHeaders(policy, source)
+      const tokens = new Tokens(policy, source, context, previous ? previous.#tokens : [])
+      this.#tokens.push(tokens)
+      return tokens
+    })
+  }
+
+  get ready(): boolean {
+    return this.#tokens.every(({ ready }): boolean => ready)
+  }
+
+  find(headers: Headers, peer: Address, start = 0): Caller | undefined | Promise<Caller | undefined> {
+    for (let index = start; index < this.#finders.length; index++) {
+      const found = this.#finders[index]?.find(headers, peer)
+      if (found instanceof Promise) return this.#findAfter(found, headers, peer, index + 1)
+      if (found !== undefined) return found
+    }
+    return undefined
+  }
+
+  close(): void {
+    for (const tokens of this.#tokens) tokens.close()
+  }
+
+  async #findAfter(
+    pending: Promise<Caller | undefined>,
+    headers: Headers,
+    peer: Address,
+    next: number,
+  ): Promise<Caller | undefined> {
+    return (await pending) ?? this.find(headers, peer, next)
+  }
+}

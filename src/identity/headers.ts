@@ -1,0 +1,19 @@
+/** By lower-case name. */
+export type Headers = Readonly<Record<string, string | string[] | undefined>>
+
+/** A header's value, with repeats joined by commas as Node joins them. */
+export function headerValue(headers: Headers, name: string): string | undefined {
+  const value = headers[name]
+  if (typeof value === 'string') return value
+  // A name such as `constructor` finds something that is no header.
+  return Array.isArray(value) ? value.join(', ') : undefined
+}
+
+const BEARER = /^bearer +/i
+
+/** The key or token in a header, with or without `Bearer ` before it. */
+export function credentialIn(headers: Headers, name: string): string | undefined {
+  const value = headerValue(headers, name)
+  if (value === undefined || name !== 'authorization') return value
+  return value.startsWith('Bearer ') ? value.slice(7).trimStart() : value.replace(BEARER, '')
+}

@@ -1,0 +1,14 @@
+import { parseAddress } from './address-ranges.ts'
+import type { CallerSource } from './model.ts'
+
+/**
+ * The full id of the caller that an operator means by `SOURCE:ID`, `ip:ADDRESS` or a bare id. A bare id will do when
+ * the policy has one source, or when one list of API keys holds it.
+ */
+export function resolveCallerId(sources: readonly CallerSource[], written: string): string | undefined {
+  if (written.startsWith('ip:')) return parseAddress(written.slice(3).replace(/\/64$/, ''))?.callerId
+  if (sources.some(({ name }): boolean => written.startsWith(`${name}:`))) return written
+  const listing = sources.filter((source): boolean => source.kind === 'apiKey' && source.ids.has(written))
+  const [source, another] = sources.length === 1 ? sources : listing
+  return source && !another ? `${source.name}:${written}` : undefined
+}

@@ -1,0 +1,108 @@
+import { createHash } from 'node:crypto'
+import type { JSONWebKeySet } from 'jose'
+import type { z } from 'zod'
+import { parseKeySet } from '../key-set.ts'
+import type { ApiKeySource, CallerFields, CallerSource, JwtSource, Tier } from '../model.ts'
+import { type callerSourceSchema, keyListSchema, PUBLIC_KEY_ALGORITHMS, SECRET_ALGORITHMS } from '../schema/callers.ts'
+import type { WrittenPolicy } from '../schema/policy.ts'
+import { listOf } from '../text/wording.ts'
+import type { Path } from '../text/yaml-file.ts'
+import type { Draft } from './draft.ts'
+
+type WrittenSource = Required<z.output<typeof callerSourceSchema>>
+type Tiers = ReadonlyMap<string, Tier>
+type Unnamed<T> = Omit<T, 'name' | 'line'>
+
+const KINDS = ['apiKey', 'jwt', 'header'] as const
+
+export function compileCallers(draft: Draft, policy: WrittenPolicy, tiers: Tiers): CallerSource[] {
+  const sources: CallerSource[] = []
+  for (const [index, written] of (policy.callers ?? []).entries()) {
+    if (written === undefined) continue
+    draft.checkOneOf(['callers', index], written, KINDS, 'apiKey, jwt or header in each item of callers')
+    const kind = KINDS.find((candidate): boolean => written[candidate] !== undefined)
+    if (kind === undefined) continue
+    const path = ['callers', index, kind]
+    const name = written[kind]?.name ?? written.name ?? kind
+    const namesake = sources.find((source): boolean => source.name === name)
+    if (name === 'ip') draft.error([...path, 'name'], '"ip" names anonymous callers; use another name')
+    if (namesake) {
+      draft.error([...path, 'name'], `the source on line ${namesake.line} is also "${name}"; give each its own name`)
+    }
+    const common = { name, line: draft.line(path) }
+    if (written.apiKey) sources.push({ ...common, ...compileApiKeys(draft, path, written.apiKey, tiers) })
+    else if (written.jwt) sources.push({ ...common, ...compileJwt(draft, path, written.jwt) })
+    else if (written.header) {
+      const { from, id, tier, org } = written.header
+      sources.push({ ...common, kind: 'header', from, headers: { id, tier, org } })
+    }
+  }
+  return sources
+}
+
+function compileApiKeys(
+  draft: Draft,
+  path: Path,
+  written: WrittenSource['apiKey'],
+  tiers: Tiers,
+): Unnamed<ApiKeySource> {
+  const listPath = [...path, 'keys']
+  const readKeyFile = (text: string, name: string): Map<string, CallerFields> => {
+    const file = draft.include(text, name)
+    return compileKeyList(file, [], file.read(keyListSchema) ?? [], tiers)
+  }
+  const keys =
+    typeof written.keys === 'string'
+      ? (draft.readFile(listPath, written.keys, readKeyFile) ?? new Map<string, CallerFields>())
+      : compileKeyList(draft, listPath, written.keys, tiers)
+  const ids = new Set([...keys.values()].map(({ id }): string => id))
+  return { kind: 'apiKey', header: written.header ?? 'x-api-key', keys, ids, isFromFile: !Array.isArray(written.keys) }
+}
+
+function compileKeyList(
+  draft: Draft,
+  path: Path,
+  list: z.output<typeof keyListSchema>,
+  tiers: Tiers,
+): Map<string, CallerFields> {
+  const keys = new Map<string, CallerFields>()
+  const lines = new Map<string, number>()
+  for (const [index, entry] of list.entries()) {
+    if (entry === undefined) continue
+    const at = [...path, index]
+    const { id, tier, org, key, sha256 } = entry
+    draft.checkOneOf(at, entry, ['key', 'sha256'], 'key or sha256')
+    if (tier !== undefined && !tiers.has(tier)) draft.unknownName([...at, 'tier'], 'tier', tier, tiers.keys())
+    // An entry whose key is at fault still lists its id, so that an override of it is not reported too.
+    const digest =
+      key === undefined ? (sha256?.toLowerCase() ?? `#${index}`) : createHash('sha256').update(key).digest('hex')
+    if (lines.has(digest)) draft.error(at, `the same key is on line ${lines.get(digest)}; a key names one caller`)
+    lines.set(digest, draft.line(at))
+    keys.set(digest, { id, tier, org })
+  }
+  return keys
+}
+
+function compileJwt(draft: Draft, path: Path, written: WrittenSource['jwt']): Unnamed<JwtSource> {
+  const { jwks, secret, issuer, audience } = written
+  draft.checkOneOf(path, written, ['jwks', 'secret'], 'jwks or secret')
+  const missing = (['issuer', 'audience'] as const).filter((key): boolean => written[key] === undefined)
+  if (jwks !== undefined && missing.length > 0 && draft.isWhole(path)) {
+    draft.error(path, `jwks needs ${listOf(missing, 'and')}, or tokens meant for other services would pass`, 'key')
+  }
+  const usable: readonly string[] = jwks === undefined ? SECRET_ALGORITHMS : PUBLIC_KEY_ALGORITHMS
+  if (written.algorithms?.some((algorithm): boolean => !usable.includes(algorithm)) && (jwks ?? secret)) {
+    draft.error([...path, 'algorithms'], `with ${jwks ? 'jwks' : 'secret'}, expected ${listOf(usable)}`)
+  }
+  const readKeySet = (file: string): JSONWebKeySet =>
+    draft.readFile([...path, 'jwks'], file, parseKeySet) ?? { keys: [] }
+  return {
+    kind: 'jwt',
+    header: written.header ?? 'authorization',
+    keys: typeof jwks === 'string' ? readKeySet(jwks) : (jwks ?? new TextEncoder().encode(secret)),
+    algorithms: written.algorithms ?? [...usable],
+    issuer,
+    audience,
+    claims: { id: written.id ?? 'sub', tier: written.tier, org: written.org },
+  }
+}

@@ -1,0 +1,60 @@
+import { resolveCallerId } from '../caller-id.ts'
+import type { CallerSource } from '../model.ts'
+import type { WrittenNumbers } from '../schema/limits.ts'
+import type { WrittenPolicy } from '../schema/policy.ts'
+import { listOf, nearest } from '../text/wording.ts'
+import type { Path } from '../text/yaml-file.ts'
+import type { Draft } from './draft.ts'
+
+export interface Override {
+  readonly callerId: string
+  readonly limitName: string
+  readonly numbers: WrittenNumbers
+  readonly path: Path
+}
+
+export function compileOverrides(draft: Draft, policy: WrittenPolicy, sources: readonly CallerSource[]): Override[] {
+  const names = new Set(Object.keys({ ...policy.tiers, ...policy.limits }))
+  const areNamesKnown = (['tiers', 'limits'] as const).every((key): boolean => !!policy[key] || draft.isWhole([key]))
+  const lines = new Map<string, number>()
+  const overrides: Override[] = []
+  for (const [writtenId, byLimit] of Object.entries(policy.overrides ?? {})) {
+    const callerPath = ['overrides', writtenId]
+    const callerId = resolveCallerId(sources, writtenId)
+    if (draft.isWhole(['callers'])) checkCaller(draft, writtenId, callerId, sources)
+    if (callerId !== undefined && lines.has(callerId)) {
+      draft.error(callerPath, `the same caller is on line ${lines.get(callerId)}; keep one`, 'key')
+    }
+    if (callerId !== undefined) lines.set(callerId, draft.line(callerPath))
+    for (const [limitName, numbers] of Object.entries(byLimit ?? {})) {
+      const path = [...callerPath, limitName]
+      if (!names.has(limitName) && areNamesKnown) draft.unknownName(path, 'limit or tier', limitName, names, 'key')
+      else if (callerId !== undefined && numbers) overrides.push({ callerId, limitName, numbers, path })
+    }
+  }
+  return overrides
+}
+
+function checkCaller(
+  draft: Draft,
+  writtenId: string,
+  callerId: string | undefined,
+  sources: readonly CallerSource[],
+): void {
+  const source = sources.find(({ name }): boolean => callerId?.startsWith(`${name}:`) === true)
+  const bareId = source ? (callerId?.slice(source.name.length + 1) ?? '') : writtenId
+  if (callerId !== undefined && (source?.kind !== 'apiKey' || source.ids.has(bareId))) return
+  const keyLists = (source ? [source] : sources).filter((candidate): boolean => candidate.kind === 'apiKey')
+  const guess = nearest(
+    bareId,
+    keyLists.flatMap((list): string[] => (list.kind === 'apiKey' ? [...list.ids] : [])),
+  )
+  const forms = listOf([...sources.map(({ name }): string => `${name}:ID`), 'ip:ADDRESS'])
+  const expected = source ? `no key of "${source.name}" has this id` : `expected ${forms}`
+  const message = `unknown caller "${writtenId}"; ${guess && guess !== bareId ? `did you mean "${guess}"?` : expected}`
+  const path = ['overrides', writtenId]
+  // Taking a key out of its file must revoke it, and an error here would keep the old policy running.
+  const mayBeRevoked = guess !== bareId && keyLists.some((list): boolean => list.kind === 'apiKey' && list.isFromFile)
+  if (mayBeRevoked) draft.warn(path, message)
+  else draft.error(path, message, 'key')
+}

@@ -1,0 +1,72 @@
+import type { Rate, Rule, Settlement } from '../model.ts'
+import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
+import type { Path } from '../text/yaml-file.ts'
+import type { Draft } from './draft.ts'
+
+const STATUS_COUNT = 600
+
+/** Builds the rules of one limit. They share everything but their numbers. */
+export function ruleMaker(
+  name: string,
+  written: WrittenLimit,
+): (numbers: WrittenNumbers, rate: Rate | undefined) => Rule {
+  const settlement = settlementOf(written)
+  return (numbers, rate): Rule => ({
+    name,
+    rate,
+    algorithm: written.algorithm ?? 'token-bucket',
+    burst: numbers.burst ?? rate?.amount ?? 0,
+    maxDelayMs: numbers.maxDelay ?? 1000,
+    align: written.align ?? 'clock',
+    concurrent: numbers.concurrent,
+    syncMs: written.sync === 'exact' ? undefined : written.sync,
+    onStoreFailure: written.onStoreFailure ?? 'local',
+    shadow: written.shadow ?? false,
+    settlement,
+  })
+}
+
+function settlementOf({ cost, count }: WrittenLimit): Settlement | undefined {
+  const actual = typeof cost === 'object' ? cost.actual : undefined
+  if (count === undefined) return actual && { counts: (): boolean => true, actual }
+  const keepsListed = Array.isArray(count)
+  const listed = new Uint8Array(STATUS_COUNT)
+  for (const status of (keepsListed ? count : count.except).flat()) listed[status] = 1
+  return { counts: (status): boolean => (listed[status] === 1) === keepsListed, actual }
+}
+
+/** Reports the settings at `path` that the limit's algorithm would silently ignore. */
+export function checkAlgorithmSettings(draft: Draft, path: Path, settings: WrittenLimit, limit: WrittenLimit): void {
+  const algorithm = limit.algorithm ?? 'token-bucket'
+  const owners = [
+    ['burst', 'token-bucket'],
+    ['maxDelay', 'leaky-bucket'],
+    ['align', 'fixed-window'],
+  ] as const
+  for (const [key, owner] of owners) {
+    if (settings[key] === undefined || algorithm === owner) continue
+    draft.error([...path, key], `${key} has no effect on a ${algorithm}; remove it, or use algorithm: ${owner}`, 'key')
+  }
+}
+
+export function compileCost(
+  draft: Draft,
+  path: Path,
+  written: WrittenLimit['cost'],
+): { cost: number | undefined; costByMethod: Map<string, number> } {
+  const costByMethod = new Map<string, number>()
+  if (typeof written !== 'object') return { cost: written, costByMethod }
+  const { default: otherwise, reserve, actual, ...methods } = written
+  for (const [method, cost] of Object.entries(methods)) {
+    if (typeof cost === 'number') costByMethod.set(method.toUpperCase(), cost)
+  }
+  const readCost = costByMethod.get('GET')
+  if (readCost !== undefined && !costByMethod.has('HEAD')) costByMethod.set('HEAD', readCost)
+  if (reserve !== undefined && actual === undefined && draft.isWhole(path)) {
+    draft.error(path, 'reserve needs actual: header.NAME, body.JSON.PATH or seconds')
+  }
+  if (reserve !== undefined && otherwise !== undefined) {
+    draft.error([...path, 'default'], 'expected only one of reserve and default', 'key')
+  }
+  return { cost: reserve ?? otherwise, costByMethod }
+}

@@ -1,0 +1,147 @@
+import type { Endpoint, Limit, Policy, Upstream } from '../model.ts'
+import { normalizeHost } from './host.ts'
+import { bySpecificity, coversMethod, EVERYTHING, type Pattern } from './pattern.ts'
+
+/** What applies to a method and path. Routes are shared between requests. */
+export interface Route {
+  readonly endpoint: Endpoint
+  readonly upstream: Upstream
+  /** In the policy's order, for every tier. */
+  readonly limits: readonly LimitMatch[]
+}
+
+export interface LimitMatch {
+  readonly limit: Limit
+  /** Where each `{name}` of the limit's pattern, or else of the endpoint's, stands in the path. */
+  readonly params: ReadonlyMap<string, number>
+}
+
+type Entry =
+  | { readonly role: 'endpoint'; readonly pattern: Pattern; readonly endpoint: Endpoint }
+  | { readonly role: 'match' | 'except'; readonly pattern: Pattern; readonly limit: Limit }
+
+/** The patterns that can still match after `depth` segments. */
+interface State {
+  readonly entries: readonly Entry[]
+  readonly depth: number
+  /** For each literal that some pattern has here. Null until a request takes that step. */
+  readonly byLiteral: Map<string, State | null>
+  otherwise: State | undefined
+  readonly routes: Map<string, Route>
+}
+
+/** Overlapping patterns can multiply states. Past this many the router forgets them and starts again. */
+const MAX_STATES = 50_000
+
+/**
+ * Matches all endpoints and limits at once, with one map look-up a segment however many there are.
+ * It is a deterministic automaton over segments whose states are built when first reached.
+ */
+export class Router {
+  readonly #entries: Entry[] = []
+  readonly #unmatched: Endpoint
+  readonly #defaultUpstream: Upstream
+  readonly #hosts = new Set<string>()
+  readonly #methods = new Set<string>(['HEAD'])
+  readonly #roots = new Map<string, State>()
+  #states = 0
+
+  constructor({ endpoints, limits, unmatched, defaultUpstream }: Policy) {
+    this.#unmatched = unmatched
+    this.#defaultUpstream = defaultUpstream
+    for (const endpoint of endpoints) {
+      if (endpoint.pattern) this.#entries.push({ role: 'endpoint', pattern: endpoint.pattern, endpoint })
+      if (endpoint.host) this.#hosts.add(endpoint.host)
+    }
+    for (const limit of limits) {
+      for (const pattern of limit.match ?? [EVERYTHING]) this.#entries.push({ role: 'match', pattern, limit })
+      for (const pattern of limit.except) this.#entries.push({ role: 'except', pattern, limit })
+    }
+    for (const { pattern } of this.#entries) if (pattern.method) this.#methods.add(pattern.method)
+  }
+
+  /** `authority` is the Host header as written, and `segments` one reading of the path. */
+  route(method: string, authority: string, segments: readonly string[]): Route {
+    let state = this.#rootFor(authority)
+    for (const segment of segments) {
+      const next = state.byLiteral.get(segment)
+      if (next === undefined) state = state.otherwise ?? this.#addOtherwise(state)
+      else state = next ?? this.#addLiteral(state, segment)
+    }
+    return state.routes.get(method) ?? this.#routeAt(state, this.#methods.has(method) ? method : '')
+  }
+
+  #rootFor(authority: string): State {
+    if (this.#states > MAX_STATES) {
+      this.#roots.clear()
+      this.#states = 0
+    }
+    const named = this.#hosts.size === 0 ? '' : normalizeHost(authority)
+    return this.#roots.get(named) ?? this.#rootOf(this.#hosts.has(named) ? named : '')
+  }
+
+  #rootOf(host: string): State {
+    const applies = (entry: Entry): boolean => entry.role !== 'endpoint' || (entry.endpoint.host ?? host) === host
+    const root = this.#roots.get(host) ?? this.#newState(this.#entries.filter(applies), 0)
+    this.#roots.set(host, root)
+    return root
+  }
+
+  #addLiteral(state: State, segment: string): State {
+    const next = this.#step(state, segment)
+    state.byLiteral.set(segment, next)
+    return next
+  }
+
+  #addOtherwise(state: State): State {
+    const onlyRestIsLeft = state.entries.every(
+      ({ pattern }): boolean => pattern.rest && pattern.segments.length <= state.depth,
+    )
+    state.otherwise = onlyRestIsLeft ? state : this.#step(state, undefined)
+    return state.otherwise
+  }
+
+  #step({ entries, depth }: State, segment: string | undefined): State {
+    const accepts = ({ pattern: { segments, rest } }: Entry): boolean =>
+      depth >= segments.length ? rest : segments[depth] === undefined || segments[depth] === segment
+    return this.#newState(entries.filter(accepts), depth + 1)
+  }
+
+  #newState(entries: readonly Entry[], depth: number): State {
+    this.#states++
+    const byLiteral = new Map<string, State | null>()
+    for (const { pattern } of entries) {
+      const literal = pattern.segments[depth]
+      if (literal !== undefined) byLiteral.set(literal, null)
+    }
+    return { entries, depth, byLiteral, otherwise: undefined, routes: new Map() }
+  }
+
+  #routeAt(state: State, method: string): Route {
+    const matches = ({ pattern }: Entry): boolean =>
+      pattern.segments.length <= state.depth && coversMethod(pattern, method)
+    const route = state.routes.get(method) ?? this.#routeOf(state.entries.filter(matches))
+    state.routes.set(method, route)
+    return route
+  }
+
+  #routeOf(matched: readonly Entry[]): Route {
+    const endpoints = matched.flatMap((entry): Endpoint[] => (entry.role === 'endpoint' ? [entry.endpoint] : []))
+    const endpoint = endpoints.sort(byEndpointSpecificity)[0] ?? this.#unmatched
+    const upstream = endpoints.find(({ upstream }): boolean => upstream !== undefined)?.upstream
+    const limits = new Map<Limit, LimitMatch>()
+    for (const entry of matched) {
+      if (entry.role === 'except') limits.delete(entry.limit)
+      if (entry.role !== 'match') continue
+      const earlier = limits.get(entry.limit)?.params ?? endpoint.pattern?.params ?? []
+      limits.set(entry.limit, { limit: entry.limit, params: new Map([...earlier, ...entry.pattern.params]) })
+    }
+    return { endpoint, upstream: upstream ?? this.#defaultUpstream, limits: [...limits.values()] }
+  }
+}
+
+/** Negative when `a` is the more specific. A named host comes before any pattern, as with virtual hosts. */
+export function byEndpointSpecificity(a: Endpoint, b: Endpoint): number {
+  if (!a.pattern || !b.pattern) return Number(!a.pattern) - Number(!b.pattern)
+  return Number(!a.host) - Number(!b.host) || bySpecificity(a.pattern, b.pattern)
+}

@@ -1,0 +1,127 @@
+import { z } from 'zod'
+import { parsePattern } from '../matching/pattern.ts'
+import type { ActualCost, KeyPart } from '../model.ts'
+import { nearest } from '../text/wording.ts'
+import {
+  amount,
+  choice,
+  count,
+  demand,
+  duration,
+  fields,
+  flag,
+  HEADER_NAME,
+  named,
+  oneOrMany,
+  positiveAmount,
+  priority,
+  scalar,
+} from './fields.ts'
+import { parseDurationMs, parseRate } from './units.ts'
+
+const PER = 'caller, org, ip, endpoint, all, param.NAME, header.NAME or query.NAME'
+const PLAIN_PARTS = ['caller', 'org', 'ip', 'endpoint', 'all'] as const
+const NAMED_PARTS = ['param', 'header', 'query'] as const
+
+function parseKeyPart(written: string): KeyPart {
+  const [first = '', ...rest] = written.split('.')
+  const name = rest.join('.')
+  const isFirst = (kind: string): boolean => kind === first.toLowerCase()
+  const plain = PLAIN_PARTS.find(isFirst)
+  if (plain && rest.length === 0) return { kind: plain }
+  const kind = NAMED_PARTS.find(isFirst)
+  const guess = kind ? undefined : nearest(first, name ? NAMED_PARTS : PLAIN_PARTS)
+  demand(kind && name, guess && `expected ${PER}; did you mean "${[guess, ...rest].join('.')}"?`)
+  demand(kind !== 'header' || HEADER_NAME.test(name))
+  return { kind, name: kind === 'param' ? name : name.toLowerCase() }
+}
+
+function parseActualCost(written: string): ActualCost {
+  const [first = '', ...path] = written.split('.')
+  const from = first.toLowerCase()
+  if (from === 'seconds' && path.length === 0) return { from }
+  if (from === 'header' && HEADER_NAME.test(path.join('.'))) return { from, name: path.join('.').toLowerCase() }
+  demand(from === 'body' && path.length > 0 && !path.includes(''))
+  return { from, path }
+}
+
+function parseStatuses(written: string): number[] {
+  demand(/^[1-5](\d\d|xx)$/i.test(written))
+  if (!/x/i.test(written)) return [Number(written)]
+  return Array.from({ length: 100 }, (_, offset): number => Number(written[0]) * 100 + offset)
+}
+
+function parseSync(written: string): number | 'exact' {
+  if (written.toLowerCase() === 'exact') return 'exact'
+  demand(/^\d/.test(written))
+  const intervalMs = parseDurationMs(written)
+  demand(intervalMs > 0)
+  return intervalMs
+}
+
+function byTier<T>(value: z.ZodType<T>): z.ZodType<T | Map<string, T | undefined>> {
+  const map = named(value, 'a map by tier').transform((all): Map<string, T | undefined> => new Map(Object.entries(all)))
+  return z.union([value, map])
+}
+
+export const patterns = oneOrMany(scalar('a pattern such as GET /users/{id}', parsePattern))
+
+const rate = scalar('a rate such as 600/min', parseRate)
+const statuses = oneOrMany(
+  scalar('a status such as 401, or a class such as 2xx', parseStatuses, { json: { type: ['number', 'string'] } }),
+)
+const METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS', 'QUERY']
+const methodCosts = Object.fromEntries(
+  [...METHODS, ...METHODS.map((method): string => method.toLowerCase())].map(
+    (method): [string, z.ZodOptional<typeof amount>] => [method, amount.optional()],
+  ),
+)
+const costMap = fields({
+  default: amount.optional(),
+  reserve: amount.optional().describe('Charged on entry, then corrected to `actual`.'),
+  actual: scalar('header.NAME, body.JSON.PATH or seconds', parseActualCost).optional(),
+  ...methodCosts,
+})
+
+const numbers = {
+  rate: rate.optional().describe('N/PERIOD, unlimited or deny.'),
+  burst: positiveAmount.optional().describe("A token bucket's size. Default: N."),
+  concurrent: count.optional().describe('Requests in flight for each key, across the fleet.'),
+  maxDelay: duration.optional().describe('How long a leaky bucket may hold a request. Default: 1s.'),
+}
+
+const counting = {
+  algorithm: choice(['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window']).optional(),
+  align: choice(['clock', 'caller']).optional().describe('Where a fixed window starts. Default: clock.'),
+  except: patterns.optional().describe('Requests that this limit leaves alone.'),
+  cost: z.union([amount, costMap]).optional().describe("Default: the endpoint's cost."),
+  count: z
+    .union([statuses, fields({ except: statuses })])
+    .optional()
+    .describe('Response statuses that keep the charge. Default: all.'),
+  sync: scalar('exact, or an interval such as 100ms', parseSync).optional().describe('exact, or an interval.'),
+  onStoreFailure: choice(['local', 'allow', 'deny']).optional().describe('While Redis is away. Default: local.'),
+  shadow: flag.optional().describe('Count and report, never refuse.'),
+}
+
+export const overrideSchema = fields(numbers)
+
+export const tierSchema = fields({
+  ...numbers,
+  maxPriority: priority.optional().describe('The highest class that its callers get.'),
+  trustPriority: flag.optional().describe('Whether its callers may raise their class.'),
+  ...counting,
+})
+
+export const limitSchema = fields({
+  match: patterns.optional().describe('Default: every request.'),
+  per: oneOrMany(scalar(PER, parseKeyPart)).optional().describe(`One or a list of ${PER}. Default: caller.`),
+  ...numbers,
+  rate: byTier(rate).optional().describe('N/PERIOD, unlimited, deny, or a map by tier.'),
+  burst: byTier(positiveAmount).optional().describe("A token bucket's size, or a map by tier. Default: N."),
+  concurrent: byTier(count).optional().describe('Requests in flight for each key, or a map by tier.'),
+  ...counting,
+})
+
+export type WrittenLimit = z.output<typeof limitSchema>
+export type WrittenNumbers = z.output<typeof overrideSchema>

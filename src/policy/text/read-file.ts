@@ -1,0 +1,22 @@
+import { readFileSync, statSync } from 'node:fs'
+import { getSystemErrorMap } from 'node:util'
+import { BadValue } from '../errors.ts'
+
+const MAX_FILE_BYTES = 4 * 2 ** 20
+
+export function checkFileSize(bytes: number): void {
+  if (bytes > MAX_FILE_BYTES) throw new BadValue(`it is larger than the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB`)
+}
+
+/** Throws `BadValue` with the reason, which does not repeat the path. */
+export function readTextFile(path: string): string {
+  try {
+    checkFileSize(statSync(path).size)
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path))
+  } catch (error) {
+    if (error instanceof BadValue) throw error
+    const { code, errno } = error as NodeJS.ErrnoException
+    if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') throw new BadValue('it is not UTF-8 text; save it as UTF-8')
+    throw new BadValue(getSystemErrorMap().get(errno ?? 0)?.[1] ?? 'that is not a path')
+  }
+}
