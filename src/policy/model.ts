@@ -85,6 +85,8 @@ export interface ServerSettings {
   readonly maxHeaderBytes: number
   readonly maxBodyBytes: number
   readonly headersTimeoutMs: number
+  /** How long a client may send none of its body, or read none of a response. */
+  readonly stallTimeoutMs: number
   readonly maxConnections: number
   /** How long readiness fails before the listener closes, so that a balancer can react. */
   readonly drainDelayMs: number

@@ -76,6 +76,7 @@ export function compileServer(draft: Draft, written: WrittenPolicy['server'] = {
     maxHeaderBytes: written.maxHeaderSize ?? 64 * 2 ** 10,
     maxBodyBytes: written.maxBodySize ?? 16 * 2 ** 30,
     headersTimeoutMs: written.headersTimeout ?? 30_000,
+    stallTimeoutMs: written.stallTimeout ?? 60_000,
     maxConnections: written.maxConnections ?? 50_000,
     drainDelayMs: written.drainDelay ?? 0,
     drainTimeoutMs: written.drainTimeout ?? 25_000,
