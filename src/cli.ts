@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
 import { InputError } from './commands/input-error.ts'
+import { PolicyError } from './policy/errors.ts'
 
 const BAD_INPUT = 1
 const BAD_USAGE = 2
@@ -20,7 +21,7 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : BAD_USAGE
-  } else if (error instanceof InputError) {
+  } else if (error instanceof InputError || error instanceof PolicyError) {
     console.error(error.message)
     process.exitCode = BAD_INPUT
   } else {
