@@ -1,15 +1,26 @@
 import Fastify from 'fastify'
 import { Registry } from 'prom-client'
-import type { Clock } from '../clock.ts'
+import { type Clock, every, type Timer } from '../clock.ts'
 import type { Log } from '../log.ts'
+import { guardApi } from './api-guard.ts'
+import { addDashboardRoutes } from './dashboard-routes.ts'
 import type { DemoControls } from './demo-controls.ts'
+import { addDemoRoutes } from './demo-routes.ts'
+import { Fleet } from './fleet.ts'
 import type { GatewayView } from './gateway-view.ts'
 import type { Observer } from './observer.ts'
+import { addOperatorRoutes } from './operator-routes.ts'
+import { addProcessMetrics } from './process-metrics.ts'
 import { Recorder } from './recorder.ts'
+import { RefusalBook } from './refusal-book.ts'
 import { RequestLog } from './request-log.ts'
 import { addStateMetrics } from './state-metrics.ts'
 import { Tally } from './tally.ts'
+import { Timeline } from './timeline.ts'
 import { addTrafficMetrics } from './traffic-metrics.ts'
+
+const TICK_MS = 1000
+const REQUEST_TIMEOUT_MS = 30_000
 
 export interface AdminOptions {
   readonly clock: Clock
@@ -22,38 +33,73 @@ export interface AdminOptions {
 /** The admin port, and the observer that feeds it. The view is not called before the first report or `listen`. */
 export class Admin {
   readonly observer: Observer
-  readonly #server = Fastify({ forceCloseConnections: true })
+  readonly #server = Fastify({ forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS })
+  readonly #tally = new Tally()
+  readonly #view: GatewayView
+  readonly #clock: Clock
   readonly #requestLog: RequestLog
+  readonly #timeline: Timeline
+  readonly #fleet: Fleet
+  #ticker: Timer | undefined
 
-  constructor(view: GatewayView, { clock, log }: AdminOptions) {
-    const tally = new Tally()
+  constructor(view: GatewayView, { clock, log, token, demo }: AdminOptions) {
+    const book = new RefusalBook(clock)
+    this.#view = view
+    this.#clock = clock
     this.#requestLog = new RequestLog(clock, log)
-    this.observer = new Recorder(view, tally, this.#requestLog)
+    this.#timeline = new Timeline(this.#tally, clock)
+    this.#fleet = new Fleet(view, this.#tally, book, this.#timeline)
+    this.observer = new Recorder(view, this.#tally, book, this.#requestLog)
 
+    // A token read from a secret file often ends in a newline, which no header can carry.
+    const tokens = [token?.trim(), demo?.token].filter((each): each is string => Boolean(each))
+    const fleet = this.#fleet
+    this.#addProbes()
+    addDashboardRoutes(this.#server, { view, fleet, timeline: this.#timeline, apiEnabled: tokens.length > 0, demo })
+    this.#server.register(
+      async (api): Promise<void> => {
+        guardApi(api, tokens, log)
+        addOperatorRoutes(api, { view, fleet, book, log })
+        if (demo) addDemoRoutes(api, demo)
+      },
+      { prefix: '/api' },
+    )
+  }
+
+  /** Returns the port's URL. */
+  async listen(address: { readonly host: string; readonly port: number }): Promise<string> {
+    const url = await this.#server.listen({ host: address.host, port: address.port })
+    this.#fleet.exchange()
+    this.#ticker = every(this.#clock, TICK_MS, (): void => {
+      this.#tally.follow(this.#view.policy())
+      this.#timeline.sample(this.#view.loads())
+      this.#fleet.exchange()
+    })
+    return url
+  }
+
+  async close(): Promise<void> {
+    this.#ticker?.cancel()
+    this.#requestLog.close()
+    await Promise.all([this.#server.close(), this.#ticker && this.#fleet.leave()])
+  }
+
+  #addProbes(): void {
     const registry = new Registry()
-    addTrafficMetrics(registry, tally)
-    addStateMetrics(registry, view, tally)
+    addTrafficMetrics(registry, this.#tally)
+    addStateMetrics(registry, this.#view, this.#tally)
+    addProcessMetrics(registry)
 
     this.#server.get('/healthz', (): string => 'ok\n')
     this.#server.get('/readyz', (_request, reply): string => {
-      const reason = view.unreadyReason()
+      const reason = this.#view.unreadyReason()
       reply.code(reason === undefined ? 200 : 503)
       return `${reason ?? 'ready'}\n`
     })
     this.#server.get('/metrics', (_request, reply): Promise<string> => {
-      tally.follow(view.policy())
+      this.#tally.follow(this.#view.policy())
       reply.type(registry.contentType)
       return registry.metrics()
     })
-  }
-
-  /** Returns the port's URL. */
-  listen(address: { readonly host: string; readonly port: number }): Promise<string> {
-    return this.#server.listen({ host: address.host, port: address.port })
-  }
-
-  async close(): Promise<void> {
-    this.#requestLog.close()
-    await this.#server.close()
   }
 }

@@ -16,3 +16,17 @@ export class LatencyHistogram {
     this.sumMs += latencyMs
   }
 }
+
+/** Interpolates within a bucket, as Prometheus does. Null for no observations. */
+export function quantileMs(counts: Float64Array, quantile: number): number | null {
+  let rank = quantile * counts.reduce((sum, count): number => sum + count, 0)
+  if (rank === 0) return null
+  let lowerMs = 0
+  for (const [bucket, upperMs] of BOUNDS_MS.entries()) {
+    const count = counts[bucket] as number
+    if (rank <= count) return lowerMs + ((upperMs - lowerMs) * rank) / count
+    rank -= count
+    lowerMs = upperMs
+  }
+  return lowerMs
+}

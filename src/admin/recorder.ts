@@ -3,18 +3,21 @@ import type { Classified } from '../admission/request.ts'
 import { RANK } from '../policy/priority.ts'
 import type { GatewayView } from './gateway-view.ts'
 import type { BadRequest, Ending, Observer } from './observer.ts'
+import type { RefusalBook } from './refusal-book.ts'
 import type { RequestLog } from './request-log.ts'
 import type { ClassTally, Tally } from './tally.ts'
 
-/** Turns the gateway's reports into counts and log lines. */
+/** Turns the gateway's reports into counts, refusal records and log lines. */
 export class Recorder implements Observer {
   readonly #view: GatewayView
   readonly #tally: Tally
+  readonly #book: RefusalBook
   readonly #requestLog: RequestLog
 
-  constructor(view: GatewayView, tally: Tally, requestLog: RequestLog) {
+  constructor(view: GatewayView, tally: Tally, book: RefusalBook, requestLog: RequestLog) {
     this.#view = view
     this.#tally = tally
+    this.#book = book
     this.#requestLog = requestLog
   }
 
@@ -33,6 +36,7 @@ export class Recorder implements Observer {
       const limit = this.#tally.limits.get(name)
       if (limit) limit.enforced++
     }
+    this.#book.add(request, refusal, requestId, false)
     this.#requestLog.refused(request, refusal, requestId, false)
   }
 
@@ -43,6 +47,7 @@ export class Recorder implements Observer {
       const limit = this.#tally.limits.get(name)
       if (limit) limit.shadow++
     }
+    this.#book.add(request, refusal, requestId, true)
     this.#requestLog.refused(request, refusal, requestId, true)
   }
 

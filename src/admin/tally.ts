@@ -16,12 +16,14 @@ export const OUTCOMES = [
   'shed',
 ] as const
 
+export type Outcome = (typeof OUTCOMES)[number]
+
 export const SHED_CAUSES = ['upstream', 'gateway', 'cap'] as const
 
 /** The requests of one class to one upstream. */
 export interface ClassTally {
   readonly priority: Priority
-  readonly outcomes: Record<(typeof OUTCOMES)[number], number>
+  readonly outcomes: Record<Outcome, number>
   readonly shed: Record<(typeof SHED_CAUSES)[number], number>
   shadowShed: number
   readonly latency: LatencyHistogram
@@ -72,6 +74,7 @@ export class Tally {
     if (policy === this.#policy) return
     this.#policy = policy
     const limitNames = policy.limits.map((limit): string => limit.name)
+    if (policy.preflight.rule) limitNames.push(policy.preflight.rule.name)
     this.limits = carryOver(this.limits, limitNames, (): LimitTally => ({ enforced: 0, shadow: 0 }))
     this.upstreams = carryOver(this.upstreams, [...policy.upstreams.keys()], (): readonly ClassTally[] =>
       PRIORITIES.map(emptyClass),

@@ -1,0 +1,96 @@
+import { byId, formatNumber } from './elements.ts'
+
+export interface Line {
+  readonly label: string
+  /** The name of a CSS variable. */
+  readonly color: string
+  /** Areas are stacked in order, the first at the bottom. */
+  readonly style: 'area' | 'solid' | 'dashed'
+  readonly values: readonly (number | null)[]
+}
+
+/** The visible time grows with the history, from this. */
+const MIN_SPAN_SECONDS = 60
+
+function themeColor(name: string): () => string {
+  return (): string => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`)
+}
+
+function formatTime(unixSeconds: number): string {
+  return new Date(unixSeconds * 1000).toLocaleTimeString('en-GB')
+}
+
+function stack(lines: readonly Line[]): (number | null)[][] {
+  let floor: number[] = []
+  return lines.map(({ style, values }): (number | null)[] => {
+    if (style !== 'area') return [...values]
+    floor = values.map((value, index): number => (value ?? 0) + (floor[index] ?? 0))
+    return floor
+  })
+}
+
+/** A time chart whose legend gives the values under the pointer, or else the latest. */
+export class Chart {
+  readonly #parent: HTMLElement
+  readonly #heightPx: number
+  #plot: uPlot | undefined
+  #lines: readonly Line[] = []
+
+  constructor(id: string, heightPx: number) {
+    this.#parent = byId(id)
+    this.#heightPx = heightPx
+    new ResizeObserver((): void => this.#plot?.setSize(this.#size())).observe(this.#parent)
+    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', (): void => this.#plot?.redraw())
+  }
+
+  draw(unixSeconds: number[], lines: readonly Line[]): void {
+    const labels = (all: readonly Line[]): string => all.map((line): string => line.label).join()
+    const sameLines = labels(lines) === labels(this.#lines)
+    this.#lines = lines
+    const data: uPlot.AlignedData = [unixSeconds, ...stack(lines)]
+    if (this.#plot && sameLines) this.#plot.setData(data)
+    else {
+      this.#plot?.destroy()
+      this.#plot = new uPlot(this.#options(), data, this.#parent)
+    }
+  }
+
+  #size(): { width: number; height: number } {
+    return { width: this.#parent.clientWidth, height: this.#heightPx }
+  }
+
+  #options(): uPlot.Options {
+    const lines = this.#lines
+    const axis = { stroke: themeColor('muted'), font: '11px system-ui, sans-serif', ticks: { show: false } }
+    const marker = (_plot: uPlot, series: number): string => `var(--${lines[series - 1]?.color})`
+    return {
+      ...this.#size(),
+      padding: [8, 22, 0, 0],
+      cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: 'time' } },
+      legend: { markers: { width: 0, fill: marker } },
+      scales: {
+        x: { range: (_plot, min, max): uPlot.Range.MinMax => [Math.min(min, max - MIN_SPAN_SECONDS), max] },
+        y: { range: (_plot, _min, max): uPlot.Range.MinMax => [0, Math.max(4, max * 1.1)] },
+      },
+      axes: [
+        { ...axis, size: 24, space: 90, grid: { show: false }, values: (_plot, at): string[] => at.map(formatTime) },
+        { ...axis, size: 48, space: 28, grid: { stroke: themeColor('line'), width: 1 } },
+      ],
+      series: [{}, ...lines.map((line, index): uPlot.Series => this.#series(line, index))],
+      bands: lines.flatMap(({ style }, index): uPlot.Band[] =>
+        style === 'area' && index > 0 ? [{ series: [index + 1, index] }] : [],
+      ),
+    }
+  }
+
+  #series({ label, color, style }: Line, index: number): uPlot.Series {
+    return {
+      label,
+      points: { show: false },
+      value: (_plot, _stacked, _series, at): string => formatNumber(this.#lines[index]?.values.at(at ?? -1)),
+      ...(style === 'area'
+        ? { width: 0, fill: themeColor(color) }
+        : { width: 1.75, stroke: themeColor(color), dash: style === 'dashed' ? [5, 4] : [] }),
+    }
+  }
+}

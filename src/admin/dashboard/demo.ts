@@ -1,0 +1,66 @@
+import type { DashboardState } from '../dashboard-state.ts'
+import { byId, show } from './elements.ts'
+import { callApi, hasToken } from './token.ts'
+
+const load = byId<HTMLInputElement>('load')
+const workers = byId<HTMLInputElement>('workers')
+const presets = [...byId('presets').querySelectorAll('button')]
+let rpsPerWorker = 0
+/** A state that was asked for before this is older than what the sliders show. */
+let touchedAtMs = 0
+let sending: Promise<unknown> = Promise.resolve()
+
+function capacityRps(): number {
+  return Math.round(workers.valueAsNumber * rpsPerWorker)
+}
+
+function presetRps(preset: HTMLButtonElement): number {
+  const step = Number(load.step)
+  return Math.round((Number(preset.value) * capacityRps()) / step) * step
+}
+
+function showSettings(): void {
+  show(byId('load-text'), `${load.value}/s, ${Math.round((100 * load.valueAsNumber) / capacityRps())}% of capacity`)
+  show(byId('workers-text'), `${workers.value}, good for ${capacityRps()}/s`)
+  for (const preset of presets) preset.setAttribute('aria-pressed', String(presetRps(preset) === load.valueAsNumber))
+}
+
+function send(): void {
+  touchedAtMs = Infinity
+  showSettings()
+  // In order, so that the last setting is the one that stays. The next poll shows what the demo really took.
+  const sent: Promise<unknown> = sending
+    .then((): Promise<Response> => callApi('demo', 'PATCH', { loadRps: load.valueAsNumber, workers: workers.valueAsNumber }))
+    .catch((): undefined => undefined)
+    .then((): void => {
+      if (sending === sent) touchedAtMs = performance.now()
+    })
+  sending = sent
+}
+
+for (const slider of [load, workers]) slider.addEventListener('input', send)
+for (const preset of presets) {
+  preset.addEventListener('click', (): void => {
+    load.valueAsNumber = presetRps(preset)
+    send()
+  })
+}
+
+export function showDemo(demo: DashboardState['demo'], askedAtMs: number): void {
+  byId('demo').hidden = !demo
+  if (!demo) return
+  byId<HTMLFieldSetElement>('demo-controls').disabled = !hasToken()
+  show(
+    byId('demo-hint'),
+    hasToken()
+      ? 'Raise the load or take workers away. Bulk goes first.'
+      : 'To use these controls, open the whole link that the demo printed, #token included.',
+  )
+  if (askedAtMs < touchedAtMs) return
+  rpsPerWorker = demo.rpsPerWorker
+  load.max = String(demo.max.loadRps)
+  workers.max = String(demo.max.workers)
+  load.valueAsNumber = demo.settings.loadRps
+  workers.valueAsNumber = demo.settings.workers
+  showSettings()
+}

@@ -1,0 +1,88 @@
+// The JSON that the operator API answers with. The dashboard and the commands read it; Redis holds parts of it.
+import { z } from 'zod'
+
+/** Refusals of one caller that were alike. The last three fields describe the latest. */
+const refusalGroup = z.object({
+  reason: z.string(),
+  limits: z.array(z.string()).readonly(),
+  endpoint: z.string(),
+  priority: z.string(),
+  shadow: z.boolean(),
+  count: z.number(),
+  lastUnixMs: z.number(),
+  requestId: z.string(),
+  retryAfterSeconds: z.number().optional(),
+})
+
+export const refusedCaller = z.object({
+  caller: z.string(),
+  tier: z.string(),
+  refused: z.number(),
+  shadowRefused: z.number(),
+  lastUnixMs: z.number(),
+  /** The limits that tripped, and `shed`. */
+  causes: z.array(z.string()),
+})
+
+export const callerRefusals = refusedCaller.omit({ causes: true }).extend({ recent: z.array(refusalGroup) })
+
+export const gatewayPresence = z.object({
+  id: z.string(),
+  host: z.string(),
+  policyDigest: z.string(),
+  lastReloadSucceeded: z.boolean(),
+  ready: z.boolean(),
+  servedRps: z.number(),
+  refusedRps: z.number(),
+})
+
+/** Pairs of an endpoint's name and its unloaded latency in milliseconds. */
+export const latencies = z.array(z.tuple([z.string(), z.number()]))
+
+export type RefusalGroup = z.infer<typeof refusalGroup>
+export type RefusedCaller = z.infer<typeof refusedCaller>
+export type CallerRefusals = z.infer<typeof callerRefusals>
+export type GatewayPresence = z.infer<typeof gatewayPresence>
+export type Latencies = z.infer<typeof latencies>
+
+/** Whose data an answer holds. `note` says why it is only this gateway's. */
+export type Scope = { readonly scope: 'fleet' } | { readonly scope: 'local'; readonly note: string }
+
+export interface BalanceReport {
+  readonly limit: string
+  readonly subject?: string | undefined
+  readonly capacity: number
+  readonly remaining: number
+  readonly fullInMs: number
+  readonly inFlight?: number | undefined
+}
+
+export type CallerReport = Scope & {
+  readonly caller: string
+  /** Known only once the caller has been refused. */
+  readonly tier: string | undefined
+  /** The counters that are not full. Null when Redis, which holds them, is away. */
+  readonly balances: readonly BalanceReport[] | null
+  readonly sinceUnixMs: number
+  readonly refused: number
+  readonly shadowRefused: number
+  readonly refusals: readonly RefusalGroup[]
+}
+
+export type ResetReport = Scope & { readonly caller: string }
+
+export type RefusedReport = Scope & { readonly sinceUnixMs: number; readonly callers: readonly RefusedCaller[] }
+
+export interface EndpointCost {
+  readonly endpoint: string
+  readonly priority: string
+  readonly cost: number
+  /** Null until the endpoint has been measured. */
+  readonly unloadedMs: number | null
+  readonly suggestedCost: number | null
+}
+
+export type CostReport = Scope & { readonly msPerToken: number | null; readonly endpoints: readonly EndpointCost[] }
+
+/** The gateway that answers comes first. */
+export type FleetReport = Scope & { readonly gateways: readonly GatewayPresence[] }

@@ -1,0 +1,105 @@
+# Run by promtool from deploy.test.ts.
+rule_files: [../../config/deploy/alerts.yaml]
+tests:
+  - name: a healthy fleet that sheds only bulk raises nothing
+    interval: 1m
+    input_series:
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}', values: 0+600x20 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="shed"}', values: 0+0x20 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="timeout"}', values: 0+1x20 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="bulk",outcome="shed"}', values: 0+9000x20 }
+      - { series: 'spillway_shed_total{job="j",instance="a",cause="upstream"}', values: 0+9000x20 }
+      - { series: 'spillway_shed_total{job="j",instance="a",cause="gateway"}', values: 0+0x20 }
+      - { series: 'spillway_ready{job="j",instance="a"}', values: 1+0x20 }
+      - { series: 'spillway_ready{job="j",instance="b"}', values: 0+0x20 }
+      - { series: 'spillway_redis_fallback{job="j",instance="a"}', values: 0+0x5 1 0+0x13 }
+      - { series: 'spillway_redis_outages_total{job="j",instance="a"}', values: 0+0x5 1+0x14 }
+      - { series: 'spillway_policy_last_reload_successful{job="j",instance="a"}', values: 1+0x5 0 1+0x13 }
+      - { series: 'spillway_policy_info{job="j",instance="a",digest="new"}', values: 1+0x20 }
+      - { series: 'spillway_policy_info{job="j",instance="b",digest="old"}', values: 1+0x3 stale }
+      - { series: 'spillway_replica_up{job="j",upstream="u",replica="r"}', values: 1+0x5 0 1+0x13 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: [] }
+
+  - name: shedding and failing
+    interval: 1m
+    input_series:
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}', values: 0+99x10 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="shed"}', values: 0+1x10 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="timeout"}', values: 0+33x10 }
+      - { series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="shed"}', values: 0+33x10 }
+      - { series: 'spillway_shed_total{job="j",instance="a",cause="gateway"}', values: 0+5x10 }
+    alert_rule_test:
+      - alertname: SpillwayCriticalShed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, upstream: u }
+            exp_annotations: { summary: 1% of critical requests to u are being shed }
+      - alertname: SpillwayInteractiveShed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, upstream: u }
+            exp_annotations: { summary: 50% of interactive requests to u are being shed }
+      - alertname: SpillwayUpstreamFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, upstream: u }
+            exp_annotations: { summary: 25% of requests forwarded to u fail }
+      - alertname: SpillwayGatewaySaturated
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, instance: a }
+            exp_annotations: { summary: a is shedding because its own CPU is full }
+
+  - name: one gateway has lost Redis and another keeps losing it between scrapes
+    interval: 1m
+    input_series:
+      - { series: 'spillway_redis_fallback{job="j",instance="a"}', values: 1+0x10 }
+      - { series: 'spillway_redis_fallback{job="j",instance="b"}', values: 0+0x10 }
+      - { series: 'spillway_redis_outages_total{job="j",instance="b"}', values: 0+2x10 }
+    alert_rule_test:
+      - alertname: SpillwayRedisFallback
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j }
+            exp_annotations: { summary: "Gateways that count quotas without Redis: 2" }
+
+  - name: a bad policy leaves one gateway behind
+    interval: 1m
+    input_series:
+      - { series: 'spillway_policy_last_reload_successful{job="j",instance="b"}', values: 0+0x15 }
+      - { series: 'spillway_policy_info{job="j",instance="a",digest="new"}', values: 1+0x15 }
+      - { series: 'spillway_policy_info{job="j",instance="b",digest="old"}', values: 1+0x15 }
+    alert_rule_test:
+      - alertname: SpillwayReloadFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j, instance: b }
+            exp_annotations: { summary: b rejected its policy file and cannot restart until that is fixed }
+      - alertname: SpillwayPolicyMismatch
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j }
+            exp_annotations: { summary: The gateways run 2 different policies }
+
+  - name: a replica is down, and the gateways are unready and then gone
+    interval: 1m
+    input_series:
+      - { series: 'spillway_replica_up{job="j",upstream="u",replica="r"}', values: 0+0x10 }
+      - { series: 'spillway_ready{job="j",instance="a"}', values: 0+0x4 stale }
+    alert_rule_test:
+      - alertname: SpillwayReplicaDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j, upstream: u, replica: r }
+            exp_annotations: { summary: Replica r of u is being skipped }
+      - alertname: SpillwayNoGatewayReady
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j }
+            exp_annotations: { summary: No gateway is ready for traffic }
+      - alertname: SpillwayNoGatewayReady
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No gateway is ready for traffic }
