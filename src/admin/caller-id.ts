@@ -13,7 +13,10 @@ export function resolveCaller(typed: string, { callers: sources }: Policy): stri
   // A misspelt id would otherwise look like a caller with full balances.
   const source = sources.find(({ name }): boolean => caller.startsWith(`${name}:`))
   if (source?.kind === 'apiKey' && !source.ids.has(caller.slice(source.name.length + 1))) {
-    throw new ApiError(404, `No key in ${source.name} has that id. A client with an unlisted key is counted by address.`)
+    throw new ApiError(
+      404,
+      `No key in ${source.name} has that id. A client with an unlisted key is counted by address.`,
+    )
   }
   return caller
 }

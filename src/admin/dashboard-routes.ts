@@ -47,7 +47,11 @@ async function sendFile(reply: FastifyReply, file: URL | string): Promise<Fastif
   return reply.headers({ ...HEADERS, 'content-type': MEDIA_TYPES[extname(file.toString())] }).send(content)
 }
 
-function readState({ view, fleet, timeline, apiEnabled, demo }: Sources, wanted: string, afterUnixMs: number): DashboardState {
+function readState(
+  { view, fleet, timeline, apiEnabled, demo }: Sources,
+  wanted: string,
+  afterUnixMs: number,
+): DashboardState {
   const upstreams = [...view.policy().upstreams.keys()]
   const upstream = upstreams.includes(wanted) ? wanted : (upstreams[0] ?? '')
   const redis = view.redis()

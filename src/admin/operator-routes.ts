@@ -30,7 +30,10 @@ export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, log
   api.get<CallerRoute>('/callers/*', async (request): Promise<CallerReport> => {
     const caller = resolveCaller(request.params['*'], view.policy())
     const [balances, [scope, records]] = await Promise.all([
-      view.quotas().inspect(caller).catch((): null => null),
+      view
+        .quotas()
+        .inspect(caller)
+        .catch((): null => null),
       fleet.recordsOf(caller),
     ])
     const { tier, refused = 0, shadowRefused = 0, recent = [] } = mergeRecords(records) ?? {}

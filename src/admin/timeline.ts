@@ -20,7 +20,10 @@ export class Timeline {
   readonly #clock: Clock
   readonly #moments: Moment[] = []
   /** The totals at the last sample. What a reload removes from the tally goes from here too. */
-  readonly #classesBefore = new WeakMap<ClassTally, Pick<ClassTally, 'outcomes' | 'shadowShed'> & { counts: Float64Array }>()
+  readonly #classesBefore = new WeakMap<
+    ClassTally,
+    Pick<ClassTally, 'outcomes' | 'shadowShed'> & { counts: Float64Array }
+  >()
   readonly #limitsBefore = new WeakMap<LimitTally, LimitTally>()
   #sampledAtMs: number
 

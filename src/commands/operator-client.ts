@@ -49,7 +49,9 @@ async function call<Report>(admin: string, { method, path }: Question<Report>): 
   const answer = (await body.json().catch((): null => null)) as (Report & Scope & { detail?: string }) | null
   if (statusCode === 200 && answer?.scope) return answer
   if (statusCode === 401 && !token) throw new InputError("Set SPILLWAY_ADMIN_TOKEN to the gateway's token.")
-  throw new InputError(printable(String(answer?.detail ?? `${admin} is not a Spillway admin port (HTTP ${statusCode}).`)))
+  throw new InputError(
+    printable(String(answer?.detail ?? `${admin} is not a Spillway admin port (HTTP ${statusCode}).`)),
+  )
 }
 
 /** Asks, and prints the answer. */

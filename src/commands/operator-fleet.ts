@@ -20,7 +20,15 @@ function formatFleet({ gateways }: FleetReport): string[] {
   return tableLines(
     ['HOST', 'ID', 'READY', 'POLICY', 'LAST RELOAD', 'SERVED/S', 'REFUSED/S'],
     gateways.map(({ host, id, ready, policyDigest, lastReloadSucceeded, servedRps, refusedRps }): Row => {
-      return [host, id, ready ? 'yes' : 'no', policyDigest, lastReloadSucceeded ? 'ok' : 'failed', servedRps, refusedRps]
+      return [
+        host,
+        id,
+        ready ? 'yes' : 'no',
+        policyDigest,
+        lastReloadSucceeded ? 'ok' : 'failed',
+        servedRps,
+        refusedRps,
+      ]
     }),
   )
 }

@@ -4,9 +4,15 @@ tests:
   - name: a healthy fleet that sheds only bulk raises nothing
     interval: 1m
     input_series:
-      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}', values: 0+600x20 }
+      - {
+          series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}',
+          values: 0+600x20,
+        }
       - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="shed"}', values: 0+0x20 }
-      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="timeout"}', values: 0+1x20 }
+      - {
+          series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="timeout"}',
+          values: 0+1x20,
+        }
       - { series: 'spillway_requests_total{job="j",upstream="u",priority="bulk",outcome="shed"}', values: 0+9000x20 }
       - { series: 'spillway_shed_total{job="j",instance="a",cause="upstream"}', values: 0+9000x20 }
       - { series: 'spillway_shed_total{job="j",instance="a",cause="gateway"}', values: 0+0x20 }
@@ -24,10 +30,19 @@ tests:
   - name: shedding and failing
     interval: 1m
     input_series:
-      - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}', values: 0+99x10 }
+      - {
+          series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="served"}',
+          values: 0+99x10,
+        }
       - { series: 'spillway_requests_total{job="j",upstream="u",priority="critical",outcome="shed"}', values: 0+1x10 }
-      - { series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="timeout"}', values: 0+33x10 }
-      - { series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="shed"}', values: 0+33x10 }
+      - {
+          series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="timeout"}',
+          values: 0+33x10,
+        }
+      - {
+          series: 'spillway_requests_total{job="j",upstream="u",priority="interactive",outcome="shed"}',
+          values: 0+33x10,
+        }
       - { series: 'spillway_shed_total{job="j",instance="a",cause="gateway"}', values: 0+5x10 }
     alert_rule_test:
       - alertname: SpillwayCriticalShed

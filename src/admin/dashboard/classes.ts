@@ -39,9 +39,18 @@ function card({ name, offeredRps, servedRps, shedRps, limitedRps, failedRps }: S
     'article',
     'panel',
     element('h2', '', element('span', 'swatch'), name),
-    element('p', '', element('strong', '', percent === undefined ? '–' : `${percent}%`), element('small', '', 'served')),
+    element(
+      'p',
+      '',
+      element('strong', '', percent === undefined ? '–' : `${percent}%`),
+      element('small', '', 'served'),
+    ),
     element('div', 'bar'),
-    element('p', 'detail', [`${formatNumber(servedRps)} of ${formatNumber(offeredRps)} a second`, ...losses].join(' · ')),
+    element(
+      'p',
+      'detail',
+      [`${formatNumber(servedRps)} of ${formatNumber(offeredRps)} a second`, ...losses].join(' · '),
+    ),
   )
   panel.style.setProperty('--class', `var(--${name})`)
   panel.style.setProperty('--served', `${percent ?? 0}%`)

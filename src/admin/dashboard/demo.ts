@@ -30,7 +30,10 @@ function send(): void {
   showSettings()
   // In order, so that the last setting is the one that stays. The next poll shows what the demo really took.
   const sent: Promise<unknown> = sending
-    .then((): Promise<Response> => callApi('demo', 'PATCH', { loadRps: load.valueAsNumber, workers: workers.valueAsNumber }))
+    .then(
+      (): Promise<Response> =>
+        callApi('demo', 'PATCH', { loadRps: load.valueAsNumber, workers: workers.valueAsNumber }),
+    )
     .catch((): undefined => undefined)
     .then((): void => {
       if (sending === sent) touchedAtMs = performance.now()
