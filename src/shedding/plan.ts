@@ -1,0 +1,128 @@
+/**
+ * A trial asks whether the upstream is full or merely slow: it samples calls `before` a cut in the limit, lets the
+ * excess `drain`, samples `during` the cut, waits to `compare` the two, and has every gateway `learn` the result.
+ */
+export const PHASES = ['watch', 'before', 'drain', 'during', 'compare', 'learn'] as const
+export type Phase = (typeof PHASES)[number]
+
+/** What a trial showed about its samples. */
+export const LESSONS = [
+  'nothing',
+  /** The cut went below the knee, so the calls sent during it met no queue. */
+  'unqueued',
+  /** The cut did not help latency, so neither sample met a queue. */
+  'slower',
+  /** The cut did not stop the 503s, so they are not caused by load. */
+  'faulty',
+] as const
+export type Lesson = (typeof LESSONS)[number]
+
+/** What one gateway decides for an upstream, and all gateways follow. */
+export interface Plan {
+  /** Changes whenever the gateways must start counting afresh. */
+  readonly step: number
+  readonly phase: Phase
+  readonly lesson: Lesson
+  /** For the whole fleet. Infinity while nothing speaks against the upstream. */
+  readonly limit: number
+  /** The limit outside a trial's cut. */
+  readonly steadyLimit: number
+  /** The most that the upstream takes without answering 503, or Infinity. */
+  readonly ceiling: number
+}
+
+export const OPEN_PLAN: Plan = {
+  step: 0,
+  phase: 'watch',
+  lesson: 'nothing',
+  limit: Infinity,
+  steadyLimit: Infinity,
+  ceiling: Infinity,
+}
+
+/** What a gateway measures. Every field adds up across the fleet. */
+export const EMPTY_READING = {
+  /** Calls that hold a slot now. */
+  inFlight: 0,
+  /** Calls so far overtaken by later ones that they are stuck, not queued. They hold no slot. */
+  stuck: 0,
+  /** Calls in flight that are not yet older than their unloaded latency. */
+  young: 0,
+  /** Answers a millisecond × their unloaded latency: under saturation, the upstream's number of workers. */
+  useful: 0,
+  /** The recent peak of `useful`. */
+  peakUseful: 0,
+  answersPerMs: 0,
+  /** The variance of log latency × `answersPerMs`. */
+  spread: 0,
+  /** 1 if the limit has just held back a request. */
+  bound: 0,
+
+  // Since the plan's step began.
+  stepSent: 0,
+  stepAnswered: 0,
+  stepLost: 0,
+  stepRejected: 0,
+  /** The 503s that would be usual for these calls. */
+  stepUsualRejected: 0,
+  stepMeanInFlight: 0,
+
+  // A trial's two samples, compared endpoint by endpoint so that a change of mix does not show.
+  /** 1 while the samples are too incomplete to compare. */
+  trialPending: 0,
+  trialWeight: 0,
+  /** The fall in log latency × `trialWeight`. */
+  trialFall: 0,
+  /** The variance of log latency × `trialWeight`. */
+  trialVariance: 0,
+  trialAnswered: 0,
+  trialLost: 0,
+  /** The 503s during the cut, and how many there would have been at the rate before it. */
+  trialRejected: 0,
+  trialExpectedRejected: 0,
+}
+
+export type Reading = typeof EMPTY_READING
+
+const FIELDS = Object.keys(EMPTY_READING) as (keyof Reading)[]
+
+/** What a gateway tells the fleet about one upstream. */
+export interface Report {
+  /** The step of the plan that it follows. */
+  readonly step: number
+  readonly reading: Reading
+  /** The slots that each class could use, by rank. */
+  readonly demand: readonly number[]
+}
+
+export function sumReadings(reports: readonly Report[]): Reading {
+  const total = { ...EMPTY_READING }
+  for (const { reading } of reports) for (const field of FIELDS) total[field] += reading[field]
+  return total
+}
+
+/** The mean unloaded latency of the current mix of calls, or 0 when none has been answered. */
+export function unloadedMs({ useful, answersPerMs }: Reading): number {
+  return answersPerMs > 0 ? useful / answersPerMs : 0
+}
+
+/** The variance of log latency within an endpoint. */
+export function varianceLog({ spread, answersPerMs }: Reading): number {
+  return answersPerMs > 0 ? spread / answersPerMs : 0
+}
+
+/** How long it takes to see enough answers to know the throughput within about a tenth. */
+export function windowMs(reading: Reading): number {
+  const latencyMs = unloadedMs(reading)
+  const answers = 24 + 120 * Math.min(2, varianceLog(reading))
+  const latencies = answers / Math.max(reading.useful, reading.young, 1)
+  return Math.max(100, latencyMs * Math.min(30, Math.max(1, latencies)))
+}
+
+/**
+ * The number in flight past which an open upstream is suspected of queueing: three times what its throughput
+ * explains, and half again the calls that are too young to be late. `margin` covers chance at low concurrency.
+ */
+export function suspectAbove({ peakUseful, young }: Reading, margin = 8): number {
+  return Math.max(3 * peakUseful, 1.5 * young) + margin
+}

@@ -1,0 +1,93 @@
+import { type Clock, every, type Random, type Timer } from '../clock.ts'
+import type { Log } from '../log.ts'
+import type { Policy, Upstream } from '../policy/model.ts'
+import { Lane } from './lane.ts'
+import { Saturation } from './saturation.ts'
+import type { Admitter, Permit, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
+
+const TICK_MS = 50
+const LOOP_SAMPLE_MS = 10
+
+export type SheddingPolicy = Pick<Policy, 'shedding'> & {
+  readonly upstreams: ReadonlyMap<string, Pick<Upstream, 'urls' | 'concurrency' | 'shared'>>
+}
+
+/** Admission control for all upstreams, and for the gateway itself. */
+export class Shedding implements Admitter {
+  /** The lanes whose limit the fleet shares, by what the fleet calls them. */
+  readonly shared = new Map<string, Lane>()
+  readonly #clock: Clock
+  readonly #random: Random
+  readonly #saturation = new Saturation()
+  #lanes = new Map<string, Lane>()
+  /** Lanes that a reload removed, until their last waiter has had an answer. */
+  readonly #retired = new Set<Lane>()
+  #shadow = false
+  readonly #ticker: Timer
+  #loopTimer: Timer | undefined
+
+  constructor({ clock, random }: { clock: Clock; random: Random; log: Log }) {
+    this.#clock = clock
+    this.#random = random
+    this.#ticker = every(clock, TICK_MS, (): void => this.#tick())
+  }
+
+  configure(policy: SheddingPolicy): void {
+    const previous = this.#lanes
+    this.#lanes = new Map()
+    this.#shadow = policy.shedding.shadow
+    this.shared.clear()
+    for (const [name, upstream] of policy.upstreams) {
+      const lane = previous.get(name) ?? new Lane(this.#clock, this.#random)
+      previous.delete(name)
+      lane.bounds = upstream.concurrency
+      lane.shadow = this.#shadow
+      this.#lanes.set(name, lane)
+      const urls = upstream.urls.toSorted().join(' ')
+      // Two names for one service are two limits by intent.
+      if (upstream.shared) this.shared.set(this.shared.has(urls) ? `${urls} ${name}` : urls, lane)
+      else lane.standAlone()
+      lane.tick()
+    }
+    for (const lane of previous.values()) this.#retired.add(lane)
+  }
+
+  watchEventLoop(): void {
+    const dueMs = this.#clock.nowMs() + LOOP_SAMPLE_MS
+    this.#loopTimer = this.#clock.after(LOOP_SAMPLE_MS, (): void => {
+      const nowMs = this.#clock.nowMs()
+      this.#saturation.observe(nowMs - dueMs, nowMs)
+      this.watchEventLoop()
+    })
+  }
+
+  screen(work: Work): Shed | undefined {
+    if (this.#shadow) return undefined
+    const refusal = this.#saturation.active ? this.#saturation.screen(work, this.#clock.nowMs()) : undefined
+    return refusal ?? this.#lanes.get(work.upstream.name)?.slots.screen(work)
+  }
+
+  acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket {
+    // A request can outlive the policy that named its upstream.
+    return this.#lanes.get(work.upstream.name)?.slots.acquire(work, onTurn) ?? UNLIMITED
+  }
+
+  loads(): UpstreamLoad[] {
+    return [...this.#lanes].map(([name, lane]): UpstreamLoad => lane.load(name))
+  }
+
+  close(): void {
+    this.#ticker.cancel()
+    this.#loopTimer?.cancel()
+  }
+
+  #tick(): void {
+    for (const lane of this.#lanes.values()) lane.tick()
+    for (const lane of this.#retired) {
+      lane.tick()
+      if (lane.slots.queued === 0) this.#retired.delete(lane)
+    }
+  }
+}
+
+const UNLIMITED: Permit = { kind: 'permit', wouldShed: undefined, release(): void {} }
