@@ -1,0 +1,168 @@
+import { readFileSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import keySlot from 'cluster-key-slot'
+import { Cluster, type Redis } from 'ioredis'
+import type { Clock } from '../clock.ts'
+import type { Log } from '../log.ts'
+import type { RedisSettings } from '../policy/model.ts'
+import { Breaker } from './breaker.ts'
+import { createClient } from './client.ts'
+import { withDeadline } from './deadline.ts'
+import type { QuotaLink } from './link.ts'
+
+type Argument = string | number | Buffer
+type ScriptCommand = (keyCount: number, keys: readonly string[], args: readonly Argument[]) => Promise<unknown>
+
+/** The name of the only server, or of a whole Cluster. */
+const WHOLE = 'redis'
+const READY_POLL_MS = 5
+
+/** Starts connecting, and keeps trying for as long as Redis is away. */
+export function connectRedis(settings: RedisSettings, { clock, log }: { clock: Clock; log: Log }): RedisConnection {
+  return new RedisConnection(settings, clock, log)
+}
+
+export class RedisConnection implements QuotaLink {
+  readonly prefix: string
+  readonly stats = { calls: 0, failures: 0, outages: 0 }
+  readonly #timeoutMs: number
+  readonly #clock: Clock
+  readonly #log: Log
+  readonly #client: Redis | Cluster
+  readonly #cluster: Cluster | undefined
+  readonly #whole: Breaker
+  /** By address. A slot that fails over moves to another address, and so to a closed breaker. */
+  readonly #shards = new Map<string, Breaker>()
+  /** A key that each server was last asked for. Probing beside it reaches that server, under the same ACL pattern. */
+  readonly #lastKeys = new Map<string, string>()
+  #openBreakers = 0
+  #closed = false
+
+  constructor(settings: RedisSettings, clock: Clock, log: Log) {
+    this.prefix = settings.prefix
+    this.#timeoutMs = settings.timeoutMs
+    this.#clock = clock
+    this.#log = log
+    this.#whole = this.#newBreaker(WHOLE)
+    this.#client = createClient(settings)
+    this.#cluster = this.#client instanceof Cluster ? this.#client : undefined
+    this.#client.on('error', (error: Error & { lastNodeError?: Error }): void => {
+      this.#whole.open(error.lastNodeError ?? error)
+    })
+    this.#client.on('close', (): void => this.#whole.open(new Error('the connection closed')))
+  }
+
+  get available(): boolean {
+    return this.#connected && this.#openBreakers === 0
+  }
+
+  slotOf(key: string): number {
+    return this.#cluster ? keySlot(key) : 0
+  }
+
+  reaches(slot: number): boolean {
+    if (!this.#connected || this.#whole.isOpen) return false
+    return this.#openBreakers === 0 || !this.#shards.get(this.#serverOf(slot))?.isOpen
+  }
+
+  run(script: string, keys: readonly string[], args: readonly (string | number)[]): Promise<unknown> {
+    return this.#call(script, '', keys, args)
+  }
+
+  runBinary(script: string, keys: readonly string[], args: readonly Argument[]): Promise<unknown> {
+    return this.#call(script, 'Buffer', keys, args)
+  }
+
+  async waitUntilReady(timeoutMs: number): Promise<boolean> {
+    const deadline = AbortSignal.timeout(timeoutMs)
+    while (!this.available && !this.#closed && !deadline.aborted) await sleep(READY_POLL_MS)
+    return this.available
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    for (const breaker of [this.#whole, ...this.#shards.values()]) breaker.stop()
+    this.#client.disconnect()
+  }
+
+  get #connected(): boolean {
+    return this.#client.status === 'ready' && !this.#closed
+  }
+
+  #serverOf(slot: number): string {
+    return this.#cluster?.slots[slot]?.[0] ?? WHOLE
+  }
+
+  async #call(
+    script: string,
+    form: '' | 'Buffer',
+    keys: readonly string[],
+    args: readonly Argument[],
+  ): Promise<unknown> {
+    const key = keys[0] ?? ''
+    const slot = this.slotOf(key)
+    if (!this.reaches(slot)) throw new Error('Redis is unavailable')
+    const server = this.#serverOf(slot)
+    const breaker = server === WHOLE ? this.#whole : this.#shardBreaker(server)
+    this.stats.calls++
+    try {
+      const reply = await this.#send(script, form, keys, args)
+      breaker.succeeded(script)
+      return reply
+    } catch (thrown) {
+      const error = thrown as Error
+      this.stats.failures++
+      if (!breaker.isOpen) this.#lastKeys.set(server, key)
+      if (error.name !== 'ReplyError') breaker.failed(script, error)
+      // A server that refuses writes still answers refusals, so a run of failures might never form.
+      // Another script's error is no reason to stop counting.
+      else if (script === 'quota') breaker.open(error)
+      // The error carries the command and its arguments, which have no place in a log.
+      throw new Error(error.message)
+    }
+  }
+
+  #send(script: string, form: '' | 'Buffer', keys: readonly string[], args: readonly Argument[]): Promise<unknown> {
+    const name = `lua/${script}`
+    if (!(name in this.#client)) {
+      this.#client.defineCommand(name, { lua: readFileSync(new URL(`../../${name}.lua`, import.meta.url), 'utf8') })
+    }
+    const command: ScriptCommand = Reflect.get(this.#client, name + form)
+    return withDeadline(command.call(this.#client, keys.length, keys, args), this.#timeoutMs, this.#clock)
+  }
+
+  #shardBreaker(server: string): Breaker {
+    let breaker = this.#shards.get(server)
+    if (!breaker) {
+      breaker = this.#newBreaker(server)
+      if (this.#closed) breaker.stop()
+      this.#shards.set(server, breaker)
+    }
+    return breaker
+  }
+
+  #newBreaker(server: string): Breaker {
+    return new Breaker(this.#clock, {
+      probe: (): Promise<unknown> => this.#probe(server),
+      opened: (cause): void => {
+        this.#openBreakers++
+        this.stats.outages++
+        this.#log.error({ server, cause: cause.message }, 'Redis is unavailable: each gateway now limits by itself')
+      },
+      closed: (outageMs): void => {
+        this.#openBreakers--
+        this.#log.info({ server, outageMs: Math.round(outageMs) }, 'Redis is back: counting is exact again')
+      },
+    })
+  }
+
+  async #probe(server: string): Promise<void> {
+    if (!this.#connected) throw new Error('Redis is not connected')
+    // A Cluster that is connected again is left to its shards' breakers.
+    if (this.#cluster && server === WHOLE) return
+    // Nothing else tells the client that a dead primary has been replaced.
+    this.#cluster?.refreshSlotsCache()
+    const key = this.#lastKeys.get(server) ?? `${this.prefix}:q1:{probe}`
+    await this.#send('probe', '', [`${key}#probe`, `${key}#probe-set`], [])
+  }
+}
