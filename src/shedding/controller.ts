@@ -92,7 +92,10 @@ export class Controller {
     if (unboundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)) this.#ceiling = undefined
     if (outgrown || unboundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)) this.#limit = Infinity
     // At the policy's minimum there is nothing to cut.
-    if (reading.inFlight <= bounds.min) return this.#watchRejections(reading, inStep, nowMs, false)
+    if (reading.inFlight <= bounds.min) {
+      this.#watchRejections(reading, inStep, nowMs, false)
+      return
+    }
 
     if (open && reading.inFlight > suspectAbove(reading)) {
       this.#limit = suspectAbove(reading)
