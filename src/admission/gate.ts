@@ -1,0 +1,76 @@
+import type { Clock, Random } from '../clock.ts'
+import type { Upstream } from '../policy/model.ts'
+import type { Balance, QuotaStore } from '../quota/store.ts'
+import type { Admitter, Permit } from '../shedding/work.ts'
+import type { Refusal, RefusalReason } from './refusal.ts'
+import type { Classified } from './request.ts'
+import { RetryAfter } from './retry-after.ts'
+
+/** Enough for any health checker, and too few to overload a service through an endpoint that is never shed. */
+export const MAX_EXEMPT_IN_FLIGHT = 64
+/** For refusals whose end nobody can foresee. */
+const UNKNOWN_WAIT_MS = 1000
+const NO_LIMITS: readonly string[] = []
+
+/** What all requests on their way in share. Each one goes through it as a `Passage`. */
+export class Gate {
+  readonly admitter: Admitter
+  readonly clock: Clock
+  /** A reload may replace these two. */
+  store: QuotaStore
+  jitterMs: number | undefined
+  /** Open event streams, WebSockets and slow transfers, by upstream name. */
+  readonly streams = new Map<string, number>()
+  readonly #exemptInFlight = new Map<string, number>()
+  readonly #retryAfter: RetryAfter
+
+  constructor(admitter: Admitter, store: QuotaStore, { clock, random }: { clock: Clock; random: Random }) {
+    this.admitter = admitter
+    this.store = store
+    this.clock = clock
+    this.#retryAfter = new RetryAfter(clock, random)
+  }
+
+  refusal(request: Classified, reason: RefusalReason, waitMs = UNKNOWN_WAIT_MS, limits = NO_LIMITS): Refusal {
+    const retryAfterSeconds = this.#retryAfter.seconds(request.caller.id, waitMs, this.jitterMs)
+    return { kind: 'refusal', reason, limits, retryAfterSeconds }
+  }
+
+  /** Names every enforced limit that tripped, and waits for the slowest. */
+  quotaRefusal(request: Classified, balances: readonly (Balance | undefined)[]): Refusal {
+    const limits: string[] = []
+    let waitMs = 0
+    for (let index = 0; index < balances.length; index++) {
+      const balance = balances[index]
+      const rule = request.charges[index]?.rule
+      if (!balance?.exceeded || !rule || rule.shadow) continue
+      if (!limits.includes(rule.name)) limits.push(rule.name)
+      waitMs = Math.max(waitMs, balance.waitMs)
+    }
+    return this.refusal(request, 'quota', waitMs, limits)
+  }
+
+  /** An exempt endpoint's stand-in for a slot. Undefined at its cap. */
+  exemptPermit({ endpoint: { name } }: Classified): Permit | undefined {
+    if ((this.#exemptInFlight.get(name) ?? 0) >= MAX_EXEMPT_IN_FLIGHT) return undefined
+    add(this.#exemptInFlight, name, 1)
+    let held = true
+    const release = (): void => {
+      if (held) add(this.#exemptInFlight, name, -1)
+      held = false
+    }
+    return { kind: 'permit', wouldShed: undefined, release }
+  }
+
+  hasRoomForStream(upstream: Upstream): boolean {
+    return (this.streams.get(upstream.name) ?? 0) < upstream.maxStreams
+  }
+
+  countStream(upstream: Upstream, change: 1 | -1): void {
+    add(this.streams, upstream.name, change)
+  }
+}
+
+function add(counts: Map<string, number>, name: string, change: number): void {
+  counts.set(name, (counts.get(name) ?? 0) + change)
+}

@@ -1,0 +1,203 @@
+import type { Timer } from '../clock.ts'
+import type { Balance, Granted, Verdict } from '../quota/store.ts'
+import type { Outcome, Permit, Shed, Ticket } from '../shedding/work.ts'
+import type { Gate } from './gate.ts'
+import type { Refusal, RefusalReason } from './refusal.ts'
+import type { Classified } from './request.ts'
+import { finalCost, type Usage } from './settlement.ts'
+
+/** Hears how a passage goes. Nothing is called after `exit`. */
+export interface Applicant {
+  /** The quota is paid. Call `takeSlot` once the request is ready to be sent. */
+  charged(): void
+  /** The request holds a slot. Call `exit` when it ends. */
+  admitted(): void
+  /** The passage is over, and cost nothing. */
+  refused(refusal: Refusal): void
+  wouldRefuse(refusal: Refusal): void
+  /** Something threw in a later turn of the event loop, where no caller could catch it. */
+  crashed(error: unknown): void
+}
+
+const NO_BALANCES: readonly (Balance | undefined)[] = []
+
+/**
+ * One request's way through the gate: denials → screen → charge → pacing → slot → exit.
+ * It makes no promise of its own, so a decision that needs no Redis call is made before `begin` returns.
+ */
+export class Passage {
+  /** In the order of the request's charges. Empty when nothing was counted, or the charge was returned. */
+  balances = NO_BALANCES
+  readonly #gate: Gate
+  readonly #request: Classified
+  readonly #applicant: Applicant
+  #grant: Granted | undefined
+  #permit: Permit | undefined
+  #waiting: Timer | Ticket | undefined
+  #isStream = false
+  #over = false
+
+  constructor(gate: Gate, request: Classified, applicant: Applicant) {
+    this.#gate = gate
+    this.#request = request
+    this.#applicant = applicant
+  }
+
+  begin(): void {
+    const request = this.#request
+    if (request.denials.length > 0 && this.#deny()) return
+    const shed = request.exempt ? undefined : this.#gate.admitter.screen(request)
+    if (shed) {
+      this.#shed(shed)
+    } else if (request.charges.length === 0) {
+      this.#applicant.charged()
+    } else {
+      const verdict = this.#gate.store.charge(request.charges)
+      if (verdict instanceof Promise) verdict.then((late) => this.#later(this.#judge, late))
+      else this.#judge(verdict)
+    }
+  }
+
+  takeSlot(): void {
+    const delayMs = this.#grant?.delayMs ?? 0
+    if (delayMs > 0) this.#waiting = this.#gate.clock.after(delayMs, () => this.#later(this.#acquire, undefined))
+    else this.#acquire()
+  }
+
+  /** Gives the slot back ahead of `exit`. */
+  release(outcome: Outcome): void {
+    const permit = this.#permit
+    this.#permit = undefined
+    permit?.release(outcome)
+  }
+
+  /** Queues again after `release`. The request was admitted once, so it goes on even if no slot comes. */
+  retakeSlot(proceed: () => void): void {
+    const take = (answer: Permit | Shed | undefined): void => {
+      this.#waiting = undefined
+      if (answer?.kind === 'permit') this.#permit = answer
+      proceed()
+    }
+    const answer = this.#request.exempt
+      ? this.#gate.exemptPermit(this.#request)
+      : this.#gate.admitter.acquire(this.#request, (late) => this.#later(take, late))
+    if (answer?.kind === 'ticket') this.#waiting = answer
+    else take(answer)
+  }
+
+  /** Takes one of the upstream's `maxStreams` places, or else returns the refusal to give. */
+  openStream(): Refusal | undefined {
+    if (!this.#isStream && !this.#gate.hasRoomForStream(this.#request.upstream)) {
+      return this.#gate.refusal(this.#request, 'cap')
+    }
+    this.countAsStream(true)
+    return undefined
+  }
+
+  /** Counts the request among the upstream's streams, whatever their number, or stops counting it. */
+  countAsStream(isStream: boolean): void {
+    if (isStream === this.#isStream || this.#over) return
+    this.#isStream = isStream
+    this.#gate.countStream(this.#request.upstream, isStream ? 1 : -1)
+  }
+
+  /** The exit of a request that never reached the upstream: it costs nothing. */
+  withdraw(): void {
+    this.balances = NO_BALANCES
+    if (this.#leave('unmeasured')) this.#grant?.refund()
+  }
+
+  /** The exit of a forwarded request. With no `usage` its charges stand. Only the first exit of either kind counts. */
+  exit(outcome: Outcome, usage: Usage | undefined): void {
+    if (!this.#leave(outcome)) return
+    this.#grant?.settle(usage && this.#request.charges.map((charge) => finalCost(charge, usage)))
+  }
+
+  #leave(outcome: Outcome): boolean {
+    if (this.#over) return false
+    this.countAsStream(false)
+    this.#over = true
+    this.#waiting?.cancel()
+    this.release(outcome)
+    return true
+  }
+
+  #deny(): boolean {
+    const { denials } = this.#request
+    const enforced = denials.filter((denial) => !denial.shadow)
+    const limits = (enforced.length > 0 ? enforced : denials).map((denial) => denial.name)
+    if (enforced.length > 0) this.#refuse(withoutWait('denied', limits))
+    else this.#applicant.wouldRefuse(withoutWait('denied', limits))
+    return enforced.length > 0
+  }
+
+  #judge(verdict: Verdict): void {
+    if (this.#over) {
+      if (verdict.kind === 'granted') verdict.refund()
+    } else if (verdict.kind === 'granted') {
+      this.#grant = verdict
+      this.balances = verdict.balances
+      if (verdict.balances.some(isExceeded)) this.#reportShadowLimits()
+      this.#applicant.charged()
+    } else if (verdict.kind === 'exceeded') {
+      this.#over = true
+      this.balances = verdict.balances
+      this.#applicant.refused(this.#gate.quotaRefusal(this.#request, verdict.balances))
+    } else {
+      const limits = [...new Set(verdict.rules.map((rule) => rule.name))]
+      this.#refuse(this.#gate.refusal(this.#request, 'store', undefined, limits))
+    }
+  }
+
+  #reportShadowLimits(): void {
+    const tripped = this.#request.charges.filter((_, index) => isExceeded(this.balances[index]))
+    const limits = [...new Set(tripped.map((charge) => charge.rule.name))]
+    this.#applicant.wouldRefuse(withoutWait('quota', limits))
+  }
+
+  #acquire(): void {
+    const answer = this.#request.exempt
+      ? this.#gate.exemptPermit(this.#request)
+      : this.#gate.admitter.acquire(this.#request, (late) => this.#later(this.#enter, late))
+    if (!answer) this.#refuse(this.#gate.refusal(this.#request, 'cap'))
+    else if (answer.kind === 'ticket') this.#waiting = answer
+    else this.#enter(answer)
+  }
+
+  #enter(answer: Permit | Shed): void {
+    this.#waiting = undefined
+    if (answer.kind === 'shed') {
+      this.#shed(answer)
+      return
+    }
+    this.#permit = answer
+    if (answer.wouldShed) this.#applicant.wouldRefuse(withoutWait(answer.wouldShed.cause, []))
+    this.#applicant.admitted()
+  }
+
+  #shed({ cause, waitMs }: Shed): void {
+    this.#refuse(this.#gate.refusal(this.#request, cause, waitMs))
+  }
+
+  #refuse(refusal: Refusal): void {
+    this.withdraw()
+    this.#applicant.refused(refusal)
+  }
+
+  /** A turn in the queue comes inside another request's release, which this one's fault must not disturb. */
+  #later<Input>(step: (input: Input) => void, input: Input): void {
+    try {
+      step.call(this, input)
+    } catch (error) {
+      this.#applicant.crashed(error)
+    }
+  }
+}
+
+function isExceeded(balance: Balance | undefined): boolean {
+  return balance?.exceeded !== undefined
+}
+
+function withoutWait(reason: RefusalReason, limits: readonly string[]): Refusal {
+  return { kind: 'refusal', reason, limits, retryAfterSeconds: undefined }
+}
