@@ -2,6 +2,8 @@
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
 import { InputError } from './commands/input-error.ts'
+import { registerServe } from './commands/serve.ts'
+import { ListenError } from './gateway/listen-error.ts'
 import { PolicyError } from './policy/errors.ts'
 
 const BAD_INPUT = 1
@@ -16,12 +18,14 @@ const program = new Command('spillway')
   .showHelpAfterError('(add --help for usage)')
   .exitOverride()
 
+registerServe(program)
+
 try {
   await program.parseAsync()
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : BAD_USAGE
-  } else if (error instanceof InputError || error instanceof PolicyError) {
+  } else if (error instanceof InputError || error instanceof PolicyError || error instanceof ListenError) {
     console.error(error.message)
     process.exitCode = BAD_INPUT
   } else {

@@ -1,0 +1,43 @@
+import type { Socket } from 'node:net'
+import { TLSSocket } from 'node:tls'
+
+/** A request that has not been answered in full. */
+export interface OpenRequest {
+  /** Whether it is still being read and has no answer yet, so that a parse error on the connection is its own. */
+  readonly arriving: boolean
+  clientLeft(): void
+}
+
+/**
+ * One client's connection. The socket's `close` is the only sign of a client leaving that Node gives for every
+ * request, pipelined ones included, and listening here costs nothing per request.
+ */
+export class ClientConnection {
+  readonly socket: Socket
+  readonly peer: string
+  readonly port: string
+  readonly scheme: 'http' | 'https'
+  readonly open: OpenRequest[] = []
+  /** It came in over `maxConnections`, and is kept only to be told so. */
+  surplus = false
+  /** Its next response is its last. */
+  closing = false
+
+  constructor(socket: Socket) {
+    this.socket = socket
+    this.peer = (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '')
+    this.port = String(socket.localPort)
+    this.scheme = socket instanceof TLSSocket ? 'https' : 'http'
+  }
+
+  /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. */
+  abandonAll(): void {
+    for (let request = this.open.pop(); request; request = this.open.pop()) request.clientLeft()
+  }
+
+  forget(request: OpenRequest): void {
+    const { open } = this
+    if (open[open.length - 1] === request) open.pop()
+    else if (open.includes(request)) open.splice(open.indexOf(request), 1)
+  }
+}

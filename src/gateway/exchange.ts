@@ -1,0 +1,216 @@
+import type { BadRequest, Ending, Observer } from '../admin/observer.ts'
+import type { Classifier } from '../admission/classify.ts'
+import type { Gate } from '../admission/gate.ts'
+import { type Applicant, Passage } from '../admission/passage.ts'
+import type { Refusal } from '../admission/refusal.ts'
+import type { Classified, Malformed } from '../admission/request.ts'
+import type { Log } from '../log.ts'
+import type { Policy } from '../policy/model.ts'
+import type { OpenRequest } from './client-connection.ts'
+import { type Admitted, Forwarding, isEventStreamType } from './forwarding.ts'
+import * as problems from './problems.ts'
+import { addRateLimitFields } from './rate-limit-fields.ts'
+import type { Responder } from './responder.ts'
+import { Upload, type UploadOwner } from './upload.ts'
+import type { Upstreams } from './upstreams.ts'
+
+/** Pipelining would otherwise let one connection open any number of requests. */
+const MAX_OPEN_PER_CONNECTION = 128
+
+/** All that a request needs, as of one policy. A request keeps the snapshot that it arrived under. */
+export interface Snapshot {
+  readonly policy: Policy
+  readonly classifier: Classifier
+  readonly upstreams: Upstreams
+  readonly refusals: problems.RefusalProblems
+  readonly gate: Gate
+  readonly observer: Observer
+  readonly log: Log
+}
+
+/** Hands an admitted request to the proxy. */
+export interface Forwarder {
+  forward(forwarding: Forwarding): void
+}
+
+/** One request, from its arrival until it is refused or admitted. `Forwarding` takes it from there. */
+export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
+  readonly client: Responder
+  readonly target: string
+  readonly isWebSocket: boolean
+  upload: Upload | undefined
+  readonly #snapshot: Snapshot
+  readonly #forwarder: Forwarder
+  readonly #arrivedAtMs = performance.now()
+  /** Both are set by classification, before anything that reads them can run. */
+  #request!: Classified
+  #passage!: Passage
+  #forwarding: Forwarding | undefined
+  #state: 'classifying' | 'classified' | 'closed' = 'classifying'
+  #reported = false
+
+  constructor(snapshot: Snapshot, client: Responder, target: string, isWebSocket: boolean, forwarder: Forwarder) {
+    this.#snapshot = snapshot
+    this.client = client
+    this.target = target
+    this.isWebSocket = isWebSocket
+    this.#forwarder = forwarder
+  }
+
+  get arriving(): boolean {
+    return !this.client.incoming.complete && !this.client.outgoing.headersSent
+  }
+
+  begin(): void {
+    const { connection, incoming } = this.client
+    connection.open.push(this)
+    try {
+      if (!this.#isWithinLimits()) return
+      const { method = '', headers } = incoming
+      const request = this.#snapshot.classifier.classify({
+        method,
+        target: this.target,
+        headers,
+        peer: connection.peer,
+      })
+      if (request instanceof Promise) request.then((late) => this.#enter(late)).catch((error) => this.crashed(error))
+      else this.#enter(request)
+    } catch (error) {
+      this.crashed(error)
+    }
+  }
+
+  charged(): void {
+    if (this.client.hasBody) this.upload = new Upload(this.client, this)
+    else this.#takeSlot(this.isWebSocket || this.#asksForEvents())
+  }
+
+  bodyGathered(): void {
+    try {
+      this.#takeSlot(!this.upload?.complete || this.#asksForEvents())
+    } catch (error) {
+      this.crashed(error)
+    }
+  }
+
+  bodyTooLarge(): void {
+    this.#reject('body_too_large', problems.bodyTooLarge(this.#snapshot.policy.server.maxBodyBytes))
+  }
+
+  bodyStalled(): void {
+    this.client.connection.closing = true
+    this.#reject('slow_client', problems.SLOW_BODY)
+  }
+
+  admitted(): void {
+    const balancer = this.#snapshot.upstreams.balancer(this.#request.upstream.name)
+    this.#forwarding = new Forwarding(this, this.#request, this.#passage, balancer)
+    this.#forwarder.forward(this.#forwarding)
+  }
+
+  refused(refusal: Refusal): void {
+    const { client } = this
+    const request = this.#request
+    const { retryAfterSeconds } = refusal
+    const headers = client.newHeaders()
+    if (retryAfterSeconds !== undefined) headers.push('Retry-After', `${retryAfterSeconds}`)
+    addRateLimitFields(headers, request.charges, this.#passage.balances, retryAfterSeconds)
+    client.sendProblem(this.#snapshot.refusals.for(refusal, request.priority), headers)
+    this.close()
+    this.#snapshot.observer.refused(request, refusal, client.id)
+  }
+
+  wouldRefuse(refusal: Refusal): void {
+    this.#snapshot.observer.wouldRefuse(this.#request, refusal, this.client.id)
+  }
+
+  report(ending: Ending, status: number, answeredAtMs: number): void {
+    if (this.#reported) return
+    this.#reported = true
+    this.#snapshot.observer.ended(this.#request, ending, status, answeredAtMs - this.#arrivedAtMs)
+  }
+
+  clientLeft(): void {
+    if (this.#forwarding) {
+      this.#forwarding.clientLeft()
+    } else if (this.#state === 'classified') {
+      this.#passage.withdraw()
+      this.report('abandoned', 0, performance.now())
+    }
+    this.close()
+  }
+
+  crashed(error: unknown): void {
+    const { client } = this
+    this.#snapshot.log.error({ err: error, requestId: client.id }, 'a request failed unexpectedly')
+    try {
+      this.#cancel()
+      if (!client.outgoing.writableEnded) client.sendProblem(problems.INTERNAL_ERROR)
+    } catch {
+      client.connection.socket.destroy()
+    }
+    this.close()
+  }
+
+  close(): void {
+    this.#state = 'closed'
+    this.upload?.stop()
+    this.client.connection.forget(this)
+  }
+
+  #isWithinLimits(): boolean {
+    const { connection, incoming, hasBody } = this.client
+    const coding = hasBody ? incoming.headers['transfer-encoding'] : undefined
+    if (connection.surplus) {
+      this.#reject('too_many_connections', problems.TOO_MANY_CONNECTIONS)
+    } else if (connection.open.length > MAX_OPEN_PER_CONNECTION) {
+      this.#reject('too_many_connections', problems.TOO_MANY_PIPELINED)
+    } else if (coding !== undefined && coding.toLowerCase() !== 'chunked') {
+      this.#reject('malformed', problems.UNKNOWN_CODING)
+    } else if (hasBody && Number(incoming.headers['content-length']) > this.#snapshot.policy.server.maxBodyBytes) {
+      this.bodyTooLarge()
+    }
+    return this.#state !== 'closed'
+  }
+
+  #enter(request: Classified | Malformed): void {
+    if (this.#state === 'closed') return
+    if (request.kind === 'malformed') {
+      this.#reject('malformed', problems.problem(400, request.detail))
+      return
+    }
+    this.#request = request
+    this.#passage = new Passage(this.#snapshot.gate, request, this)
+    this.#state = 'classified'
+    this.#passage.begin()
+  }
+
+  #asksForEvents(): boolean {
+    return !this.#request.endpoint.holdSlot && isEventStreamType(this.client.incoming.headers.accept)
+  }
+
+  /** A request known to be a stream takes its place among them now, so that one too many never reaches the upstream. */
+  #takeSlot(isStream: boolean): void {
+    const refusal = isStream ? this.#passage.openStream() : undefined
+    if (refusal) {
+      this.#passage.withdraw()
+      this.refused(refusal)
+    } else {
+      this.#passage.takeSlot()
+    }
+  }
+
+  #reject(reason: BadRequest, problem: problems.Problem): void {
+    const headers = this.client.newHeaders()
+    if (problem.status === 503) headers.push('Retry-After', '1')
+    this.#cancel()
+    this.client.sendProblem(problem, headers)
+    this.close()
+    this.#snapshot.observer.badRequest(reason)
+  }
+
+  #cancel(): void {
+    if (this.#forwarding) this.#forwarding.cancel()
+    else if (this.#state === 'classified') this.#passage.withdraw()
+  }
+}

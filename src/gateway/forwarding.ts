@@ -1,0 +1,221 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import type { Ending } from '../admin/observer.ts'
+import type { Passage } from '../admission/passage.ts'
+import type { Refusal } from '../admission/refusal.ts'
+import type { Classified } from '../admission/request.ts'
+import { needsSettling } from '../admission/settlement.ts'
+import type { Outcome } from '../shedding/work.ts'
+import { readableEncodings } from './body-meter.ts'
+import { TOO_SLOW, UNREACHABLE } from './problems.ts'
+import { addRateLimitFields } from './rate-limit-fields.ts'
+import { Relay, type RelaySource } from './relay.ts'
+import { upstreamHeaders } from './request-headers.ts'
+import type { Responder } from './responder.ts'
+import { addUpstreamHeaders } from './response-headers.ts'
+import { tunnel } from './tunnel.ts'
+import type { Upload, UploadPace } from './upload.ts'
+import { type BodySink, type HeadCallback, UpstreamCall } from './upstream-call.ts'
+import type { Balancer } from './upstreams.ts'
+import { UsageRecord } from './usage-record.ts'
+
+/** What forwarding needs of the exchange that it is the second half of. */
+export interface Admitted {
+  readonly client: Responder
+  readonly target: string
+  readonly isWebSocket: boolean
+  readonly upload: Upload | undefined
+  /** Only the first call counts. */
+  report(ending: Ending, status: number, answeredAtMs: number): void
+  refused(refusal: Refusal): void
+  crashed(error: unknown): void
+  /** Nothing more will be read or sent for this request. */
+  close(): void
+}
+
+/** An admitted request, from the call to the upstream until its exit: when its slot goes back, and with what outcome. */
+export class Forwarding implements BodySink, UploadPace, RelaySource {
+  /** The end-to-end headers of the request and then of the response, as @fastify/http-proxy hands them over. */
+  headers: IncomingHttpHeaders = {}
+  readonly #exchange: Admitted
+  readonly #request: Classified
+  readonly #passage: Passage
+  readonly #call: UpstreamCall
+  readonly #usage: UsageRecord | undefined
+  #relay: Relay | undefined
+  #status = 0
+  #answeredAtMs = 0
+  #over = false
+
+  constructor(exchange: Admitted, request: Classified, passage: Passage, balancer: Balancer) {
+    this.#exchange = exchange
+    this.#request = request
+    this.#passage = passage
+    this.#call = new UpstreamCall(balancer, request.upstream.timeoutMs, this)
+    this.#usage = needsSettling(request.charges) ? new UsageRecord(request.charges) : undefined
+  }
+
+  send(onHead: HeadCallback): void {
+    const { client, target, isWebSocket, upload } = this.#exchange
+    const endToEnd = this.headers
+    const body = upload?.open(this)
+    // reply-from zeroes the length of a body that it was not given.
+    endToEnd['content-length'] = client.incoming.headers['content-length']
+    const accepted = endToEnd['accept-encoding']
+    if (accepted && this.#usage?.readsBody) endToEnd['accept-encoding'] = readableEncodings(String(accepted))
+    const headers = upstreamHeaders(endToEnd, this.#request, client)
+    const method = client.incoming.method as string
+    // A streamed body comes at the client's pace. The slot is taken again when it ends.
+    if (upload && !upload.complete) this.#passage.release('unmeasured')
+    this.#call.start({ method, path: target, headers, body, upgrade: isWebSocket ? 'websocket' : undefined }, onHead)
+  }
+
+  awaitingClient(): void {
+    this.#call.suspendDeadline()
+  }
+
+  awaitingUpstream(): void {
+    this.#call.restartDeadline()
+  }
+
+  uploadEnding(proceed: () => void): void {
+    if (this.#status !== 0) {
+      proceed()
+      return
+    }
+    this.#call.suspendDeadline()
+    this.#passage.retakeSlot(() => {
+      if (this.#status !== 0) this.#passage.release('unmeasured')
+      this.#call.restartDeadline()
+      proceed()
+    })
+  }
+
+  answered(status: number): void {
+    const { client, upload } = this.#exchange
+    const passage = this.#passage
+    const { upgraded, reason } = this.#call
+    const { holdSlot } = this.#request.endpoint
+    const isEventStream = isEventStreamType(this.headers['content-type'])
+    this.#status = status
+    this.#answeredAtMs = performance.now()
+    this.#usage?.sawHead(status, this.headers)
+
+    if (upgraded || (isEventStream && !holdSlot)) {
+      if (!this.#becomeStream()) return
+    } else {
+      if (!upload || upload.complete) passage.countAsStream(false)
+      if (!holdSlot) passage.release(outcomeOf(status))
+    }
+
+    const headers = client.newHeaders()
+    const limited = addRateLimitFields(headers, this.#request.charges, passage.balances, undefined)
+    addUpstreamHeaders(headers, this.headers, limited)
+    if (upgraded) {
+      // The exit follows when the client's socket closes.
+      tunnel(client, headers, upgraded)
+      return
+    }
+    this.#relay = new Relay(client, this, { status, reason, headers, length: Number(this.headers['content-length']) })
+    if (isEventStream) this.#relay.flushHead()
+  }
+
+  bodyChunk(chunk: Buffer): void {
+    this.#relay?.write(chunk)
+    this.#usage?.sawChunk(chunk)
+  }
+
+  bodyEnded(): void {
+    // The exit comes first, so that the client's next request finds this one settled.
+    try {
+      this.#exit(outcomeOf(this.#status), true)
+      this.#relay?.end()
+      this.#exchange.report('answered', this.#status, this.#answeredAtMs)
+      this.#exchange.close()
+    } catch (error) {
+      this.#exchange.crashed(error)
+    }
+  }
+
+  bodyBroke(): void {
+    // A 304 may state the length of the body that it omits, which undici takes for a short one.
+    if (this.#status === 304 || this.#status === 204) this.bodyEnded()
+    else this.failed()
+  }
+
+  pauseBody(): void {
+    this.#call.pause()
+  }
+
+  resumeBody(): void {
+    this.#call.resume()
+  }
+
+  readerIsSlow(): void {
+    this.#passage.release('unmeasured')
+    this.#passage.countAsStream(true)
+  }
+
+  failed(): void {
+    const { client } = this.#exchange
+    const { timedOut } = this.#call
+    const problem = timedOut ? TOO_SLOW : UNREACHABLE
+    const status = client.outgoing.headersSent ? this.#status : problem.status
+    if (this.#usage) this.#usage.status ||= status
+    this.#exit(timedOut ? 'timeout' : 'failed', false)
+    const headers = client.newHeaders()
+    addRateLimitFields(headers, this.#request.charges, this.#passage.balances, undefined)
+    client.sendProblem(problem, headers)
+    this.#exchange.report(timedOut ? 'timeout' : 'unreachable', status, this.#answeredAtMs || performance.now())
+    this.#exchange.close()
+  }
+
+  clientLeft(): void {
+    this.#exit(this.#call.sent ? 'abandoned' : 'unmeasured', this.#call.upgraded !== undefined)
+    this.#exchange.report('abandoned', this.#status, this.#answeredAtMs || performance.now())
+  }
+
+  /** Ends it for a reason of the gateway's own. */
+  cancel(): void {
+    this.#call.upgraded?.destroy()
+    this.#exit('unmeasured', false)
+  }
+
+  #becomeStream(): boolean {
+    this.#passage.release('unmeasured')
+    this.#usage?.stopClock()
+    const refusal = this.#passage.openStream()
+    if (refusal) {
+      this.cancel()
+      this.#exchange.refused(refusal)
+      return false
+    }
+    // A stream may stay for days, and closing it is no failure.
+    this.#exchange.report('answered', this.#status, this.#answeredAtMs)
+    return true
+  }
+
+  #exit(outcome: Outcome, complete: boolean): void {
+    if (this.#over) return
+    this.#over = true
+    const passage = this.#passage
+    const usage = this.#usage
+    this.#call.destroy()
+    this.#relay?.stop()
+    passage.release(outcome)
+    if (!this.#call.sent) passage.withdraw()
+    else if (usage) usage.finish(complete, () => passage.exit(outcome, usage))
+    else passage.exit(outcome, undefined)
+  }
+}
+
+export function isEventStreamType(value: string | string[] | undefined): boolean {
+  return typeof value === 'string' && EVENT_STREAM.test(value)
+}
+
+const EVENT_STREAM = /^text\/event-stream/i
+
+function outcomeOf(status: number): Outcome {
+  if (status < 400) return 'served'
+  if (status < 500) return 'declined'
+  return status === 503 ? 'rejected' : 'failed'
+}

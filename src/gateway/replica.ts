@@ -1,0 +1,123 @@
+import { isIP } from 'node:net'
+import { buildConnector, Client } from 'undici'
+import type { Log } from '../log.ts'
+import type { Upstream } from '../policy/model.ts'
+
+const FIRST_REST_MS = 500
+const MAX_REST_MS = 5000
+const FAILURE_LOG_INTERVAL_MS = 10_000
+/** Node's own 16 KiB is too little for services that set many cookies. */
+const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
+
+/** One socket's worth of undici. It reconnects by itself when its socket has closed. */
+export interface UpstreamConnection {
+  readonly client: Client
+  /** Whether its socket has carried a response before, and so may have gone stale since. */
+  reused: boolean
+}
+
+/**
+ * One address of an upstream: its connections, and whether it takes new ones.
+ * Idle connections are a stack. undici's Pool scans every connection for each request, open streams included.
+ */
+export class Replica {
+  readonly url: string
+  inFlight = 0
+  readonly #upstream: string
+  readonly #log: Log
+  readonly #options: Client.Options
+  readonly #idle: UpstreamConnection[] = []
+  /** Zero while it is up. */
+  #restMs = 0
+  #restsUntilMs = 0
+  #quietUntilMs = 0
+  #retired = false
+
+  constructor(url: string, { name, ca, connectTimeoutMs, host }: Upstream, log: Log) {
+    this.url = url
+    this.#upstream = name
+    this.#log = log
+    const connect = buildConnector({ timeout: connectTimeoutMs, ...(ca !== undefined && { ca }) })
+    const servername = certificateName(url, host)
+    this.#options = {
+      // Left alone, undici checks the certificate against the Host header, which the client chose.
+      connect: (options, callback): void => connect({ ...options, servername }, callback),
+      // undici's timers are coarse and cut idle streams. Each call keeps its own deadline.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      maxHeaderSize: MAX_RESPONSE_HEADER_BYTES,
+    }
+  }
+
+  get up(): boolean {
+    return this.#restMs === 0
+  }
+
+  /** A replica that is down gets one request at a time, after each rest, to show whether it is back. */
+  get usable(): boolean {
+    return this.#restMs === 0 || (this.inFlight === 0 && performance.now() >= this.#restsUntilMs)
+  }
+
+  /** A `fresh` connection cannot be stale. */
+  take(fresh: boolean): UpstreamConnection {
+    this.inFlight++
+    return (fresh ? undefined : this.#idle.pop()) ?? this.#newConnection()
+  }
+
+  giveBack(connection: UpstreamConnection): void {
+    this.inFlight--
+    connection.reused = true
+    if (this.#retired) connection.client.close(ignore)
+    else this.#idle.push(connection)
+  }
+
+  discard(connection: UpstreamConnection): void {
+    this.inFlight--
+    connection.client.destroy(ignore)
+  }
+
+  couldNotConnect(error: Error): void {
+    if (this.up) this.#log.warn(this.#about(error), 'replica is down')
+    this.#restMs = Math.min(MAX_REST_MS, this.#restMs * 2 || FIRST_REST_MS)
+    this.#restsUntilMs = performance.now() + this.#restMs
+  }
+
+  connected(): void {
+    if (this.up) return
+    this.#restMs = 0
+    this.#log.info({ upstream: this.#upstream, url: this.url }, 'replica is back')
+  }
+
+  /** The client is told nothing of the cause, so the operator is. */
+  brokeOff(error: Error): void {
+    if (performance.now() < this.#quietUntilMs) return
+    this.#quietUntilMs = performance.now() + FAILURE_LOG_INTERVAL_MS
+    this.#log.warn(this.#about(error), 'replica broke off a call')
+  }
+
+  /** Calls under way finish first. */
+  retire(): void {
+    this.#retired = true
+    for (const { client } of this.#idle.splice(0)) client.close(ignore)
+  }
+
+  #newConnection(): UpstreamConnection {
+    const connection = { client: new Client(this.url, this.#options), reused: false }
+    connection.client.on('connect', () => {
+      connection.reused = false
+    })
+    return connection
+  }
+
+  #about(error: NodeJS.ErrnoException): object {
+    return { upstream: this.#upstream, url: this.url, code: error.code, cause: error.message }
+  }
+}
+
+/** The URL's host name. For an address, the upstream's `host` if it has one; undici then checks the address itself. */
+function certificateName(url: string, host: string | undefined): string | undefined {
+  const names = [new URL(url).hostname, host?.replace(/:\d+$/, '')]
+  return names.find((name) => name && !name.startsWith('[') && !isIP(name))
+}
+
+function ignore(): void {}

@@ -1,0 +1,78 @@
+import { randomUUID } from 'node:crypto'
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Policy } from '../policy/model.ts'
+import type { ClientConnection } from './client-connection.ts'
+import { PROBLEM_TYPE, type Problem } from './problems.ts'
+import type { HeaderList } from './request-headers.ts'
+import { addCorsHeaders } from './response-headers.ts'
+
+/** How long the rest of an unwanted body is read and dropped. Closing at once could destroy the answer in transit. */
+const LINGER_MS = 5000
+const USABLE_ID = /^[\x21-\x7e]{1,128}$/
+
+/** The client's side of one request. Every answer, the upstream's or our own, leaves through it. */
+export class Responder {
+  readonly incoming: IncomingMessage
+  readonly outgoing: ServerResponse
+  readonly connection: ClientConnection
+  readonly policy: Policy
+  readonly id: string
+  readonly hasBody: boolean
+
+  constructor(incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection, policy: Policy) {
+    this.incoming = incoming
+    this.outgoing = outgoing
+    this.connection = connection
+    this.policy = policy
+    const { headers } = incoming
+    const id = headers['x-request-id']
+    this.id = typeof id === 'string' && USABLE_ID.test(id) ? id : randomUUID()
+    this.hasBody = headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0'
+  }
+
+  /** What every answer's headers start from. */
+  newHeaders(): HeaderList {
+    return ['X-Request-Id', this.id]
+  }
+
+  writeHead(status: number, reason: string, headers: HeaderList): void {
+    // Node would drop the answers to requests already pipelined behind one that closes the connection.
+    if (this.connection.closing && this.connection.open.length <= 1) this.outgoing.shouldKeepAlive = false
+    this.outgoing.writeHead(status, reason, headers)
+  }
+
+  /** Once part of another answer has gone out, all that is left is to show that it is broken. */
+  sendProblem({ status, reason, body, length }: Problem, headers = this.newHeaders()): void {
+    if (this.outgoing.headersSent) {
+      this.connection.socket.destroy()
+      return
+    }
+    addCorsHeaders(headers, this.policy.corsOrigins, this.incoming.headers.origin)
+    headers.push('Content-Type', PROBLEM_TYPE, 'Content-Length', length)
+    this.writeHead(status, reason, headers)
+    this.end(body)
+  }
+
+  /** For `OPTIONS *`, which asks about the server and names nothing that an upstream has. */
+  sendNoContent(): void {
+    this.writeHead(204, 'No Content', this.newHeaders())
+    this.end(undefined)
+  }
+
+  end(last: string | Buffer | undefined): void {
+    const { incoming, outgoing } = this
+    outgoing.end(last)
+    // A pipelined answer with no socket yet waits for those before it, which have their own deadlines.
+    if (outgoing.socket && outgoing.writableLength > 0) {
+      this.#closeUnless(outgoing, 'finish', this.policy.server.stallTimeoutMs)
+    }
+    if (this.hasBody && !incoming.complete) this.#closeUnless(incoming, 'end', LINGER_MS)
+    if (this.hasBody) incoming.resume()
+  }
+
+  #closeUnless(message: IncomingMessage | ServerResponse, event: 'end' | 'finish', withinMs: number): void {
+    const { socket } = this.connection
+    const timer = setTimeout(() => socket.destroy(), withinMs).unref()
+    message.once(event, () => clearTimeout(timer))
+  }
+}

@@ -1,0 +1,133 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { isDeepStrictEqual } from 'node:util'
+import { Admin, type AdminOptions } from '../admin/admin.ts'
+import type { GatewayView } from '../admin/gateway-view.ts'
+import { Classifier } from '../admission/classify.ts'
+import { Gate } from '../admission/gate.ts'
+import { systemClock as clock } from '../clock.ts'
+import type { Log } from '../log.ts'
+import type { Policy } from '../policy/model.ts'
+import type { QuotaStore } from '../quota/store.ts'
+import type { RedisLink } from '../redis/link.ts'
+import { Shedding } from '../shedding/shedding.ts'
+import type { UpstreamLoad } from '../shedding/work.ts'
+import { Counting } from './counting.ts'
+import type { Snapshot } from './exchange.ts'
+import { Listener } from './listener.ts'
+import { RefusalProblems } from './problems.ts'
+import { Upstreams } from './upstreams.ts'
+
+/** How long a reload waits for a new JWKS, without whose keys its callers would all be anonymous. */
+const KEYS_WAIT_MS = 2000
+const KEYS_POLL_MS = 20
+/** How long a replaced store stays open for the requests that were charged to it. */
+const RETIREMENT_MS = 60_000
+
+/** The parts of a running gateway, and how they move from one policy to the next. */
+export class Runtime implements GatewayView {
+  readonly admin: Admin
+  readonly listener: Listener
+  snapshot: Snapshot
+  phase: 'starting' | 'serving' | 'shutting down' = 'starting'
+  readonly #log: Log
+  readonly #shedding: Shedding
+  readonly #gate: Gate
+  readonly #retiring = new Set<Counting>()
+  #counting: Counting
+
+  constructor(policy: Policy, options: Omit<AdminOptions, 'clock'>) {
+    const { log } = options
+    this.#log = log
+    this.listener = new Listener(policy.server, (reason) => this.admin.observer.badRequest(reason))
+    this.#shedding = new Shedding({ clock, random: Math.random, log })
+    this.#counting = new Counting(policy.redis, { clock, log })
+    this.#gate = new Gate(this.#shedding, this.#counting.store, { clock, random: Math.random })
+    this.admin = new Admin(this, { ...options, clock })
+    this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }), new Upstreams(policy, log))
+  }
+
+  async start(): Promise<void> {
+    await this.#counting.waitForRedis()
+    this.#counting.joinFleet(this.#shedding)
+    this.#shedding.watchEventLoop()
+  }
+
+  /** Requests go on under the old policy while what the new one needs gets ready. Calls must not overlap. */
+  async apply(policy: Policy): Promise<void> {
+    const log = this.#log
+    const old = this.snapshot
+    this.listener.configure(policy.server)
+    const classifier = new Classifier(policy, { clock, log }, old.classifier)
+    for (let waitedMs = 0; !classifier.ready && waitedMs < KEYS_WAIT_MS; waitedMs += KEYS_POLL_MS) {
+      await sleep(KEYS_POLL_MS)
+    }
+    if (!isDeepStrictEqual(policy.redis, this.#counting.settings)) await this.#switchCounting(policy)
+
+    this.snapshot = this.#enforce(policy, classifier, new Upstreams(policy, log, old.upstreams))
+    old.classifier.close()
+    old.upstreams.retire(this.snapshot.upstreams)
+    if (this.listener.usesTls !== (policy.server.tls !== undefined)) {
+      log.warn({ setting: 'server.tls' }, 'turning TLS on or off needs a restart; the rest of the policy applies')
+    }
+  }
+
+  async close(): Promise<void> {
+    this.snapshot.classifier.close()
+    this.snapshot.upstreams.retire()
+    // The admin port says goodbye to the fleet, so Redis outlasts it.
+    await this.admin.close()
+    const countings = [this.#counting, ...this.#retiring]
+    this.#retiring.clear()
+    await Promise.all(countings.map((counting) => counting.close()))
+    this.#shedding.close()
+  }
+
+  policy(): Policy {
+    return this.snapshot.policy
+  }
+
+  unreadyReason(): string | undefined {
+    if (this.phase !== 'serving') return this.phase
+    return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS'
+  }
+
+  quotas(): QuotaStore {
+    return this.#counting.store
+  }
+
+  redis(): RedisLink | undefined {
+    return this.#counting.redis
+  }
+
+  loads(): UpstreamLoad[] {
+    return this.#shedding.loads()
+  }
+
+  streams(): ReadonlyMap<string, number> {
+    return this.#gate.streams
+  }
+
+  replicas(): ReturnType<GatewayView['replicas']> {
+    return this.snapshot.upstreams.list()
+  }
+
+  #enforce(policy: Policy, classifier: Classifier, upstreams: Upstreams): Snapshot {
+    const gate = this.#gate
+    this.#shedding.configure(policy)
+    gate.store = this.#counting.store
+    gate.jitterMs = policy.jitterMs
+    const refusals = new RefusalProblems(policy.shedding.status)
+    return { policy, classifier, upstreams, refusals, gate, observer: this.admin.observer, log: this.#log }
+  }
+
+  async #switchCounting(policy: Policy): Promise<void> {
+    const old = this.#counting
+    const next = new Counting(policy.redis, { clock, log: this.#log })
+    await next.waitForRedis()
+    await old.leaveFleet()
+    next.joinFleet(this.#shedding)
+    this.#counting = next
+    this.#retiring.add(old)
+    clock.after(RETIREMENT_MS, () => this.#retiring.delete(old) && old.close())
+  }
+}

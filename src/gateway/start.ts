@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { DemoControls } from '../admin/demo-controls.ts'
+import type { Log } from '../log.ts'
+import { formatProblem, PolicyError } from '../policy/errors.ts'
+import { loadPolicy } from '../policy/load.ts'
+import type { Policy } from '../policy/model.ts'
+import { ListenError } from './listen-error.ts'
+import type { Address } from './listener.ts'
+import { PolicyWatcher } from './policy-watcher.ts'
+import { createProxy } from './proxy.ts'
+import { Runtime } from './runtime.ts'
+
+export interface GatewayOptions {
+  readonly policyPath: string
+  readonly env: NodeJS.ProcessEnv
+  readonly listen: Address
+  readonly admin: Address
+  readonly log: Log
+  readonly demo?: DemoControls | undefined
+  /** Changes each policy as it is loaded. */
+  readonly adaptPolicy?: (policy: Policy) => Policy
+}
+
+export interface Gateway {
+  readonly url: string
+  readonly adminUrl: string
+  /** Reads the policy again. It never rejects: false means that the last good policy stays. */
+  reload(): Promise<boolean>
+  /** Fails readiness, drains and stops. Once `hurry` aborts, it waits for nothing more. */
+  close(hurry?: AbortSignal): Promise<void>
+}
+
+/** Throws `PolicyError` or `ListenError`, and then leaves nothing running. */
+export async function startGateway(options: GatewayOptions): Promise<Gateway> {
+  const { policyPath, env, log, demo } = options
+  const watcher = new PolicyWatcher(reload)
+  const runtime = new Runtime(read(), { log, token: env.SPILLWAY_ADMIN_TOKEN, demo })
+  let reloading = Promise.resolve(true)
+  let closing: Promise<void> | undefined
+
+  function read(): Policy {
+    watcher.markRead()
+    try {
+      const policy = loadPolicy(policyPath, env)
+      watcher.follow(policy.files)
+      for (const warning of policy.warnings) log.warn({ warning: formatProblem(warning) }, 'policy warning')
+      return options.adaptPolicy?.(policy) ?? policy
+    } catch (error) {
+      if (error instanceof PolicyError) watcher.follow(error.files)
+      throw error
+    }
+  }
+
+  async function applyLatest(): Promise<boolean> {
+    if (closing) return false
+    try {
+      await runtime.apply(read())
+    } catch (error) {
+      const fields = error instanceof PolicyError ? { errors: error.message.split('\n') } : { err: error }
+      log.error(fields, 'policy not reloaded; the last good one stays')
+      runtime.admin.observer.reloaded(false)
+      return false
+    }
+    log.info({ digest: runtime.policy().digest }, 'policy reloaded')
+    runtime.admin.observer.reloaded(true)
+    return true
+  }
+
+  function reload(): Promise<boolean> {
+    reloading = reloading.then(applyLatest)
+    return reloading
+  }
+
+  function close(hurry?: AbortSignal): Promise<void> {
+    watcher.close()
+    closing ??= shutDown(runtime, reloading, hurry)
+    return closing
+  }
+
+  try {
+    const handle = await createProxy(runtime.listener, () => runtime.snapshot)
+    await runtime.start()
+    const adminUrl = await runtime.admin.listen(options.admin).catch(ListenError.for('--admin', options.admin))
+    const url = await runtime.listener
+      .listen(options.listen, handle, (err) => log.error({ err }, 'a connection could not be accepted'))
+      .catch(ListenError.for('--listen', options.listen))
+    runtime.phase = 'serving'
+    watcher.start()
+    return { url, adminUrl, reload, close }
+  } catch (error) {
+    await runtime.close()
+    throw error
+  }
+}
+
+async function shutDown(runtime: Runtime, reloading: Promise<unknown>, hurry: AbortSignal | undefined): Promise<void> {
+  const { policy, log } = runtime.snapshot
+  const { drainDelayMs, drainTimeoutMs } = policy.server
+  const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal: hurry, ref: false }).catch(() => {})
+
+  runtime.phase = 'shutting down'
+  runtime.listener.stopKeepingAlive()
+  await pause(drainDelayMs)
+  const cut = await runtime.listener.close(pause(drainTimeoutMs))
+  if (cut > 0) log.warn({ requests: cut }, 'requests still open at the end of the drain were cut off')
+  await reloading
+  await runtime.close()
+}

@@ -1,0 +1,178 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import type { Duplex, Readable } from 'node:stream'
+import type { Dispatcher } from 'undici'
+import type { Replica, UpstreamConnection } from './replica.ts'
+import type { HeaderList } from './request-headers.ts'
+import type { Balancer } from './upstreams.ts'
+
+export interface Outbound {
+  readonly method: string
+  readonly path: string
+  readonly headers: HeaderList
+  readonly body: Buffer | Readable | undefined
+  readonly upgrade: 'websocket' | undefined
+}
+
+/** The callback of undici's `request`, which is how @fastify/http-proxy hears of the response's head. */
+export type HeadCallback = (
+  error: Error | null,
+  head?: { statusCode: number; headers: IncomingHttpHeaders; body: { destroy(): void } },
+) => void
+
+/** Takes the response's body straight from the parser, with no stream in between. */
+export interface BodySink {
+  bodyChunk(chunk: Buffer): void
+  bodyEnded(): void
+  bodyBroke(): void
+}
+
+const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE'])
+const SOCKET_CLOSED = new Set<string | undefined>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])
+const DEADLINE_PASSED = Object.assign(new Error('No answer before the deadline'), { code: 'ETIMEDOUT' })
+
+/** One request to an upstream, with its deadline and its one safe retry. */
+export class UpstreamCall implements Dispatcher.DispatchHandler {
+  /** Whether the upstream may have seen any of it. */
+  sent = false
+  timedOut = false
+  reason = ''
+  /** The upstream's socket, after a 101. */
+  upgraded: Duplex | undefined
+  readonly #balancer: Balancer
+  readonly #timeoutMs: number
+  readonly #sink: BodySink
+  #outbound!: Outbound
+  #replica!: Replica
+  /** Set until the head has come. */
+  #onHead: HeadCallback | undefined
+  /** Set while the call is under way. */
+  #connection: UpstreamConnection | undefined
+  /** Set once this attempt has a socket. */
+  #controller: Dispatcher.DispatchController | undefined
+  #deadline: NodeJS.Timeout | undefined
+  #retried = false
+  #responseBegan = false
+
+  constructor(balancer: Balancer, timeoutMs: number, sink: BodySink) {
+    this.#balancer = balancer
+    this.#timeoutMs = timeoutMs
+    this.#sink = sink
+  }
+
+  start(outbound: Outbound, onHead: HeadCallback): void {
+    this.#outbound = outbound
+    this.#onHead = onHead
+    this.restartDeadline()
+    this.#attempt(undefined)
+  }
+
+  restartDeadline(): void {
+    clearTimeout(this.#deadline)
+    if (this.#onHead) this.#deadline = setTimeout(UpstreamCall.#expire, this.#timeoutMs, this)
+  }
+
+  suspendDeadline(): void {
+    clearTimeout(this.#deadline)
+  }
+
+  pause(): void {
+    this.#controller?.pause()
+  }
+
+  resume(): void {
+    if (this.#connection) this.#controller?.resume()
+  }
+
+  /** Closes the upstream's socket, unless the call is over. Nothing is heard of it afterwards. */
+  destroy(): void {
+    this.#takeHeadCallback()
+    const connection = this.#connection
+    this.#connection = undefined
+    if (connection) this.#replica.discard(connection)
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller
+    this.sent = true
+    this.#replica.connected()
+  }
+
+  onResponseStarted(): void {
+    this.#responseBegan = true
+  }
+
+  onRequestUpgrade(_: unknown, statusCode: number, headers: IncomingHttpHeaders, socket: Duplex): void {
+    this.upgraded = socket.on('error', () => socket.destroy())
+    const onHead = this.#takeHeadCallback()
+    if (onHead) onHead(null, { statusCode, headers, body: socket })
+    else socket.destroy()
+  }
+
+  onResponseStart(_: unknown, statusCode: number, headers: IncomingHttpHeaders, reason = ''): void {
+    if (statusCode < 200) return
+    if (statusCode > 599) throw new Error(`The status ${statusCode} is not valid`)
+    this.reason = reason
+    this.#takeHeadCallback()?.(null, { statusCode, headers, body: this })
+  }
+
+  onResponseData(_: unknown, chunk: Buffer): void {
+    if (this.#connection) this.#sink.bodyChunk(chunk)
+  }
+
+  onResponseEnd(): void {
+    const connection = this.#connection
+    if (!connection) return
+    this.#connection = undefined
+    this.#sink.bodyEnded()
+    this.#replica.giveBack(connection)
+  }
+
+  onResponseError(_: unknown, error: NodeJS.ErrnoException): void {
+    const connection = this.#connection
+    if (!connection) return
+    const neverOpened = this.#controller === undefined
+    const stale = !neverOpened && connection.reused && !this.#responseBegan && SOCKET_CLOSED.has(error.code)
+    this.#connection = undefined
+    this.#replica.discard(connection)
+
+    // An argument that undici rejects is this request's fault, and no sign of a dead replica.
+    if (neverOpened && error.code !== 'UND_ERR_INVALID_ARG') this.#replica.couldNotConnect(error)
+    if (!this.#retried && !this.timedOut && (neverOpened || (stale && this.#isRepeatable()))) {
+      this.#retried = true
+      this.#attempt(this.#replica)
+      return
+    }
+
+    if (!neverOpened && !this.timedOut) this.#replica.brokeOff(error)
+    const onHead = this.#takeHeadCallback()
+    if (onHead) onHead(error)
+    else this.#sink.bodyBroke()
+  }
+
+  #attempt(failed: Replica | undefined): void {
+    const { method, path, headers, body, upgrade } = this.#outbound
+    this.#replica = this.#balancer.pick(failed)
+    this.#connection = this.#replica.take(failed !== undefined)
+    this.#controller = undefined
+    // The replica sets the real TLS name. A constant here stops undici from reconnecting whenever Host changes.
+    const options = { method, path, headers: headers as string[], body, upgrade, servername: 'replica' }
+    this.#connection.client.dispatch(options, this)
+  }
+
+  #isRepeatable(): boolean {
+    const { method, body } = this.#outbound
+    return IDEMPOTENT.has(method) && (body === undefined || Buffer.isBuffer(body))
+  }
+
+  #takeHeadCallback(): HeadCallback | undefined {
+    const onHead = this.#onHead
+    this.#onHead = undefined
+    clearTimeout(this.#deadline)
+    return onHead
+  }
+
+  static #expire(call: UpstreamCall): void {
+    call.timedOut = true
+    call.onResponseError(undefined, DEADLINE_PASSED)
+  }
+}
