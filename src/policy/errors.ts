@@ -4,7 +4,7 @@ export interface Place {
   readonly column: number
 }
 
-/** Something wrong with a policy. Its message never holds a key, a secret or a value from the environment. */
+/** Something wrong with a policy. Its message never holds a key or a secret. */
 export interface Problem extends Place {
   readonly message: string
 }

@@ -1,8 +1,8 @@
 import type { Node, Scalar, YAMLMap, YAMLSeq } from 'yaml'
-import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
+import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, type LineCounter, visit } from 'yaml'
 import { BadValue, type Place, type Problem } from '../errors.ts'
 import { type Environment, interpolate } from './environment.ts'
-import { explainSyntaxError } from './syntax-errors.ts'
+import { parseYaml } from './syntax.ts'
 
 export type Path = readonly PropertyKey[]
 
@@ -30,7 +30,7 @@ export class YamlFile {
   readonly problems: Problem[] = []
   readonly #name: string
   readonly #env: Environment
-  readonly #lines = new LineCounter()
+  readonly #lines: LineCounter
   readonly #anchored = new Map<Alias, Node | undefined>()
   readonly #root: Entry | undefined
   #values = 0
@@ -39,19 +39,10 @@ export class YamlFile {
   constructor(text: string, name: string, env: Environment) {
     this.#name = name
     this.#env = env
-    const options = { schema: 'failsafe', lineCounter: this.#lines, prettyErrors: false, uniqueKeys: false }
-    const document = parseDocument(text, options)
-    const unknownTags = document.warnings.filter(({ code }): boolean => code === 'TAG_RESOLVE_FAILED')
-    const reportedLines = new Set<number>()
-    for (const error of [...document.errors, ...unknownTags]) {
-      const place = this.#placeAt(error.pos[0])
-      if (reportedLines.has(place.line)) continue
-      reportedLines.add(place.line)
-      const { lineStarts } = this.#lines
-      const lineText = text.slice(lineStarts[place.line - 1], lineStarts[place.line])
-      this.problems.push({ ...place, ...explainSyntaxError(error, lineText) })
-    }
-    if (this.problems.length === 0) this.#root = this.#readDocument(document.contents)
+    const { contents, lines, faults } = parseYaml(text)
+    this.#lines = lines
+    for (const { offset, message } of faults) this.#fail(offset, message)
+    if (faults.length === 0) this.#root = this.#readDocument(contents)
   }
 
   /** Undefined when the text is not YAML. */

@@ -1,0 +1,54 @@
+import { type ErrorCode, LineCounter, type Node, parseDocument, type YAMLError } from 'yaml'
+
+/** The parser's own messages for these quote the text, which may be a secret, or speak of its internals. */
+const MESSAGES: Partial<Record<ErrorCode, string>> = {
+  BAD_DQ_ESCAPE: 'a backslash starts an escape inside double quotes; use single quotes',
+  BAD_DIRECTIVE: 'a line cannot start with %; remove it',
+  BAD_SCALAR_START: 'a value that starts with this character needs quotes',
+  BLOCK_AS_IMPLICIT_KEY: 'check the indentation here, and put quotes around a value that holds ": "',
+  MULTIPLE_DOCS: 'expected one YAML document; remove this ---',
+  RESOURCE_EXHAUSTION: 'it is nested too deeply',
+  TAB_AS_INDENT: 'YAML is indented with spaces; replace this tab',
+  TAG_RESOLVE_FAILED: 'a value that starts with ! needs quotes',
+  UNEXPECTED_TOKEN: 'unexpected text; check the indentation, brackets and quotes here',
+}
+
+const QUOTED_OR_COMMENT = /"[^"\n]*"|'[^'\n]*'|(?<=\s)#.*/g
+const BRACES_IN_VALUE = /(?<=[^\s[{,])\{[^{}\s]*\}/g
+
+interface SyntaxFault {
+  readonly offset: number
+  readonly message: string
+}
+
+/** Parses with every scalar left a string. There is at most one fault for each line. */
+export function parseYaml(text: string): { contents: Node | null; lines: LineCounter; faults: SyntaxFault[] } {
+  const lines = new LineCounter()
+  const { contents, errors } = parse(text, lines)
+  if (errors.length === 0) return { contents, lines, faults: [] }
+  const lineAt = (offset: number): number => lines.linePos(offset).line
+  const errorLines = new Set(errors.map(({ pos }): number => lineAt(pos[0])))
+  // Braces inside a flow map derail the parser for lines to come. What it still finds without them is really wrong.
+  const unquoted = text.replace(QUOTED_OR_COMMENT, (quoted): string => ' '.repeat(quoted.length))
+  const braces = [...unquoted.matchAll(BRACES_IN_VALUE)].map(({ index }): number => index)
+  const masked = text.replace(BRACES_IN_VALUE, (group): string => '_'.repeat(group.length))
+  const faults = new Map<number, SyntaxFault>()
+  const add = (offset: number, message: string): void => {
+    if (!faults.has(lineAt(offset))) faults.set(lineAt(offset), { offset, message })
+  }
+  const addError = ({ pos, code, message }: YAMLError): void => add(pos[0], `invalid YAML: ${MESSAGES[code] ?? message}`)
+  for (const error of masked === text ? errors : parse(masked).errors) addError(error)
+  for (const offset of braces) {
+    if (!errorLines.has(lineAt(offset))) continue
+    const example = text[offset - 1] === '$' ? `"\${NAME}"` : '"GET /users/{id}"'
+    add(offset, `inside { … } or [ … ], a value with braces needs quotes around it, as in ${example}`)
+  }
+  if (faults.size === 0) for (const error of errors) addError(error)
+  return { contents, lines, faults: [...faults.values()] }
+}
+
+function parse(text: string, lineCounter?: LineCounter): { contents: Node | null; errors: YAMLError[] } {
+  const options = { schema: 'failsafe', lineCounter, prettyErrors: false, uniqueKeys: false }
+  const { contents, errors, warnings } = parseDocument(text, options)
+  return { contents, errors: [...errors, ...warnings.filter(({ code }): boolean => code === 'TAG_RESOLVE_FAILED')] }
+}
