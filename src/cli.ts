@@ -2,6 +2,8 @@
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
 import { InputError } from './commands/input-error.ts'
+import { registerCallerCommands } from './commands/operator-callers.ts'
+import { registerFleetCommands } from './commands/operator-fleet.ts'
 import { registerServe } from './commands/serve.ts'
 import { ListenError } from './gateway/listen-error.ts'
 import { PolicyError } from './policy/errors.ts'
@@ -19,6 +21,8 @@ const program = new Command('spillway')
   .exitOverride()
 
 registerServe(program)
+registerCallerCommands(program)
+registerFleetCommands(program)
 
 try {
   await program.parseAsync()

@@ -1,5 +1,4 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { request } from 'undici'
 import type { Scope } from '../admin/reports.ts'
 import { InputError } from './input-error.ts'
 import { printable } from './operator-text.ts'
@@ -38,6 +37,8 @@ export function operatorCommand(program: Command, usage: string, description: st
 }
 
 async function call<Report>(admin: string, { method, path }: Question<Report>): Promise<Report & Scope> {
+  // Loaded here so that other commands start without it.
+  const { request } = await import('undici')
   const token = process.env.SPILLWAY_ADMIN_TOKEN?.trim()
   const { statusCode, body } = await request(`${admin}/api/${path}`, {
     method: method ?? 'GET',
