@@ -54,13 +54,13 @@ export class Fleet {
     if (board) await Promise.allSettled([board.share(this.#book.pages()[1]), board.leave()])
   }
 
-  /** What an answer from the quota store covers. */
+  /** What a successful call to the quota store covers. */
   scope(): Scope {
-    return this.#board() ? { scope: 'fleet' } : this.#localScope()
+    return this.#board() ? { scope: 'fleet' } : NO_REDIS
   }
 
   gateways(): FleetReport {
-    if (!this.#others) return { ...this.#localScope(), gateways: [this.#presence()] }
+    if (!this.#others) return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()] }
     const others = this.#others.toSorted((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))
     return { scope: 'fleet', gateways: [this.#presence(), ...others] }
   }
@@ -89,7 +89,7 @@ export class Fleet {
 
   async #gather<Item>(own: Item[], ask: (board: FleetBoard) => Promise<Item[]>[]): Promise<Gathered<Item>> {
     const board = this.#board()
-    if (!board) return [this.#localScope(), own]
+    if (!board) return [NO_REDIS, own]
     try {
       return [{ scope: 'fleet' }, own.concat(...(await Promise.all(ask(board))))]
     } catch {
@@ -125,10 +125,6 @@ export class Fleet {
 
   #board(): FleetBoard | undefined {
     const link = this.#view.redis()
-    return link?.available ? new FleetBoard(link, this.#id) : undefined
-  }
-
-  #localScope(): Scope {
-    return this.#view.redis() ? REDIS_AWAY : NO_REDIS
+    return link && new FleetBoard(link, this.#id)
   }
 }

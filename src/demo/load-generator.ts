@@ -26,6 +26,8 @@ export class LoadGenerator {
   readonly #key = randomUUID()
   #gateway: Pool | undefined
   #ticker: Timer | undefined
+  /** The policy can be edited to name a real service, which must get none of this load. */
+  #reachesOnlyShop = false
   #rps = 0
   #inFlight = 0
 
@@ -34,7 +36,8 @@ export class LoadGenerator {
   }
 
   /** Adds a caller for this generator, in a tier that no limit knows, so that only shedding can refuse it. */
-  admitTo(policy: Policy): Policy {
+  admitTo(policy: Policy, shopUrl: string): Policy {
+    this.#reachesOnlyShop = [...policy.upstreams.values()].every(({ urls }): boolean => urls.join() === shopUrl)
     const tier: Tier = { name: CALLER, maxPriority: 'critical', trustPriority: false, line: undefined }
     const source: ApiKeySource = {
       kind: 'apiKey',
@@ -74,7 +77,7 @@ export class LoadGenerator {
   }
 
   async #send(): Promise<void> {
-    if (!this.#gateway || this.#inFlight >= MAX_IN_FLIGHT) return
+    if (!this.#gateway || !this.#reachesOnlyShop || this.#inFlight >= MAX_IN_FLIGHT) return
     const call = MIX[Math.floor(Math.random() * MIX.length)] as Call
     this.#inFlight++
     try {

@@ -1,0 +1,80 @@
+import { spawnSync } from 'node:child_process'
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { expect, onTestFinished, test } from 'vitest'
+import { parse, parseAllDocuments } from 'yaml'
+import { parsePolicy } from '../../src/policy/load.ts'
+import { findProgram } from '../support/programs.mjs'
+import { scrape, startAdmin } from './rig.ts'
+
+const read = (path) => readFileSync(path, 'utf8')
+const metricNames = (text) => [...new Set(text.match(/\bspillway_[a-z_]+/g))]
+const alerts = parse(read('config/deploy/alerts.yaml')).groups[0].rules
+const queries = JSON.parse(read('config/deploy/grafana.json')).panels.flatMap((panel) =>
+  panel.targets.map((target) => target.expr),
+)
+
+function expectPromtoolToPass(...args) {
+  const { status, stdout, stderr } = spawnSync(findProgram('promtool'), args, { encoding: 'utf8' })
+  expect(status, stdout + stderr).toBe(0)
+}
+
+test('the alert rules are valid, fire on their faults and stay quiet otherwise', () => {
+  expectPromtoolToPass('check', 'rules', 'config/deploy/alerts.yaml')
+  expectPromtoolToPass('test', 'rules', 'test/admin/alerts.test.yaml')
+})
+
+test.each(alerts.map((rule) => rule.alert))('%s has a unit test and a runbook entry', (name) => {
+  expect(read('test/admin/alerts.test.yaml')).toContain(`alertname: ${name}\n`)
+  expect(read('docs/operations.md')).toContain(`### ${name}\n`)
+})
+
+test("the Grafana dashboard's queries are valid PromQL", () => {
+  const folder = mkdtempSync(join(tmpdir(), 'spillway-grafana-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  const rules = queries.map((query, index) => ({
+    record: `q${index}`,
+    expr: query.replaceAll('$__rate_interval', '1m'),
+  }))
+  writeFileSync(join(folder, 'rules.json'), JSON.stringify({ groups: [{ name: 'grafana', rules }] }))
+  expectPromtoolToPass('check', 'rules', join(folder, 'rules.json'))
+})
+
+test('every metric and label value that the alerts and Grafana name exists on an idle gateway', async () => {
+  const series = [...(await scrape((await startAdmin()).url)).keys()]
+  const files = ['alerts.yaml', 'grafana.json', 'kubernetes.yaml'].map((name) => read(`config/deploy/${name}`))
+  expect(metricNames(series.join())).toEqual(expect.arrayContaining(metricNames(files.join())))
+
+  const expressions = [...alerts.map((rule) => rule.expr), ...queries].join('\n')
+  const wanted = [...expressions.matchAll(/(spillway_\w+)\{([^}]*)\}/g)].flatMap(([, name, selector]) =>
+    [...selector.matchAll(/(\w+)=~?"([^$"]+)"/g)].flatMap(([, label, values]) =>
+      values.split('|').map((value) => new RegExp(`^${name}\\{.*${label}="${value}"`)),
+    ),
+  )
+  expect(wanted.length).toBeGreaterThan(10)
+  for (const pattern of wanted) expect(series).toContainEqual(expect.stringMatching(pattern))
+})
+
+test('the runbook lists exactly the metrics that exist', async () => {
+  const page = await (await fetch(`${(await startAdmin()).url}/metrics`)).text()
+  const declared = metricNames(page.match(/^# TYPE .*/gm).join())
+  expect(metricNames(read('docs/operations.md')).sort()).toEqual(declared.sort())
+})
+
+test("Kubernetes' policy loads, its probes answer, and a pod has time to drain", async () => {
+  const manifests = parseAllDocuments(read('config/deploy/kubernetes.yaml')).map((document) => document.toJS())
+  const ofKind = (kind) => manifests.find((manifest) => manifest.kind === kind)
+  const { server } = parsePolicy(ofKind('ConfigMap').data['policy.yaml'], 'policy.yaml', {
+    REDIS_URL: 'redis://redis.invalid',
+  })
+  const pod = ofKind('Deployment').spec.template.spec
+  expect(pod.terminationGracePeriodSeconds * 1000).toBeGreaterThan(server.drainDelayMs + server.drainTimeoutMs)
+
+  const [{ readinessProbe, livenessProbe, volumeMounts, ports }] = pod.containers
+  const { url } = await startAdmin()
+  for (const { httpGet } of [readinessProbe, livenessProbe]) expect((await fetch(url + httpGet.path)).status).toBe(200)
+  const command = JSON.parse(/^CMD (.*)/m.exec(read('Dockerfile'))[1])
+  expect(command).toContain(`${volumeMounts[0].mountPath}/policy.yaml`)
+  for (const { containerPort } of ports) expect(command).toContain(`0.0.0.0:${containerPort}`)
+})
