@@ -122,7 +122,13 @@ local function load(key, field, shape, keep_shape)
   local bytes, used, mark, start, kept_until = unpack('<c29dddd', stored)
   local old = shape_of(bytes)
   used, mark, start = roll(old, used, mark, start)
-  if keep_shape then shape = old elseif old ~= shape then used, mark, start = carry(old, shape, used, mark, start) end
+  if old ~= shape then
+    if keep_shape and used_now(old, used, mark, start) > 0 then
+      shape = old
+    else
+      used, mark, start = carry(old, shape, used, mark, start)
+    end
+  end
   return shape, used, mark, start, stored, kept_until
 end
 

@@ -23,6 +23,10 @@ export function present(stored: Stored | undefined, shape: Shape, nowMs: number)
   return stored.shape === shape ? state : carry(stored.shape, state, shape, nowMs)
 }
 
+export function usedNow(stored: Stored, nowMs: number): number {
+  return meterOf(stored.shape).usedAt(stored.shape, present(stored, stored.shape, nowMs), nowMs)
+}
+
 /** Moves a counter to a changed rule. A token bucket keeps its balance, and the others keep what they have used. */
 function carry(old: Shape, state: State, shape: Shape, nowMs: number): State {
   const fresh = meterOf(shape).fresh(shape, nowMs)

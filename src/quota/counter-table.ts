@@ -1,4 +1,4 @@
-import { meterOf, msUntilUsed, present, type Stored } from './arithmetic.ts'
+import { msUntilUsed, type Stored, usedNow } from './arithmetic.ts'
 import type { CounterKey } from './counter-keys.ts'
 import type { State } from './meter.ts'
 import type { Shape } from './shape.ts'
@@ -109,8 +109,7 @@ export class CounterTable {
     let leastShare = PROTECTED_SHARE
     for (let row = first; row < last; row += ROW) {
       const stored = this.#read(rows, row)
-      const { shape } = stored
-      const share = meterOf(shape).usedAt(shape, present(stored, shape, nowMs), nowMs) / shape.size
+      const share = usedNow(stored, nowMs) / stored.shape.size
       if (share < leastShare) {
         victim = row
         leastShare = share

@@ -1,4 +1,4 @@
-import { describe, inListOrder, MAX_INSPECTED, meterOf, present, spend } from './arithmetic.ts'
+import { describe, inListOrder, MAX_INSPECTED, meterOf, present, spend, usedNow } from './arithmetic.ts'
 import { Claim } from './claim.ts'
 import { type CounterKey, CounterKeys, groupIdOf, subjectDigest } from './counter-keys.ts'
 import { CounterTable } from './counter-table.ts'
@@ -55,9 +55,9 @@ export class Ledger {
     if (occupancy && --occupancy.inFlight === 0) this.#occupied.delete(key.id)
     if (units === 0) return false
 
-    // The stored shape may come from a newer policy than the claim's.
+    // The stored shape may come from a newer policy than the claim's. A full counter is as good as none.
     const stored = this.#table.get(key)
-    const shape = stored?.shape ?? claim.shape
+    const shape = stored && usedNow(stored, nowMs) > 0 ? stored.shape : claim.shape
     const found = present(stored, shape, nowMs)
     const state =
       units > 0 ? spend(shape, found, units, nowMs) : meterOf(shape).add(shape, found, units, claim.chargedAtMs, nowMs)

@@ -2,11 +2,12 @@ import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import keySlot from 'cluster-key-slot'
 import { Cluster, type Redis } from 'ioredis'
-import type { Clock } from '../clock.ts'
+import type { Clock, Timer } from '../clock.ts'
 import type { Log } from '../log.ts'
 import type { RedisSettings } from '../policy/model.ts'
 import { Breaker } from './breaker.ts'
 import { createClient } from './client.ts'
+import { watchForDataLoss } from './data-loss.ts'
 import { withDeadline } from './deadline.ts'
 import type { QuotaLink } from './link.ts'
 
@@ -24,7 +25,7 @@ export function connectRedis(settings: RedisSettings, { clock, log }: { clock: C
 
 export class RedisConnection implements QuotaLink {
   readonly prefix: string
-  readonly stats = { calls: 0, failures: 0, outages: 0 }
+  readonly stats = { calls: 0, failures: 0, outages: 0, losses: 0 }
   readonly #timeoutMs: number
   readonly #clock: Clock
   readonly #log: Log
@@ -35,6 +36,7 @@ export class RedisConnection implements QuotaLink {
   readonly #shards = new Map<string, Breaker>()
   /** A key that each server was last asked for. Probing beside it reaches that server, under the same ACL pattern. */
   readonly #lastKeys = new Map<string, string>()
+  readonly #lossWatch: Timer
   #openBreakers = 0
   #closed = false
 
@@ -50,6 +52,12 @@ export class RedisConnection implements QuotaLink {
       this.#whole.open(error.lastNodeError ?? error)
     })
     this.#client.on('close', (): void => this.#whole.open(new Error('the connection closed')))
+    const lossWatch = watchForDataLoss(clock, this.#readWitness, (): void => {
+      this.stats.losses++
+      log.error({}, 'Redis has lost its data: every quota starts full again')
+    })
+    this.#client.on('ready', lossWatch.check)
+    this.#lossWatch = lossWatch
   }
 
   get available(): boolean {
@@ -82,6 +90,7 @@ export class RedisConnection implements QuotaLink {
   async close(): Promise<void> {
     this.#closed = true
     for (const breaker of [this.#whole, ...this.#shards.values()]) breaker.stop()
+    this.#lossWatch.cancel()
     this.#client.disconnect()
   }
 
@@ -129,6 +138,12 @@ export class RedisConnection implements QuotaLink {
     }
     const command: ScriptCommand = Reflect.get(this.#client, name + form)
     return withDeadline(command.call(this.#client, keys.length, keys, args), this.#timeoutMs, this.#clock)
+  }
+
+  readonly #readWitness = async (args: readonly Argument[]): Promise<unknown> => {
+    const key = `${this.prefix}:q1:{witness}`
+    if (!this.reaches(this.slotOf(key))) throw new Error('Redis is unavailable')
+    return this.#send('witness', '', [key], args)
   }
 
   #shardBreaker(server: string): Breaker {

@@ -4,8 +4,13 @@ export interface RedisLink {
   readonly prefix: string
   /** False while any server is disconnected or its breaker is open. Calls to that server then reject at once. */
   readonly available: boolean
-  /** Totals since the start, for metrics. */
-  readonly stats: { readonly calls: number; readonly failures: number; readonly outages: number }
+  /** Totals since the start, for metrics. `losses` counts the times that Redis was found emptied. */
+  readonly stats: {
+    readonly calls: number
+    readonly failures: number
+    readonly outages: number
+    readonly losses: number
+  }
   /** Runs `lua/NAME.lua`, at most once. The keys must share a hash tag. After a rejection it may or may not have run. */
   run(script: string, keys: readonly string[], args: readonly (string | number)[]): Promise<unknown>
 }
