@@ -12,6 +12,7 @@ beforeAll(async () => {
 afterAll(() => redis.stop())
 
 const newFleet = () => redisSettings(redis.url, { prefix: randomUUID() })
+const counterKeys = ({ prefix }) => redis.call('KEYS', `${prefix}:q1:{[0-9a-f]*`)
 const grantedOf = (verdicts) => verdicts.filter(({ kind }) => kind === 'granted').length
 
 test.each([
@@ -71,7 +72,7 @@ test('every key outlives its counters and then expires, and none holds an id or 
   await store.charge([charge(rule(5, MINUTE, { name: 'minute' }), 5, 'secret-id')])
   longest.set('limit', MONTH)
 
-  const keys = await redis.call('KEYS', `${settings.prefix}:q1:*`)
+  const keys = await counterKeys(settings)
   expect(keys).toHaveLength(9)
   for (const key of keys) {
     const lifetimeMs = await redis.call('PTTL', key)
@@ -90,7 +91,7 @@ test('a counter that refills in under a millisecond still leaves a key that expi
   const { store, link } = await readyStore(settings)
   await store.charge([charge(rule(1e9, 1000), 0.3)])
   expect(link.stats.failures).toBe(0)
-  await expect.poll(() => redis.call('KEYS', `${settings.prefix}:q1:*`), PATIENTLY).toEqual([])
+  await expect.poll(() => counterKeys(settings), PATIENTLY).toEqual([])
 })
 
 test('closing sends the refunds and releases that are pending', async () => {

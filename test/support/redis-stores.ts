@@ -5,7 +5,7 @@ import { expect, onTestFinished } from 'vitest'
 import { systemClock } from '../../src/clock.ts'
 import { connectRedis } from '../../src/redis/connection.ts'
 import { RedisStore } from '../../src/redis/quota-store.ts'
-import { recordingLog } from './quota.ts'
+import { charge, MONTH, recordingLog, rule } from './quota.ts'
 
 export const PATIENTLY = { timeout: 45_000, interval: 20 }
 
@@ -25,6 +25,17 @@ export async function readyStore(settings, storeClock = systemClock) {
   const opened = openStore(settings, storeClock)
   expect(await opened.link.waitUntilReady(PATIENTLY.timeout), JSON.stringify(opened.log.lines)).toBe(true)
   return opened
+}
+
+/** Waits until a request is decided by Redis again, for a caller of its own. */
+export async function untilExact({ store, link }, owner = 'canary') {
+  const isExact = async () => {
+    const failures = link.stats.failures
+    const verdict = store.charge([charge(rule(10_000, MONTH, { name: 'canary' }), 1, owner)])
+    await verdict
+    return verdict instanceof Promise && link.stats.failures === failures && link.available
+  }
+  await expect.poll(isExact, PATIENTLY).toBe(true)
 }
 
 /** Later than any real clock, so that Redis itself expires nothing during a test. It is a Friday. */
@@ -49,7 +60,7 @@ export function virtualTimeLinks(url: string) {
   return {
     client,
     link(clock, prefix = randomUUID()) {
-      const stats = { calls: 0, failures: 0, outages: 0 }
+      const stats = { calls: 0, failures: 0, outages: 0, losses: 0 }
       const runAs = (form) => (script, keys, args) => {
         stats.calls++
         // The store would hide a broken script by counting locally, so this fails the run.
