@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
+import { registerDemo } from './commands/demo.ts'
 import { InputError } from './commands/input-error.ts'
 import { registerCallerCommands } from './commands/operator-callers.ts'
 import { registerFleetCommands } from './commands/operator-fleet.ts'
@@ -21,6 +22,7 @@ const program = new Command('spillway')
   .exitOverride()
 
 registerServe(program)
+registerDemo(program)
 registerCallerCommands(program)
 registerFleetCommands(program)
 

@@ -1,0 +1,106 @@
+import { exec, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import { promisify } from 'node:util'
+import { expect, onTestFinished, test } from 'vitest'
+import { soon, useBrowser } from '../admin/browser.ts'
+import { readMetric } from '../support/gateway.ts'
+
+const open = useBrowser()
+
+async function startDemo(env = {}) {
+  const args = ['dist/cli.js', 'demo', '--listen', '127.0.0.1:0', '--admin', '127.0.0.1:0']
+  const child = spawn(process.execPath, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'inherit'] })
+  onTestFinished(() => child.kill('SIGKILL'))
+  let output = ''
+  child.stdout.on('data', (text) => {
+    output += text
+  })
+  await soon(() => output).toContain('Ctrl-C')
+  const [link, adminUrl, token] = /(http:\S+)\/#token=(\w+)/.exec(output)
+  return {
+    child,
+    link,
+    adminUrl,
+    token,
+    output,
+    requests: (labels) => readMetric(adminUrl, 'spillway_requests_total', labels),
+    settings: async () => (await (await fetch(`${adminUrl}/dashboard/state`)).json()).demo.settings,
+  }
+}
+
+async function listen(handle) {
+  const server = createServer(handle).listen(0, '127.0.0.1')
+  onTestFinished(() => server.close().closeAllConnections())
+  await once(server, 'listening')
+  return server
+}
+
+test('the printed curl lines work, whatever the environment names, and the demo stops cleanly', async () => {
+  let connections = 0
+  const elsewhere = (await listen()).on('connection', () => connections++)
+  const address = `127.0.0.1:${elsewhere.address().port}`
+  const demo = await startDemo({
+    REDIS_URL: `redis://${address}`,
+    UPSTREAM_URL: `http://${address}`,
+    FREE_API_KEY: 'another-key-altogether',
+    SPILLWAY_ADMIN_TOKEN: 'never-printed',
+  })
+  expect(demo.output).not.toContain('never-printed')
+  expect(await demo.requests()).toBe(0)
+
+  const answers = []
+  for (const line of demo.output.match(/(?<=^ {2})curl .*/gm)) answers.push((await promisify(exec)(line)).stdout)
+  const [home, checkout, searches, why] = answers
+  expect(home).toMatch(/^HTTP\/1.1 200.*ratelimit: "anonymous".*"served":"GET \/"/is)
+  expect(checkout).toMatch(/^HTTP\/1.1 200.*"priority":"critical"/s)
+  expect(searches).toMatch(/sample shop.*"status":429/s)
+  expect(JSON.parse(why).refusals).toMatchObject([{ reason: 'quota', limits: ['free'], endpoint: 'GET /search' }])
+  expect(connections).toBe(0)
+
+  demo.child.kill('SIGINT')
+  expect(await once(demo.child, 'exit')).toEqual([0, null])
+})
+
+test('from the printed link, overloading the shop sheds bulk first and spends no quota', async () => {
+  const demo = await startDemo()
+  const { page, text, errors } = await open(demo.link)
+  await page.locator('#workers').fill('4')
+  await page.getByRole('button', { name: '200%' }).click()
+  await soon(demo.settings).toEqual({ loadRps: 160, workers: 4 })
+  await soon(() => text('#verdict')).toMatch(/^Shedding bulk/)
+  await soon(() => demo.requests({ priority: 'bulk', outcome: 'shed' })).toBeGreaterThan(100)
+
+  await page.getByRole('button', { name: 'Off' }).click()
+  await soon(demo.settings).toEqual({ loadRps: 0, workers: 4 })
+  const shedShare = async (priority) =>
+    (await demo.requests({ priority, outcome: 'shed' })) / (await demo.requests({ priority }))
+  expect(await shedShare('critical')).toBeLessThan((await shedShare('bulk')) / 2)
+  expect(await demo.requests({ outcome: 'over_quota' })).toBe(0)
+  expect(errors).toEqual([])
+})
+
+test('the controls are bounded, and no other page can drive them', async () => {
+  const demo = await startDemo()
+  const before = await demo.settings()
+  const patch = (body, token = demo.token) => ({
+    method: 'PATCH',
+    headers: { authorization: `Bearer ${token}`, 'content-type': 'application/json' },
+    body: JSON.stringify(body),
+  })
+  const url = `${demo.adminUrl}/api/demo`
+  expect((await fetch(url, patch({ loadRps: 100 }, 'guess'))).status).toBe(401)
+  for (const body of [{ loadRps: 1e6 }, { loadRps: -1 }, { workers: 0 }, { workers: 'many' }, []]) {
+    expect((await fetch(url, patch(body))).status).toBe(400)
+  }
+
+  const site = await listen((_request, response) => response.end('another site'))
+  const { page } = await open(`http://127.0.0.1:${site.address().port}`)
+  const attempt = page.evaluate(([target, init]) => fetch(target, init), [url, patch({ loadRps: 100 })])
+  await expect(attempt).rejects.toThrow('Failed to fetch')
+  expect(await demo.settings()).toEqual(before)
+
+  await page.goto(demo.adminUrl)
+  await soon(() => page.innerText('#demo-hint')).toContain('open the whole link')
+  expect(await page.isDisabled('#load')).toBe(true)
+})
