@@ -1,6 +1,4 @@
-import { isIP, isIPv4 } from 'node:net'
-import ipaddr from 'ipaddr.js'
-import { LRUCache } from 'lru-cache'
+import { isIPv4 } from 'node:net'
 import { BadValue } from './errors.ts'
 
 export interface Address {
@@ -21,25 +19,32 @@ const MAX_ADDRESS_LENGTH = 64
 const DOT = 46
 const ZERO = 48
 
-/** IPv6 takes microseconds to parse. IPv4 takes less than a look-up here would. */
-const recentIPv6 = new LRUCache<string, Address>({ max: 10_000 })
+const IPV6_CHARACTERS = /^([\da-f:.]+)(?:%[\w.-]+)?$/i
+const IPV6_GROUPS = 8
 
 export function parseAddress(text: string): Address | undefined {
   if (text.length > MAX_ADDRESS_LENGTH) return undefined
   const unmapped = text.startsWith('::ffff:') ? text.slice(7) : text
-  if (isIPv4(unmapped)) return ipv4Address(unmapped)
-  const recent = recentIPv6.get(text)
-  if (recent !== undefined || isIP(text) !== 6) return recent
-  const [unzoned = ''] = text.split('%')
-  if (!ipaddr.IPv6.isValid(unzoned)) return undefined
-  const parsed = ipaddr.IPv6.parse(unzoned)
-  const network = new ipaddr.IPv6([...parsed.parts.slice(0, 4), 0, 0, 0, 0])
-  const address = parsed.isIPv4MappedAddress()
-    ? ipv4Address(parsed.toIPv4Address().toString())
-    : { text: parsed.toRFC5952String(), callerId: `ip:${network.toRFC5952String()}/64`, groups: parsed.parts }
-  // A copy, because a slice would keep the whole header that it came from alive.
-  recentIPv6.set(Buffer.from(text).toString(), address)
-  return address
+  return isIPv4(unmapped) ? ipv4Address(unmapped) : ipv6Address(text)
+}
+
+function ipv6Address(written: string): Address | undefined {
+  const unzoned = IPV6_CHARACTERS.exec(written)?.[1]
+  // The URL parser validates an address and writes it canonically, in hex groups.
+  const text = unzoned && URL.parse(`http://[${unzoned}]`)?.hostname.slice(1, -1)
+  if (!text) return undefined
+  const [head = '', tail = ''] = text.split('::')
+  const words = head === '' ? [] : head.split(':')
+  const lastWords = tail === '' ? [] : tail.split(':')
+  while (words.length + lastWords.length < IPV6_GROUPS) words.push('0')
+  const groups = [...words, ...lastWords].map((word): number => Number.parseInt(word, 16))
+  if (text.startsWith('::ffff:') && lastWords.length === 3) {
+    const [high = 0, low = 0] = groups.slice(6)
+    return ipv4Address(`${high >> 8}.${high & 255}.${low >> 8}.${low & 255}`)
+  }
+  const network = groups.slice(0, 4)
+  while (network.at(-1) === 0) network.pop()
+  return { text, callerId: `ip:${network.map((group): string => group.toString(16)).join(':')}::/64`, groups }
 }
 
 function ipv4Address(text: string): Address {
