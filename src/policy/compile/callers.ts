@@ -10,7 +10,8 @@ import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
 
 type WrittenSource = Required<z.output<typeof callerSourceSchema>>
-type Tiers = ReadonlyMap<string, Tier>
+/** Undefined when `tiers` could not be read, so that no name can be judged. */
+type Tiers = ReadonlyMap<string, Tier> | undefined
 type Unnamed<T> = Omit<T, 'name' | 'line'>
 
 const KINDS = ['apiKey', 'jwt', 'header'] as const
@@ -72,7 +73,7 @@ function compileKeyList(
     const at = [...path, index]
     const { id, tier, org, key, sha256 } = entry
     draft.checkOneOf(at, entry, ['key', 'sha256'], 'key or sha256')
-    if (tier !== undefined && !tiers.has(tier)) draft.unknownName([...at, 'tier'], 'tier', tier, tiers.keys())
+    if (tier !== undefined && tiers && !tiers.has(tier)) draft.unknownName([...at, 'tier'], 'tier', tier, tiers.keys())
     // An entry whose key is at fault still lists its id, so that an override of it is not reported too.
     const digest =
       key === undefined ? (sha256?.toLowerCase() ?? `#${index}`) : createHash('sha256').update(key).digest('hex')

@@ -19,7 +19,7 @@ export function compilePolicy(draft: Draft, written: WrittenPolicy, findings: Fi
   const defaultUpstream = compileUpstream(draft, ['upstream'], DEFAULT_UPSTREAM, written.upstream)
   const upstreams = compileUpstreams(draft, written, defaultUpstream)
   const { tiers, anonymousTier, defaultTier } = compileTiers(draft, written)
-  const callers = compileCallers(draft, written, tiers)
+  const callers = compileCallers(draft, written, written.tiers || draft.isWhole(['tiers']) ? tiers : undefined)
   const limits = compileLimits(draft, written, tiers, compileOverrides(draft, written, callers))
   const policy: Policy = {
     upstreams,

@@ -8,18 +8,21 @@ type Container = Record<PropertyKey, unknown>
 export interface Validated<T> {
   /** What is left once each bad value is taken out, so that later checks can still run on the rest. */
   readonly value: T | undefined
-  /** What was taken out. */
+  /** What was taken out, and the keys that are absent only because they were misspelt. */
   readonly removed: readonly Path[]
 }
 
 /** Adds a problem to the file for each value that does not fit the schema. */
 export function validate<T>(schema: z.ZodType<T>, file: YamlFile, data: unknown): Validated<T> {
-  const removed: Path[] = []
+  let removed: Path[] = []
   for (let first = true; ; first = false) {
     const result = schema.safeParse(data)
     if (result.success) return { value: result.data, removed }
     const issues = result.error.issues.flatMap(chooseBranch)
-    if (first) report(issues, file, data)
+    if (first) {
+      removed = reportUnknownKeys(issues, file)
+      reportValues(issues, file, data, new Set(removed.map((path): string => path.join('\n'))))
+    }
     // A required value that is already absent takes its parent with it.
     const paths = issues
       .flatMap(pathsOf)
@@ -57,21 +60,27 @@ function valueAt(data: unknown, path: Path): unknown {
   return path.reduce((value, key): unknown => (value as Container | undefined)?.[key], data)
 }
 
-function report(issues: readonly Issue[], file: YamlFile, data: unknown): void {
-  const misspelt = new Set<string>()
+/** Returns the keys that were probably meant. */
+function reportUnknownKeys(issues: readonly Issue[], file: YamlFile): Path[] {
+  const meant: Path[] = []
   for (const issue of issues) {
     if (issue.code !== 'unrecognized_keys') continue
     const known = issue.message.split(' ')
     for (const key of issue.keys) {
       const path = [...issue.path, key]
       const guess = nearest(key, known)
-      if (guess) misspelt.add([...issue.path, guess].join('\n'))
+      if (guess) meant.push([...issue.path, guess])
       file.problems.push({ ...file.place(path, 'key'), message: explainUnknownKey(key, known, file.written(path)) })
     }
   }
+  return meant
+}
+
+function reportValues(issues: readonly Issue[], file: YamlFile, data: unknown, misspelt: ReadonlySet<string>): void {
   for (const issue of issues) {
     const { path } = issue
-    if (issue.code === 'unrecognized_keys' || file.hasFailed(path) || misspelt.has(path.join('\n'))) continue
+    if (issue.code === 'unrecognized_keys' || file.hasFailed(path)) continue
+    if (valueAt(data, path) === undefined && misspelt.has(path.join('\n'))) continue
     file.problems.push({ ...file.place(path), message: explainValue(issue, valueAt(data, path), file.written(path)) })
   }
 }

@@ -1,4 +1,4 @@
-import { type ErrorCode, LineCounter, type Node, parseDocument, type YAMLError } from 'yaml'
+import { CST, type ErrorCode, Lexer, LineCounter, type Node, parseDocument, type YAMLError } from 'yaml'
 
 /** The parser's own messages for these quote the text, which may be a secret, or speak of its internals. */
 const MESSAGES: Partial<Record<ErrorCode, string>> = {
@@ -13,8 +13,7 @@ const MESSAGES: Partial<Record<ErrorCode, string>> = {
   UNEXPECTED_TOKEN: 'unexpected text; check the indentation, brackets and quotes here',
 }
 
-const QUOTED_OR_COMMENT = /"[^"\n]*"|'[^'\n]*'|(?<=\s)#.*/g
-const BRACES_IN_VALUE = /(?<=[^\s[{,])\{[^{}\s]*\}/g
+const BRACES_IN_VALUE = /(?<=[^\s[{,])(?<!":)\{[^{}\s]*\}/g
 
 interface SyntaxFault {
   readonly offset: number
@@ -27,24 +26,39 @@ export function parseYaml(text: string): { contents: Node | null; lines: LineCou
   const { contents, errors } = parse(text, lines)
   if (errors.length === 0) return { contents, lines, faults: [] }
   const lineAt = (offset: number): number => lines.linePos(offset).line
-  const errorLines = new Set(errors.map(({ pos }): number => lineAt(pos[0])))
   // Braces inside a flow map derail the parser for lines to come. What it still finds without them is really wrong.
-  const unquoted = text.replace(QUOTED_OR_COMMENT, (quoted): string => ' '.repeat(quoted.length))
-  const braces = [...unquoted.matchAll(BRACES_IN_VALUE)].map(({ index }): number => index)
   const masked = text.replace(BRACES_IN_VALUE, (group): string => '_'.repeat(group.length))
   const faults = new Map<number, SyntaxFault>()
   const add = (offset: number, message: string): void => {
     if (!faults.has(lineAt(offset))) faults.set(lineAt(offset), { offset, message })
   }
-  const addError = ({ pos, code, message }: YAMLError): void => add(pos[0], `invalid YAML: ${MESSAGES[code] ?? message}`)
+  const addError = ({ pos, code, message }: YAMLError): void =>
+    add(pos[0], `invalid YAML: ${MESSAGES[code] ?? message}`)
   for (const error of masked === text ? errors : parse(masked).errors) addError(error)
-  for (const offset of braces) {
-    if (!errorLines.has(lineAt(offset))) continue
+  for (const offset of bracesInFlow(text, masked)) {
     const example = text[offset - 1] === '$' ? `"\${NAME}"` : '"GET /users/{id}"'
     add(offset, `inside { … } or [ … ], a value with braces needs quotes around it, as in ${example}`)
   }
   if (faults.size === 0) for (const error of errors) addError(error)
   return { contents, lines, faults: [...faults.values()] }
+}
+
+/** Where an unquoted value inside `{ … }` or `[ … ]` has a brace. `masked` is the text without such braces. */
+function* bracesInFlow(text: string, masked: string): Generator<number> {
+  let offset = 0
+  let depth = 0
+  let previous = ''
+  for (const token of new Lexer().lex(masked)) {
+    if (previous === CST.SCALAR) {
+      const braceAt = depth > 0 ? text.slice(offset, offset + token.length).indexOf('{') : -1
+      if (braceAt >= 0) yield offset + braceAt
+    } else if (token === '{' || token === '[') depth++
+    else if (token === '}' || token === ']') depth--
+    else if (token === CST.FLOW_END) depth = 0
+    // These three are the lexer's own marks, and stand for no text.
+    if (token !== CST.SCALAR && token !== CST.DOCUMENT && token !== CST.FLOW_END) offset += token.length
+    previous = token
+  }
 }
 
 function parse(text: string, lineCounter?: LineCounter): { contents: Node | null; errors: YAMLError[] } {

@@ -11,11 +11,14 @@ export function listOf(names: readonly string[], conjunction = 'or'): string {
 /** The choice that `written` is most likely a slip for, if any is close. */
 export function nearest(written: string, choices: readonly string[]): string | undefined {
   const plain = (name: string): string => name.toLowerCase().replace(/[_-]/g, '')
+  const lettersOf = (name: string): string => [...name].sort().join('')
   const wanted = plain(written)
   let best: string | undefined
   let bestDistance = Math.max(wanted.length < 4 ? 1 : 2, Math.floor(wanted.length / 3)) + 1
   for (const choice of choices) {
-    const edits = distance(wanted, plain(choice))
+    const found = distance(wanted, plain(choice))
+    // Two swapped letters are one slip.
+    const edits = found === 2 && lettersOf(wanted) === lettersOf(plain(choice)) ? 1 : found
     if (edits < bestDistance) [best, bestDistance] = [choice, edits]
   }
   return best

@@ -53,8 +53,10 @@ export class YamlFile {
   /** Where the value at `path` or its key stands, or else the nearest thing that holds it. */
   place(path: Path, part: 'key' | 'value' = 'value'): Place {
     const entry = this.#entry(path)
-    if (entry === undefined) return path.length === 0 ? this.#placeAt(0) : this.place(path.slice(0, -1), 'key')
-    return this.#placeAt(part === 'key' ? (entry.keyOffset ?? entry.offset) : entry.offset)
+    if (entry !== undefined) return this.#placeAt(part === 'key' ? (entry.keyOffset ?? entry.offset) : entry.offset)
+    if (path.length === 0) return this.#placeAt(0)
+    // A lone value stands for a list of one.
+    return this.place(path.slice(0, -1), typeof path.at(-1) === 'number' ? part : 'key')
   }
 
   written(path: Path): string | undefined {
