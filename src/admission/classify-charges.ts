@@ -3,14 +3,14 @@ import { type Headers, headerValue } from '../identity/headers.ts'
 import type { Address } from '../policy/address-ranges.ts'
 import type { Route } from '../policy/matching/router.ts'
 import { normalizeText } from '../policy/matching/target.ts'
-import type { KeyPart, Limit, Rule } from '../policy/model.ts'
+import type { KeyPart, Limit, Policy, Rule } from '../policy/model.ts'
 import { costFor, termsFor } from '../policy/terms.ts'
 import type { Charge } from '../quota/store.ts'
 import type { Reading } from './classify-route.ts'
 import type { Classified } from './request.ts'
 
 /** What the parts of a `per` are read from. */
-export interface Matched {
+interface Matched {
   readonly method: string
   readonly headers: Headers
   readonly query: string
@@ -19,7 +19,7 @@ export interface Matched {
   readonly address: Address
 }
 
-export type Claims = Pick<Classified, 'charges' | 'denials'>
+type Claims = Pick<Classified, 'charges' | 'denials'>
 
 export const NO_CLAIMS: Claims = { charges: [], denials: [] }
 
@@ -41,6 +41,17 @@ export function claimsOn(request: Matched, caller: Caller): Claims {
     }
   }
   return { charges, denials }
+}
+
+/** A preflight names no caller, so it is denied only where every caller is. */
+export function preflightClaims({ preflight: { rule }, tiers }: Policy, route: Route, address: Address): Claims {
+  const deniesAll = ({ terms, overrides }: Limit): boolean =>
+    terms.size === tiers.size && overrides.size === 0 && [...terms.values()].every(({ rule }): boolean => !rule)
+  const closed = route.limits.map(({ limit }): Limit => limit).filter(deniesAll)
+  return {
+    charges: rule ? [{ rule, owner: address.callerId, subject: '', cost: 1 }] : [],
+    denials: closed.map(({ name, shadow }): Claims['denials'][number] => ({ name, shadow })),
+  }
 }
 
 /** A part with several values, such as a repeated query parameter, charges each: the upstream may act on any. */

@@ -9,7 +9,7 @@ import { type Address, isInRanges } from '../policy/address-ranges.ts'
 import { Router } from '../policy/matching/router.ts'
 import { parseTarget, type Target } from '../policy/matching/target.ts'
 import type { Policy } from '../policy/model.ts'
-import { type Claims, claimsOn, NO_CLAIMS } from './classify-charges.ts'
+import { claimsOn, NO_CLAIMS, preflightClaims } from './classify-charges.ts'
 import { decidePriority } from './classify-priority.ts'
 import { preflightMethod, readingsOf, routeOf } from './classify-route.ts'
 import type { Classified, Malformed, RequestFacts } from './request.ts'
@@ -72,7 +72,7 @@ export class Classifier {
     const askedMethod = exempt ? undefined : preflightMethod(facts)
     let claims = NO_CLAIMS
     if (askedMethod !== undefined) {
-      claims = this.#preflightClaims(address)
+      claims = preflightClaims(this.#policy, route, address)
       // It goes where the call that it announces will go, in that call's class, unless an endpoint names OPTIONS.
       if (endpoint.pattern?.method !== 'OPTIONS') {
         route = routeOf(readingsOf(this.#router, askedMethod, facts, target))
@@ -93,10 +93,5 @@ export class Classifier {
       charges: claims.charges,
       denials: claims.denials,
     }
-  }
-
-  #preflightClaims(address: Address): Claims {
-    const { rule } = this.#policy.preflight
-    return rule ? { ...NO_CLAIMS, charges: [{ rule, owner: address.callerId, subject: '', cost: 1 }] } : NO_CLAIMS
   }
 }

@@ -1,4 +1,12 @@
-import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose'
+import {
+  createLocalJWKSet,
+  decodeJwt,
+  errors,
+  type JSONWebKeySet,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from 'jose'
 import { LRUCache } from 'lru-cache'
 import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
@@ -79,7 +87,7 @@ export class Tokens implements CallerFinder {
   async #judge(token: string): Promise<Caller | undefined> {
     let keySet = this.#keySet
     let outcome = await this.#verify(token)
-    if (this.#remote && isUnknownKey(outcome)) {
+    if (this.#remote && isUnknownKey(outcome) && this.#claimsOurIssuer(token)) {
       await this.#remote.lookForNewKeys()
       this.#adoptNewKeys()
       if (keySet !== this.#keySet) {
@@ -108,6 +116,15 @@ export class Tokens implements CallerFinder {
         if (!(outcome instanceof errors.JWSSignatureVerificationFailed)) return outcome
       }
       return new errors.JWSSignatureVerificationFailed()
+    }
+  }
+
+  /** Tokens meant for another source are no reason to ask this one's server for new keys. */
+  #claimsOurIssuer(token: string): boolean {
+    try {
+      return this.#source.issuer?.includes(decodeJwt(token).iss ?? '') === true
+    } catch {
+      return false
     }
   }
 
