@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
+import { registerCheck } from './commands/check.ts'
 import { registerDemo } from './commands/demo.ts'
 import { InputError } from './commands/input-error.ts'
 import { registerCallerCommands } from './commands/operator-callers.ts'
@@ -25,6 +26,7 @@ registerServe(program)
 registerDemo(program)
 registerCallerCommands(program)
 registerFleetCommands(program)
+registerCheck(program)
 
 try {
   await program.parseAsync()
