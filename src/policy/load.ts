@@ -11,7 +11,8 @@ import { checkFileSize, readTextFile } from './text/read-file.ts'
 /** A section whose lines are all commented out is as good as absent. */
 const tolerantSchema = z.preprocess((data): unknown => {
   if (typeof data !== 'object' || data === null || Array.isArray(data)) return data
-  const isBlankSection = (key: string, value: unknown): boolean => value === '' && key !== 'upstream' && key in policySchema.shape
+  const isBlankSection = (key: string, value: unknown): boolean =>
+    value === '' && key !== 'upstream' && key in policySchema.shape
   return Object.fromEntries(Object.entries(data).filter(([key, value]): boolean => !isBlankSection(key, value)))
 }, policySchema)
 
