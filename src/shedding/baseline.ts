@@ -33,6 +33,9 @@ export class Baseline implements Latencies {
   #load = 0
 
   learn(batch: Batch, evidence: Evidence, nowMs: number): void {
+    // Only a trial may find that 503s are usual. Calm batches then keep their share up to date.
+    if (evidence === 'calm' && this.rejectedShare > 0)
+      this.rejectedShare += CALM_WEIGHT * (batch.rejectedShare - this.rejectedShare)
     const seen = batch.latencies(nowMs)
     const shift = seen.meanLog - this.meanLog
     const error = Math.sqrt(pooledVariance(this, seen) * (1 / this.count + 1 / seen.count))

@@ -19,7 +19,8 @@ export interface Latencies {
  */
 export class Batch {
   readonly openedMs: number
-  /** Whether the upstream was under suspicion at any time while these were sent. */
+  readonly firstLoad: number
+  /** Whether the upstream was under suspicion at any time in the batch's life. */
   suspect = false
   sent = 0
   answered = 0
@@ -32,8 +33,9 @@ export class Batch {
   #sumLog = 0
   #sumLogSquared = 0
 
-  constructor(nowMs: number) {
+  constructor(nowMs: number, load: number) {
     this.openedMs = nowMs
+    this.firstLoad = load
   }
 
   /** `load` is the number already in flight. */

@@ -1,243 +1,226 @@
 import { Ceiling } from './ceiling.ts'
 import {
+  type Bounds,
+  clamp,
   type Lesson,
   type Phase,
   type Plan,
   type Reading,
   suspectAbove,
   unloadedMs,
-  varianceLog,
   windowMs,
 } from './plan.ts'
-import { isRejecting, judgeLatency, judgeRejections, type Verdict } from './verdict.ts'
+import { Pressure } from './pressure.ts'
+import { DOUBTFUL_INFLATION, Trial, type TrialDesign } from './trial.ts'
+import { isRejecting, isStalled, type Verdict } from './verdict.ts'
 
 /** limit = GAIN × useful concurrency + 1: enough above the knee that no worker waits for the gateway. */
 const GAIN = 1.5
-/** A trial cuts to this part of useful concurrency, where nothing queues… */
-const CUT = 0.75
-/** …unless latency is inflated by more than this. The baseline is then in doubt, and the trial only halves. */
-const DOUBTFUL_INFLATION = 2.2
+/** The gain while throughput does not show capacity: demand is not pressing, or latency is not inflated. */
+const ROOMY_GAIN = 2.5
+const INFLATED = 1.15
 /** Without a trial, the limit stays above this part of its peak. A slower upstream must not talk it down. */
 const UNTRIED_FLOOR = 0.85
 const MIN_LIMIT = 2
-/** The rest between routine trials, in trial lengths. It doubles from the first to the second. */
+/** A routine trial cuts to this part of useful concurrency, and to the second after one that found it overrated. */
+const ROUTINE_DEPTH = 0.75
+const SEARCHING_DEPTH = 0.45
+/** The rest between routine trials, in trial lengths. It doubles while they agree. */
 const FIRST_REST = 2
 const LONGEST_REST = 32
+/** Calls that were sent before a stall's cut are still being given up on for about this long. */
+const STALL_REST_MS = 2000
 /** A limit that holds nothing back is dropped after this long. */
 const MEMORY_MS = 60_000
 const MEMORY_WINDOWS = 100
+/** It is dropped after only this many windows if it has been outgrown, or has never refused anything. */
+const DISPROVED_WINDOWS = 5
 
-export interface Bounds {
-  readonly min: number
-  readonly max: number
-}
-
-interface Trial {
-  readonly question: 'latency' | 'rejections'
-  /** Whether the upstream was open until this trial. */
-  readonly first: boolean
-  startedMs: number
-  cut: number
-  belowKnee: boolean
-  inFlightBefore: number
-}
-
-/** Finds one upstream's limit from the whole fleet's readings. `docs/shedding.md` gives the reasoning. */
+/** Finds one upstream's limit from the whole fleet's readings. docs/shedding.md gives the reasoning. */
 export class Controller {
   plan: Plan
+  readonly #pressure: Pressure
+  /** The limit that latency calls for. Infinity while the upstream is open. */
   #limit: number
   #floor: number
+  #limitedMs: number
   #ceiling: Ceiling | undefined
   #trial: Trial | undefined
+  /** Useful concurrency after the last trial. Undefined until one has confirmed that the upstream is full. */
+  #triedUseful: number | undefined
+  #design = { depth: ROUTINE_DEPTH, effort: 1 }
+  #rest = FIRST_REST
   #stepStartedMs: number
-  #boundMs: number
+  #trialEndedMs = -Infinity
   #nextTrialMs = 0
   #nextRejectionTrialMs = 0
-  #rest = FIRST_REST
-  /** The limit that the last trial left. */
-  #triedLimit: number
-  #lastVerdict: Verdict = 'helped'
-  #sampleScale = 1
+  #stalledMs = -Infinity
 
   /** Carries on from another gateway's plan, without its trial. */
   constructor(from: Plan, nowMs: number) {
-    this.#limit = this.#triedLimit = from.steadyLimit
-    this.#floor = from.steadyLimit < Infinity ? UNTRIED_FLOOR * from.steadyLimit : 0
+    const limited = from.steadyLimit < Infinity
+    this.#pressure = new Pressure(nowMs)
+    this.#limit = from.steadyLimit
+    this.#floor = limited ? UNTRIED_FLOOR * from.steadyLimit : 0
+    this.#triedUseful = limited ? from.steadyLimit / GAIN : undefined
     if (from.ceiling < Infinity) this.#ceiling = new Ceiling(from.ceiling, from.ceiling)
-    this.#stepStartedMs = this.#boundMs = nowMs
+    this.#stepStartedMs = this.#limitedMs = nowMs
     this.plan = { ...from, step: from.step + 1, phase: 'watch', lesson: 'nothing', limit: from.steadyLimit }
   }
 
   /** `inStep` says that every gateway has taken up the current step, so that the reading is about it. */
   update(reading: Reading, inStep: boolean, bounds: Bounds, nowMs: number): Plan {
-    if (reading.bound > 0) this.#boundMs = nowMs
-    const trial = this.#trial
-    if (!trial) this.#watch(reading, inStep, bounds, nowMs)
-    else if (inStep) this.#advance(trial, reading, bounds, nowMs)
+    this.#pressure.update(reading, nowMs)
+    if (this.#limit < Infinity && isStalled(reading)) this.#backOff(reading, nowMs)
+    else if (!this.#trial) this.#watch(reading, inStep, bounds, nowMs)
+    else if (inStep) this.#advance(this.#trial, reading, bounds, nowMs)
 
+    const trial = this.#trial
+    const { phase } = this.plan
     const ceiling = this.#ceiling?.slots ?? Infinity
     const steadyLimit = clamp(Math.min(this.#limit, ceiling), bounds)
-    const { phase } = this.plan
-    const cutting = phase === 'drain' || phase === 'during' || (phase === 'compare' && !trial?.belowKnee)
-    this.plan = { ...this.plan, ceiling, steadyLimit, limit: trial && cutting ? trial.cut : steadyLimit }
+    // A cut below the knee costs goodput, so it ends before the verdict.
+    const cutting = trial && (phase === 'drain' || phase === 'during' || (phase === 'compare' && !trial.belowKnee))
+    this.plan = { ...this.plan, ceiling, steadyLimit, limit: cutting ? trial.cut : steadyLimit }
     return this.plan
   }
 
   #watch(reading: Reading, inStep: boolean, bounds: Bounds, nowMs: number): void {
-    const window = windowMs(reading)
-    const open = this.#limit === Infinity
-    if (!open) this.#track(reading)
-    const unboundMs = nowMs - this.#boundMs
-    const outgrown = this.#limit > 1.3 * this.#triedLimit && unboundMs > 5 * window
-    if (unboundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)) this.#ceiling = undefined
-    if (outgrown || unboundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)) this.#limit = Infinity
-    // At the policy's minimum there is nothing to cut.
-    if (reading.inFlight <= bounds.min) {
-      this.#watchRejections(reading, inStep, nowMs, false)
-      return
+    this.#forgetIdleLimits(reading, nowMs)
+    const canCut = reading.inFlight > bounds.min
+    if (this.#limit < Infinity) {
+      this.#track(reading)
+      if (canCut && this.#wantsTrial(reading, nowMs)) this.#begin('latency', nowMs)
+    } else if (canCut && reading.inFlight > suspectAbove(reading)) {
+      this.#limit = suspectAbove({ ...reading, young: 0 })
+      this.#limitedMs = this.#pressure.boundMs = nowMs
+      this.#begin('latency', nowMs)
     }
-
-    if (open && reading.inFlight > suspectAbove(reading)) {
-      this.#limit = suspectAbove(reading)
-      this.#boundMs = nowMs
-      this.#begin('latency', true, nowMs)
-    } else if (!open && reading.bound > 0 && this.#wantsTrial(reading, nowMs)) this.#begin('latency', false, nowMs)
-    else this.#watchRejections(reading, inStep, nowMs, true)
+    const counted = nowMs - this.#stepStartedMs >= Math.max(windowMs(reading), 1.5 * unloadedMs(reading))
+    if (!this.#trial && inStep && counted) this.#watchRejections(reading, canCut, nowMs)
   }
 
-  #track({ useful }: Reading): void {
-    const target = Math.max(MIN_LIMIT, GAIN * useful + 1)
-    this.#floor = Math.max(this.#floor, UNTRIED_FLOOR * target)
-    this.#limit = Math.max(target, this.#floor)
+  #forgetIdleLimits(reading: Reading, nowMs: number): void {
+    const { boundMs, refusedMs } = this.#pressure
+    const window = windowMs(reading)
+    const forgotten = nowMs - boundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)
+    const needless = refusedMs < this.#limitedMs || reading.useful > 1.3 * (this.#triedUseful ?? 0)
+    if (forgotten) this.#ceiling = undefined
+    if (forgotten || (needless && nowMs - boundMs > DISPROVED_WINDOWS * window)) this.#open()
+  }
+
+  #track({ useful, busy }: Reading): void {
+    const saturated = this.#pressure.standing && busy > INFLATED * useful
+    this.#floor = Math.max(this.#floor, UNTRIED_FLOOR * (GAIN * useful + 1))
+    this.#limit = Math.max(MIN_LIMIT, this.#floor, (saturated ? GAIN : ROOMY_GAIN) * useful + 1)
   }
 
   #wantsTrial(reading: Reading, nowMs: number): boolean {
-    const { inFlight, useful } = reading
-    if (inFlight < 1.2 * useful) return false
-    if (nowMs >= this.#nextTrialMs) return true
-    const rested = nowMs - this.#endedMs > windowMs(reading)
-    return rested && (inFlight > DOUBTFUL_INFLATION * useful + 1 || this.#limit > 1.5 * this.#triedLimit)
+    const { useful, busy } = reading
+    if (!this.#pressure.standing || busy <= INFLATED * useful) return false
+    const doubtful = busy > 1.8 * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
+    const grown = useful > 1.5 * (this.#triedUseful ?? 0)
+    return nowMs >= this.#nextTrialMs || ((doubtful || grown) && nowMs - this.#trialEndedMs > windowMs(reading))
   }
-  #endedMs = 0
 
-  #watchRejections(reading: Reading, inStep: boolean, nowMs: number, canCut: boolean): void {
-    if (!inStep || nowMs - this.#stepStartedMs < Math.max(windowMs(reading), 1.5 * unloadedMs(reading))) return
+  #watchRejections(reading: Reading, canCut: boolean, nowMs: number): void {
     const ceiling = this.#ceiling
-    if (isRejecting(reading, ceiling ? 1 : 3)) {
-      if (!ceiling?.lower() && canCut && nowMs >= this.#nextRejectionTrialMs) {
-        this.#begin('rejections', false, nowMs)
-        return
-      }
-    } else if (ceiling && reading.bound > 0 && ceiling.slots < this.#limit) ceiling.raise()
     this.#enter('watch', nowMs)
+    if (isRejecting(reading, ceiling ? 1 : 3)) {
+      if (!ceiling?.lower() && canCut && nowMs >= this.#nextRejectionTrialMs) this.#begin('rejections', nowMs)
+    } else if (ceiling && reading.bound > 0 && ceiling.slots < this.#limit) ceiling.raise()
   }
 
-  #begin(question: Trial['question'], first: boolean, nowMs: number): void {
-    this.#trial = { question, first, startedMs: nowMs, cut: 0, belowKnee: false, inFlightBefore: 0 }
+  /** With nothing answered there is nothing to compare, so the limit falls without a trial. */
+  #backOff({ peakUseful }: Reading, nowMs: number): void {
+    if (nowMs - this.#stalledMs < STALL_REST_MS) return
+    this.#stalledMs = nowMs
+    this.#limit = this.#floor = Math.max(MIN_LIMIT, Math.min(this.#limit / 2, GAIN * peakUseful + 4))
+    this.#triedUseful = this.#limit / GAIN
+    this.#endTrial(nowMs, STALL_REST_MS)
+  }
+
+  #begin(question: TrialDesign['question'], nowMs: number): void {
+    this.#trial = new Trial({ question, ...this.#design })
     this.#enter('before', nowMs)
   }
 
   #advance(trial: Trial, reading: Reading, bounds: Bounds, nowMs: number): void {
-    const elapsedMs = nowMs - this.#stepStartedMs
-    const latencyMs = unloadedMs(reading)
-    const samples = this.#sampleScale * (16 + 50 * Math.min(2, varianceLog(reading)))
-    const sampled = reading.stepSent >= samples && elapsedMs >= latencyMs / 2
-    const stalled = reading.stepLost > reading.stepAnswered && reading.stepLost >= Math.min(samples, this.plan.limit)
-    switch (this.plan.phase) {
-      case 'before': {
-        const idle = nowMs - this.#boundMs > windowMs(reading)
-        const recovered = trial.first && reading.inFlight < 1.5 * reading.useful
-        if (trial.question === 'latency' && (idle || recovered)) this.#callOff(trial, nowMs)
-        else if (sampled || stalled) this.#cut(trial, reading, bounds, nowMs)
-        return
-      }
-      case 'drain':
-        if (reading.inFlight <= 1.1 * trial.cut + 1 || reading.stepSent >= trial.inFlightBefore)
-          this.#enter('during', nowMs)
-        return
-      case 'during':
-        trial.belowKnee &&= reading.stepMeanInFlight <= Math.max(1, 0.9 * reading.useful) || !sampled
-        if (sampled || stalled) this.#enter('compare', nowMs)
-        else if (nowMs - this.#boundMs > 4 * windowMs(reading)) this.#callOff(trial, nowMs)
-        return
-      case 'compare':
-        if (reading.trialPending === 0) this.#conclude(trial, reading, nowMs)
-        return
-      default:
-        this.#finish(reading, trial, nowMs)
-    }
-  }
-
-  #cut(trial: Trial, reading: Reading, bounds: Bounds, nowMs: number): void {
-    const inFlight = Math.min(Math.max(reading.stepMeanInFlight, 1), this.plan.limit)
-    trial.inFlightBefore = inFlight
-    trial.startedMs = nowMs
-    let cut = CUT * inFlight
-    if (trial.question === 'latency') {
-      trial.belowKnee = inFlight <= DOUBTFUL_INFLATION * reading.useful + 1
-      cut = trial.belowKnee ? Math.min(CUT * reading.useful, 0.6 * inFlight) : inFlight / 2
-    }
-    trial.cut = clamp(Math.max(1, Math.floor(cut + 0.25)), bounds)
-    if (trial.cut > 0.85 * inFlight) this.#callOff(trial, nowMs)
-    else this.#enter('drain', nowMs)
-  }
-
-  #conclude(trial: Trial, reading: Reading, nowMs: number): void {
-    const verdict = trial.question === 'latency' ? judgeLatency(reading) : judgeRejections(reading)
-    const repeated = verdict === this.#lastVerdict
-    this.#lastVerdict = verdict
-    this.#sampleScale = verdict === 'unclear' ? Math.min(8, 2 * this.#sampleScale) : 1
-    let lesson: Lesson = 'nothing'
-    if (trial.question === 'rejections') {
-      if (verdict === 'helped')
-        this.#ceiling = new Ceiling(Math.max(trial.cut, Math.floor(trial.inFlightBefore)), trial.cut)
-      else {
-        this.#nextRejectionTrialMs =
-          nowMs + (verdict === 'unclear' ? FIRST_REST : LONGEST_REST) * (nowMs - trial.startedMs)
-        if (verdict === 'no-effect') {
-          this.#ceiling = undefined
-          lesson = 'faulty'
-        }
-      }
-    } else if (verdict === 'no-effect') {
-      lesson = 'slower'
-      this.#floor = GAIN * trial.inFlightBefore
-      this.#limit = trial.first || repeated ? Infinity : this.#floor
-    } else if (verdict === 'stalled') this.#limit = this.#floor = Math.max(MIN_LIMIT, trial.cut / 2)
+    const { phase } = this.plan
+    const next = this.#hasPassed(trial, reading, nowMs)
+      ? 'watch'
+      : trial.next(phase, reading, nowMs - this.#stepStartedMs, bounds, nowMs)
+    if (next === phase) return
+    if (next === 'learn') this.#enter(next, nowMs, this.#conclude(trial, trial.verdict(reading), nowMs))
+    else if (next !== 'watch') this.#enter(next, nowMs)
+    else if (phase === 'learn') this.#settle(trial, reading, nowMs)
     else {
-      if (trial.belowKnee) lesson = 'unqueued'
-      if (verdict === 'helped') this.#floor = trial.belowKnee ? trial.cut : trial.cut / 2
-      else this.#floor = trial.belowKnee ? trial.cut : trial.inFlightBefore
-      if (verdict === 'helped' && !trial.belowKnee) this.#limit = trial.cut
+      if (this.#triedUseful === undefined) this.#open()
+      this.#endTrial(nowMs, FIRST_REST * windowMs(reading))
     }
-    this.#enter('learn', nowMs, lesson)
   }
 
-  #finish(reading: Reading, trial: Trial, nowMs: number): void {
-    if (this.#limit < Infinity) this.#track(reading)
-    const settled = trial.belowKnee && Math.abs(Math.log(this.#limit / this.#triedLimit)) < 0.25
-    this.#rest = settled ? Math.min(LONGEST_REST, 2 * this.#rest) : FIRST_REST
-    this.#nextTrialMs = nowMs + this.#rest * (nowMs - trial.startedMs)
-    this.#triedLimit = this.#limit
-    this.#endedMs = nowMs
+  /** Whether the trouble that started a trial has gone by itself. */
+  #hasPassed({ design }: Trial, reading: Reading, nowMs: number): boolean {
+    const { phase } = this.plan
+    const quietWindows = (nowMs - this.#pressure.boundMs) / windowMs(reading)
+    if (phase === 'during') return quietWindows > 2
+    if (phase !== 'before' || design.question === 'rejections') return false
+    return quietWindows > 1 || (this.#triedUseful === undefined && reading.inFlight < 1.5 * reading.useful)
+  }
+
+  #conclude(trial: Trial, verdict: Verdict, nowMs: number): Lesson {
+    const { cut, belowKnee, inFlightBefore } = trial
+    this.#design.effort = verdict === 'unclear' ? Math.min(8, 2 * this.#design.effort) : 1
+    if (trial.design.question === 'rejections') {
+      if (verdict === 'helped') this.#ceiling = new Ceiling(Math.max(cut, Math.floor(inFlightBefore)), cut)
+      else
+        this.#nextRejectionTrialMs =
+          nowMs + (verdict === 'unclear' ? FIRST_REST : LONGEST_REST) * (nowMs - trial.cutAtMs)
+      if (verdict === 'no-effect') this.#ceiling = undefined
+      return verdict === 'no-effect' ? 'faulty' : 'nothing'
+    }
+    if (verdict === 'no-effect') {
+      this.#floor = GAIN * inFlightBefore
+      if (!belowKnee || this.#triedUseful === undefined) this.#open()
+      return 'slower'
+    }
+    if (belowKnee) this.#floor = cut
+    else if (verdict === 'helped') {
+      this.#limit = cut
+      this.#floor = cut / 2
+    } else this.#floor = inFlightBefore
+    return belowKnee ? 'unqueued' : 'nothing'
+  }
+
+  /** Ends a trial once every gateway has corrected its baselines, and decides when and how deep the next one cuts. */
+  #settle(trial: Trial, reading: Reading, nowMs: number): void {
+    if (trial.design.question === 'latency' && this.#limit < Infinity) {
+      const change = reading.useful / (this.#triedUseful ?? reading.useful)
+      const agreed = trial.belowKnee && change > 0.82 && change < 1.25
+      this.#rest = agreed ? Math.min(LONGEST_REST, 2 * this.#rest) : FIRST_REST
+      this.#design.depth = trial.belowKnee && change < 0.82 ? SEARCHING_DEPTH : ROUTINE_DEPTH
+      this.#triedUseful = reading.useful
+      this.#track(reading)
+    }
+    this.#endTrial(nowMs, this.#rest * (nowMs - trial.cutAtMs))
+  }
+
+  #endTrial(nowMs: number, restMs: number): void {
     this.#trial = undefined
+    this.#trialEndedMs = nowMs
+    this.#nextTrialMs = nowMs + restMs
     this.#enter('watch', nowMs)
   }
 
-  #callOff(trial: Trial, nowMs: number): void {
-    if (trial.first) this.#limit = Infinity
-    this.#nextTrialMs = nowMs + FIRST_REST * (nowMs - trial.startedMs)
-    this.#endedMs = nowMs
-    this.#trial = undefined
-    this.#enter('watch', nowMs)
+  #open(): void {
+    this.#limit = Infinity
+    this.#floor = 0
+    this.#triedUseful = undefined
   }
 
   #enter(phase: Phase, nowMs: number, lesson: Lesson = 'nothing'): void {
     this.plan = { ...this.plan, step: this.plan.step + 1, phase, lesson }
     this.#stepStartedMs = nowMs
   }
-}
-
-export function clamp(slots: number, { min, max }: Bounds): number {
-  return Math.min(max, Math.max(min, slots))
 }

@@ -1,39 +1,48 @@
-import { type Reading, suspectAbove } from './plan.ts'
+import { type Bounds, clamp, type Reading, suspectAbove } from './plan.ts'
+import { isStalled } from './verdict.ts'
 
-/**
- * The latency inflation that each class puts up with, by rank. All gateways see the same inflation, so lower classes
- * give way to higher ones on other gateways without a word between them.
- */
-const GAINS = [8, 4, 2, 1.4]
-/** The part of its last share that each class keeps whatever the latency, in case the upstream is only slow. */
-const KEPT = [1, 1, 0.5, 0.25]
+/** By rank. */
+const CLASSES = [
+  { gain: 8, kept: 1 },
+  { gain: 4, kept: 1 },
+  { gain: 2, kept: 0.5 },
+  { gain: 1.4, kept: 0.25 },
+]
+const STALL_REST_MS = 2000
 const MEMORY_MS = 60_000
 
 /**
  * The limit of a gateway that has lost touch with its fleet. It runs no trials: it would take the other gateways'
  * queue for the upstream's own latency, and raise its limit without end.
+ *
+ * Each class puts up with latency inflated by its `gain`. All gateways see the same inflation, so lower classes give
+ * way to higher ones elsewhere without a word between them. In case the upstream is only slow, each class has `kept`
+ * of the last share whatever the latency.
  */
 export class Isolation {
-  #share: number
-  readonly #margin: number
+  share: number
+  readonly #gateways: number
   #changedMs: number
 
   constructor(lastShare: number, gateways: number, nowMs: number) {
-    this.#share = lastShare
-    this.#margin = 2 + 6 / gateways
+    this.share = lastShare
+    this.#gateways = gateways
     this.#changedMs = nowMs
   }
 
-  ceilings(reading: Reading, unanswered: boolean, boundMs: number, nowMs: number): number[] {
-    if (this.#share === Infinity && reading.inFlight > suspectAbove(reading, this.#margin)) {
-      this.#share = 3 * reading.peakUseful + this.#margin
-      this.#changedMs = nowMs
-    } else if (unanswered && nowMs - this.#changedMs > 2000) {
-      this.#share /= 2
-      this.#changedMs = nowMs
-    } else if (nowMs - Math.max(boundMs, this.#changedMs) > MEMORY_MS) this.#share = Infinity
-    return GAINS.map((gain, rank): number =>
-      Math.max(this.#share * (KEPT[rank] ?? 0), gain * reading.useful + gain / 2),
+  /** `boundMs` is when the limit last held a request back. */
+  ceilings(reading: Reading, { min, max }: Bounds, boundMs: number, nowMs: number): number[] {
+    const before = this.share
+    if (before === Infinity) {
+      if (reading.inFlight > suspectAbove(reading, this.#gateways))
+        this.share = suspectAbove({ ...reading, young: 0 }, this.#gateways)
+    } else if (isStalled(reading) && nowMs - this.#changedMs > STALL_REST_MS) this.share /= 2
+    else if (nowMs - Math.max(boundMs, this.#changedMs) > MEMORY_MS) this.share = Infinity
+    if (this.share !== before) this.#changedMs = nowMs
+
+    const bounds = { min: min / this.#gateways, max: Math.max(max / this.#gateways, Math.min(max, this.share)) }
+    return CLASSES.map(({ gain, kept }): number =>
+      clamp(Math.max(kept * this.share, gain * (reading.useful + 0.5)), bounds),
     )
   }
 }

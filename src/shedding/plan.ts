@@ -31,6 +31,16 @@ export interface Plan {
   readonly ceiling: number
 }
 
+/** The policy's bounds on a limit. */
+export interface Bounds {
+  readonly min: number
+  readonly max: number
+}
+
+export function clamp(slots: number, { min, max }: Bounds): number {
+  return Math.min(max, Math.max(min, slots))
+}
+
 export const OPEN_PLAN: Plan = {
   step: 0,
   phase: 'watch',
@@ -50,6 +60,10 @@ export const EMPTY_READING = {
   young: 0,
   /** Answers a millisecond × their unloaded latency: under saturation, the upstream's number of workers. */
   useful: 0,
+  /** The part of `useful` that was answered, and not abandoned, stuck or failed. */
+  answeredUseful: 0,
+  /** The same calls as `useful` at their real latency. Their ratio is the inflation of latency. */
+  busy: 0,
   /** The recent peak of `useful`. */
   peakUseful: 0,
   answersPerMs: 0,
@@ -57,11 +71,15 @@ export const EMPTY_READING = {
   spread: 0,
   /** 1 if the limit has just held back a request. */
   bound: 0,
+  /** 1 if one has just been shed. */
+  refused: 0,
+  /** Calls answered, and given up on, within about the last latency. */
+  recentAnswered: 0,
+  recentLost: 0,
 
   // Since the plan's step began.
   stepSent: 0,
   stepAnswered: 0,
-  stepLost: 0,
   stepRejected: 0,
   /** The 503s that would be usual for these calls. */
   stepUsualRejected: 0,
@@ -75,8 +93,6 @@ export const EMPTY_READING = {
   trialFall: 0,
   /** The variance of log latency × `trialWeight`. */
   trialVariance: 0,
-  trialAnswered: 0,
-  trialLost: 0,
   /** The 503s during the cut, and how many there would have been at the rate before it. */
   trialRejected: 0,
   trialExpectedRejected: 0,
@@ -102,8 +118,8 @@ export function sumReadings(reports: readonly Report[]): Reading {
 }
 
 /** The mean unloaded latency of the current mix of calls, or 0 when none has been answered. */
-export function unloadedMs({ useful, answersPerMs }: Reading): number {
-  return answersPerMs > 0 ? useful / answersPerMs : 0
+export function unloadedMs({ answeredUseful, answersPerMs }: Reading): number {
+  return answersPerMs > 0 ? answeredUseful / answersPerMs : 0
 }
 
 /** The variance of log latency within an endpoint. */
@@ -114,15 +130,16 @@ export function varianceLog({ spread, answersPerMs }: Reading): number {
 /** How long it takes to see enough answers to know the throughput within about a tenth. */
 export function windowMs(reading: Reading): number {
   const latencyMs = unloadedMs(reading)
-  const answers = 24 + 120 * Math.min(2, varianceLog(reading))
+  const answers = 16 + 120 * Math.min(2, varianceLog(reading))
   const latencies = answers / Math.max(reading.useful, reading.young, 1)
   return Math.max(100, latencyMs * Math.min(30, Math.max(1, latencies)))
 }
 
 /**
  * The number in flight past which an open upstream is suspected of queueing: three times what its throughput
- * explains, and half again the calls that are too young to be late. `margin` covers chance at low concurrency.
+ * explains, and half again the calls that are too young to be late. The rest covers chance at low concurrency;
+ * for one gateway's own reading, it is divided among the `gateways`.
  */
-export function suspectAbove({ peakUseful, young }: Reading, margin = 8): number {
-  return Math.max(3 * peakUseful, 1.5 * young) + margin
+export function suspectAbove({ peakUseful, young }: Reading, gateways = 1): number {
+  return Math.max(3 * peakUseful, 1.5 * young) + 2 + 6 / gateways
 }

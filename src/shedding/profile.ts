@@ -16,11 +16,8 @@ const BROKEN_STREAK = 20
 
 /** One endpoint in one class. Classes are kept apart because shedding changes their mix. */
 export class Profile {
-  readonly endpoint: string
   readonly baseline = new Baseline()
   readonly answers = new Rate()
-  /** The batch that new calls join. */
-  batch: Batch
   /** The baseline's mean, or 0 while there is none. */
   unloadedMs = 0
   /** The mean logarithm of the latest latencies, queueing included. */
@@ -28,19 +25,26 @@ export class Profile {
   /** Calls given up on since the last answer. */
   lostStreak = 0
   rejectedStreak = 0
+  #batch: Batch | undefined
+  /** Batches that take no more calls, and wait for enough of theirs to end. */
   readonly #closed = new Map<Batch, Evidence>()
-
-  constructor(endpoint: string, nowMs: number) {
-    this.endpoint = endpoint
-    this.batch = new Batch(nowMs)
-  }
 
   get broken(): boolean {
     return this.rejectedStreak >= BROKEN_STREAK
   }
 
   get idle(): boolean {
-    return this.#closed.size === 0 && this.batch.outstanding === 0 && this.answers.perMs * this.unloadedMs < 1e-4
+    return this.#closed.size === 0 && !this.#batch?.outstanding && this.answers.perMs * (this.unloadedMs || 1) < 1e-4
+  }
+
+  /** Adds a call to the open batch. `load` is the number in flight. */
+  begin(load: number, nowMs: number): Batch {
+    // A first baseline must not wait for a queue to form behind its own calls.
+    const first = this.baseline.count === 0 && this.#closed.size === 0
+    if (first && this.#batch && load >= this.#batch.firstLoad + BATCH_COUNT) this.study(this.close())
+    this.#batch ??= new Batch(nowMs, load)
+    this.#batch.begin(nowMs, load)
+    return this.#batch
   }
 
   answered(log: number): void {
@@ -49,37 +53,35 @@ export class Profile {
     this.rejectedStreak = 0
   }
 
-  /** Starts a new batch and returns the old one. */
-  rotate(nowMs: number): Batch {
-    const { batch } = this
-    this.batch = new Batch(nowMs)
+  /** Ends the open batch and hands it over. */
+  close(): Batch | undefined {
+    const batch = this.#batch
+    this.#batch = undefined
     return batch
   }
 
   /** Learns from a batch once enough of it has ended. */
-  study(batch: Batch, evidence: Evidence = batch.suspect ? 'suspect' : 'calm'): void {
-    if (batch.sent > 0 && this.#closed.size < MAX_CLOSED_BATCHES) this.#closed.set(batch, evidence)
+  study(batch: Batch | undefined, evidence: Evidence = 'calm'): void {
+    if (batch && this.#closed.size < MAX_CLOSED_BATCHES) this.#closed.set(batch, evidence)
   }
 
-  /** Closes the current batch if it is large enough. The first closes early, before a queue has had time to form. */
   closeBatchIfDue(nowMs: number): void {
-    const { batch } = this
-    const first = this.baseline.count < BATCH_COUNT && this.#closed.size === 0 && batch.answered > 0
+    const batch = this.#batch
+    if (!batch) return
+    const early = this.baseline.count < BATCH_COUNT && this.#closed.size === 0 && batch.answered > 0
     const full = batch.sent >= BATCH_COUNT && nowMs - batch.openedMs >= Math.max(BATCH_MS, this.unloadedMs)
-    if (first || full) this.study(this.rotate(nowMs))
+    if (early || full) this.study(this.close())
   }
 
-  learn(nowMs: number): void {
+  /** `suspect` says that the upstream may be queueing, which taints every batch not yet learnt from. */
+  learn(suspect: boolean, nowMs: number): void {
+    if (this.#batch) this.#batch.suspect ||= suspect
     let atLeastMs = 0
     for (const [batch, evidence] of this.#closed) {
-      if (batch.answeredShare >= COMPLETE_SHARE) {
-        this.baseline.learn(batch, evidence, nowMs)
-        this.baseline.rejectedShare = Math.min(
-          this.baseline.rejectedShare,
-          batch.rejected > 0 ? 1 : this.baseline.rejectedShare / 2,
-        )
-        this.#closed.delete(batch)
-      } else if (batch.outstanding === 0) this.#closed.delete(batch)
+      batch.suspect ||= suspect
+      const complete = batch.answeredShare >= COMPLETE_SHARE
+      if (complete) this.baseline.learn(batch, evidence === 'calm' && batch.suspect ? 'suspect' : evidence, nowMs)
+      if (complete || batch.outstanding === 0) this.#closed.delete(batch)
       else if (evidence === 'slower') atLeastMs = Math.max(atLeastMs, batch.latencies(nowMs).meanMs)
     }
     if (this.baseline.count > 0) this.unloadedMs = Math.max(MIN_UNLOADED_MS, this.baseline.meanMs, atLeastMs)

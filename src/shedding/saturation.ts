@@ -1,6 +1,6 @@
 import { PRIORITIES, RANK } from '../policy/priority.ts'
 import { shed } from './shed.ts'
-import { LEVELS, Usage, weightOf } from './usage.ts'
+import { LEVELS, Usage } from './usage.ts'
 import type { Shed, Work } from './work.ts'
 
 /** Requests are waiting when even the promptest timer of a window ran this late. One pause does not count. */
@@ -33,14 +33,14 @@ export class Saturation {
 
   screen(work: Work, nowMs: number): Shed | undefined {
     const rank = RANK[work.priority]
-    const standing = rank * LEVELS + this.#usage.level(work.caller.id, weightOf(work), nowMs)
+    const standing = rank * LEVELS + this.#usage.level(work, nowMs)
     this.#arrivals[standing] = (this.#arrivals[standing] ?? 0) + 1
     this.#owed += Math.min(1, Math.max(0, standing + 1 - this.#cutoff))
     if (standing + 1 > this.#cutoff && this.#owed >= 1) {
       this.#owed--
       return shed('gateway', rank, 1 / this.#admitted)
     }
-    this.#usage.add(work.caller.id, weightOf(work), nowMs)
+    this.#usage.charge(work, nowMs)
     return undefined
   }
 

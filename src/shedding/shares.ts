@@ -4,8 +4,11 @@ import { PRIORITIES } from '../policy/priority.ts'
 export interface Share {
   /** Perhaps fractional. The shares of all gateways add up to the limit. */
   readonly slots: number
-  /** For each class by rank: slots that it may borrow beyond the share, or -Infinity if the fleet has none for it. */
-  readonly extra: readonly number[]
+  /** The classes whose rank is below this get all that they want here, and may borrow `loan` more. */
+  readonly served: number
+  readonly loan: number
+  /** The lowest class, by rank, that gets anything anywhere. */
+  readonly marginal: number
 }
 
 /**
@@ -16,16 +19,21 @@ export interface Share {
 export function shareOf(limit: number, own: readonly number[], peers: readonly (readonly number[])[]): Share {
   let left = limit
   let slots = 0
-  const extra = PRIORITIES.map((_, rank): number => {
-    if (left <= 0) return -Infinity
+  let served = 0
+  let loan = 0
+  for (const rank of PRIORITIES.keys()) {
     const wanted = own[rank] ?? 0
     const demands = [wanted, ...peers.map((peer): number => peer[rank] ?? 0)]
     const level = waterLevel(left, demands)
-    left = level === Infinity ? left - demands.reduce((sum, demand): number => sum + demand) : 0
     slots += Math.min(wanted, level)
-    return wanted < level ? 1 + 2 * Math.sqrt(slots) : 0
-  })
-  return { slots: slots + left / (peers.length + 1), extra }
+    if (wanted < level) {
+      served = rank + 1
+      loan = 1 + 2 * Math.sqrt(slots)
+    }
+    if (level < Infinity) return { slots, served, loan, marginal: rank }
+    left -= demands.reduce((sum, demand): number => sum + demand)
+  }
+  return { slots: slots + left / (peers.length + 1), served, loan, marginal: PRIORITIES.length - 1 }
 }
 
 /** The most that any one demand gets when `room` is shared max-min fairly. Infinity when all fit. */

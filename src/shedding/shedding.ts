@@ -8,7 +8,7 @@ import type { Admitter, Permit, Shed, Ticket, UpstreamLoad, Work } from './work.
 const TICK_MS = 50
 const LOOP_SAMPLE_MS = 10
 
-export type SheddingPolicy = Pick<Policy, 'shedding'> & {
+export type SheddingPolicy = Pick<Policy, 'shedding' | 'endpoints'> & {
   readonly upstreams: ReadonlyMap<string, Pick<Upstream, 'urls' | 'concurrency' | 'shared'>>
 }
 
@@ -37,17 +37,16 @@ export class Shedding implements Admitter {
     this.#lanes = new Map()
     this.#shadow = policy.shedding.shadow
     this.shared.clear()
+    const endpoints = new Set(policy.endpoints.map(({ name }): string => name))
     for (const [name, upstream] of policy.upstreams) {
       const lane = previous.get(name) ?? new Lane(this.#clock, this.#random)
       previous.delete(name)
-      lane.bounds = upstream.concurrency
-      lane.shadow = this.#shadow
+      lane.configure(upstream.concurrency, this.#shadow, endpoints)
       this.#lanes.set(name, lane)
       const urls = upstream.urls.toSorted().join(' ')
       // Two names for one service are two limits by intent.
       if (upstream.shared) this.shared.set(this.shared.has(urls) ? `${urls} ${name}` : urls, lane)
-      else lane.standAlone()
-      lane.tick()
+      else lane.hear({ leads: true, plan: undefined, peers: [] })
     }
     for (const lane of previous.values()) this.#retired.add(lane)
   }

@@ -3,7 +3,6 @@ import { PRIORITIES, RANK } from '../policy/priority.ts'
 import { smoothing } from './average.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { shed } from './shed.ts'
-import { weightOf } from './usage.ts'
 import type { Permit, Shed, Ticket, Work } from './work.ts'
 
 /** A request may wait this many latencies for a slot, within these bounds. */
@@ -27,6 +26,7 @@ export class Slots {
   inFlight = 0
   /** When the limit last held a request back. */
   boundMs = -Infinity
+  refusedMs = -Infinity
   readonly #classes = PRIORITIES.map((): ClassSlots => new ClassSlots())
   readonly #clock: Clock
   readonly #issue: (work: Work, nowMs: number) => Permit
@@ -48,9 +48,8 @@ export class Slots {
     const own = this.#classOf(RANK[work.priority])
     if (own.size < own.room || this.inFlight < own.ceiling) return undefined
     const nowMs = this.#clock.nowMs()
-    if (own.size > 0 && own.usage.level(work.caller.id, weightOf(work), nowMs) < own.heaviestLevel) return undefined
-    this.boundMs = nowMs
-    return this.#refuse(work)
+    if (own.size > 0 && own.usage.level(work, nowMs) < own.heaviestLevel) return undefined
+    return this.#refuse(work, nowMs)
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {
@@ -58,13 +57,15 @@ export class Slots {
     if (refusal) return refusal
     const own = this.#classOf(RANK[work.priority])
     const nowMs = this.#clock.nowMs()
-    const free = this.inFlight < own.ceiling && !this.#filling
-    if (!free) this.boundMs = nowMs
-    if (nowMs - this.boundMs < CONTENDED_MS) own.usage.add(work.caller.id, weightOf(work), nowMs)
-    if (free) return this.#take(work, nowMs)
+    if (this.inFlight < own.ceiling && !this.#filling) {
+      if (nowMs - this.boundMs < CONTENDED_MS) own.usage.charge(work, nowMs)
+      return this.#take(work, nowMs)
+    }
 
+    this.boundMs = nowMs
     const pushedOut = own.size >= own.room ? own.takeHeaviest() : undefined
-    const waiter = { work, onTurn, sinceMs: nowMs, level: own.usage.level(work.caller.id, 0, nowMs) }
+    const waiter = { work, onTurn, sinceMs: nowMs, level: own.usage.level(work, nowMs) }
+    own.usage.charge(work, nowMs)
     own.add(waiter)
     if (pushedOut) this.#turnAway(pushedOut, nowMs)
     return {
@@ -148,11 +149,12 @@ export class Slots {
   }
 
   #turnAway({ work, onTurn }: Waiter, nowMs: number): void {
-    this.#classOf(RANK[work.priority]).usage.add(work.caller.id, -weightOf(work), nowMs)
-    onTurn(this.#refuse(work))
+    this.#classOf(RANK[work.priority]).usage.refund(work, nowMs)
+    onTurn(this.#refuse(work, nowMs))
   }
 
-  #refuse(work: Work): Shed {
+  #refuse(work: Work, nowMs: number): Shed {
+    this.boundMs = this.refusedMs = nowMs
     const rank = RANK[work.priority]
     this.#classOf(rank).refused.add(1)
     return shed('upstream', rank, this.#depth)

@@ -17,12 +17,12 @@ export class TrialSamples {
 
   compareInto(reading: Reading, nowMs: number): void {
     let outstanding = 0
+    let ended = 0
     let endedMs = 0
     for (const [profile, during] of this.during) {
       outstanding += during.outstanding
       endedMs += during.endedMs * (during.answered + during.lost)
-      reading.trialAnswered += during.answered
-      reading.trialLost += during.lost
+      ended += during.answered + during.lost
 
       const before = this.before.get(profile)
       if (!before) continue
@@ -38,14 +38,15 @@ export class TrialSamples {
       reading.trialFall += weight * (first.meanLog - second.meanLog)
       reading.trialVariance += weight * pooledVariance(first, second)
     }
-    const ended = reading.trialAnswered + reading.trialLost
     const waitedEnough = ended > 0 && nowMs - this.closedMs > (PATIENCE_LATENCIES * endedMs) / ended
     reading.trialPending = outstanding === 0 || waitedEnough ? 0 : 1
   }
 
   teach(lesson: Lesson): void {
     for (const [profile, batch] of this.before) {
-      if (lesson === 'faulty') profile.baseline.rejectedShare = batch.rejectedShare
+      const during = this.during.get(profile) ?? batch
+      if (lesson === 'faulty')
+        profile.baseline.rejectedShare = (batch.rejected + during.rejected) / (batch.sent + during.sent)
       profile.study(batch, lesson === 'slower' ? 'slower' : 'suspect')
     }
     const unqueued = lesson === 'unqueued' || lesson === 'slower'

@@ -1,34 +1,51 @@
 import { LRUCache } from 'lru-cache'
+import type { Work } from './work.ts'
 
 /** Heavy callers call often, so they are the ones that stay. */
 const MAX_CALLERS = 10_000
 const HALF_LIFE_MS = 5000
-export const LEVELS = 24
+export const LEVELS = 30
 
 interface Used {
   cost: number
   atMs: number
 }
 
-/** How much each caller has used lately, weighted by cost. Callers within a factor of two share a level. */
+/** How much each caller has used lately, weighted by cost. */
 export class Usage {
   // Bounded by size rather than `max`, which would allocate all its room at once.
   readonly #callers = new LRUCache<string, Used>({ maxSize: MAX_CALLERS, sizeCalculation: (): number => 1 })
+  readonly #total: Used = { cost: 0, atMs: 0 }
 
-  /** The level that the caller would be on with `cost` more. */
-  level(callerId: string, cost: number, nowMs: number): number {
-    const used = this.#callers.get(callerId)
-    return Math.min(LEVELS - 1, Math.floor(Math.log2(1 + cost + (used ? faded(used, nowMs) : 0))))
+  get size(): number {
+    return this.#callers.size
   }
 
-  /** A negative cost takes a charge back. */
-  add(callerId: string, cost: number, nowMs: number): void {
-    const used = this.#callers.get(callerId)
-    if (used) {
-      used.cost = Math.max(0, faded(used, nowMs) + cost)
-      used.atMs = nowMs
-    } else if (cost > 0) this.#callers.set(callerId, { cost, atMs: nowMs })
+  /** The caller's share of all usage if this work were added. The top level is all of it, and two levels down is half. */
+  level(work: Work, nowMs: number): number {
+    const used = this.#callers.get(work.caller.id)
+    const cost = weightOf(work)
+    const share = (cost + (used ? faded(used, nowMs) : 0)) / (cost + faded(this.#total, nowMs))
+    return Math.max(0, Math.min(LEVELS - 1, Math.floor(LEVELS + 2 * Math.log2(share))))
   }
+
+  charge(work: Work, nowMs: number): void {
+    const used = this.#callers.get(work.caller.id)
+    if (used) add(used, weightOf(work), nowMs)
+    else this.#callers.set(work.caller.id, { cost: weightOf(work), atMs: nowMs })
+    add(this.#total, weightOf(work), nowMs)
+  }
+
+  refund(work: Work, nowMs: number): void {
+    const used = this.#callers.peek(work.caller.id)
+    if (used) add(used, -weightOf(work), nowMs)
+    add(this.#total, -weightOf(work), nowMs)
+  }
+}
+
+function add(used: Used, cost: number, nowMs: number): void {
+  used.cost = Math.max(0, faded(used, nowMs) + cost)
+  used.atMs = nowMs
 }
 
 function faded({ cost, atMs }: Used, nowMs: number): number {
@@ -36,6 +53,6 @@ function faded({ cost, atMs }: Used, nowMs: number): number {
 }
 
 /** A request that is free of quota still takes a slot. */
-export function weightOf({ endpoint }: { readonly endpoint: { readonly cost: number } }): number {
+function weightOf({ endpoint }: Work): number {
   return endpoint.cost || 1
 }

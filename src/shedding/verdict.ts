@@ -5,33 +5,32 @@ export type Verdict =
   | 'helped'
   /** The cut changed nothing: the trouble is not load. */
   | 'no-effect'
-  /** Hardly anything was answered even during the cut. */
-  | 'stalled'
   | 'unclear'
 
-/** A smaller fall in log latency is no effect. A cut from above the knee to below it gives 0.4 or more. */
-const EFFECT_LOG = 0.18
-const EXPECTED_LOG = 0.5
-
-export function judgeLatency(reading: Reading): Verdict {
-  const { trialWeight, trialFall, trialVariance, trialAnswered, trialLost } = reading
-  if (trialLost > trialAnswered) return 'stalled'
+export function judgeLatency({ trialWeight, trialFall, trialVariance }: Reading, belowKnee: boolean): Verdict {
   if (trialWeight < 1) return 'unclear'
+  // What a full upstream would give: halving the load halves latency, and a cut to the knee takes a third off.
+  const expected = Math.log(belowKnee ? 1.5 : 2)
   const fall = trialFall / trialWeight
   const error = Math.sqrt(trialVariance) / trialWeight
-  if (fall > Math.max(EFFECT_LOG, 2 * error)) return 'helped'
+  if (fall > Math.max(0.45 * expected, 2.5 * error)) return 'helped'
   // Slower during the cut means that the upstream changed under the trial.
-  const rose = fall < -Math.max(2 * EFFECT_LOG, 3 * error)
-  return !rose && fall + 2 * error < EXPECTED_LOG ? 'no-effect' : 'unclear'
+  if (fall < -Math.max(expected / 2, 3 * error)) return 'unclear'
+  return fall + 2 * error < expected ? 'no-effect' : 'unclear'
 }
 
 export function judgeRejections({ trialRejected, trialExpectedRejected }: Reading): Verdict {
-  if (trialExpectedRejected < 3) return 'unclear'
-  return trialRejected < trialExpectedRejected / 3 ? 'helped' : 'no-effect'
+  if (trialExpectedRejected < 6) return 'unclear'
+  return trialRejected < trialExpectedRejected / 4 ? 'helped' : 'no-effect'
 }
 
 /** Whether this step has seen clearly more 503s than is usual for its endpoints. */
 export function isRejecting({ stepRejected, stepUsualRejected, stepAnswered }: Reading, atLeast: number): boolean {
   const excess = stepRejected - stepUsualRejected - 3 * Math.sqrt(stepUsualRejected)
   return stepAnswered > 0 && excess >= Math.max(atLeast, 0.005 * stepAnswered)
+}
+
+/** Whether nearly every call is being given up on before it is answered. */
+export function isStalled({ recentLost, recentAnswered }: Reading): boolean {
+  return recentLost > 3 && recentLost > 3 * recentAnswered
 }

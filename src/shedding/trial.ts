@@ -1,0 +1,81 @@
+import { type Bounds, clamp, type Phase, type Reading, unloadedMs, varianceLog } from './plan.ts'
+import { judgeLatency, judgeRejections, type Verdict } from './verdict.ts'
+
+/** Past this inflation of latency the baseline itself is in doubt, so a trial does not aim by it and only halves. */
+export const DOUBTFUL_INFLATION = 2.2
+const REJECTION_CUT = 0.75
+/** Enough 503s before a cut that their absence during it means something. */
+const REJECTIONS_SAMPLED = 12
+
+export interface TrialDesign {
+  readonly question: 'latency' | 'rejections'
+  /** The part of useful concurrency to cut to. */
+  readonly depth: number
+  /** Multiplies the size of the samples. */
+  readonly effort: number
+}
+
+/** One experiment: cut the limit, and see whether latency, or the share of 503s, falls. */
+export class Trial {
+  readonly design: TrialDesign
+  cut = Infinity
+  cutAtMs = 0
+  inFlightBefore = 0
+  /** Whether the cut is below useful concurrency, where nothing queues. */
+  belowKnee = false
+  #sentBefore = 0
+
+  constructor(design: TrialDesign) {
+    this.design = design
+  }
+
+  /** The phase that should follow this reading. `watch` calls the trial off. */
+  next(phase: Phase, reading: Reading, phaseMs: number, bounds: Bounds, nowMs: number): Phase {
+    switch (phase) {
+      case 'before':
+        if (!this.#sampled(reading, phaseMs) || this.#awaitsRejections(reading)) return phase
+        this.#chooseCut(reading, bounds, nowMs)
+        return this.cut > 0.85 * this.inFlightBefore ? 'watch' : 'drain'
+      case 'drain':
+        // Borrowing can keep a fleet above a small cut for good, so one turnover of the slots also ends the wait.
+        return reading.inFlight <= 1.1 * this.cut + 1 || reading.stepSent >= this.inFlightBefore ? 'during' : phase
+      case 'during':
+        if (!this.#sampled(reading, phaseMs)) return phase
+        if (this.design.question === 'rejections' && reading.stepSent < this.#sentBefore) return phase
+        this.belowKnee &&= reading.stepMeanInFlight <= Math.max(1, 0.9 * reading.useful)
+        return 'compare'
+      case 'compare':
+        return reading.trialPending > 0 ? phase : 'learn'
+      default:
+        return 'watch'
+    }
+  }
+
+  verdict(reading: Reading): Verdict {
+    return this.design.question === 'latency' ? judgeLatency(reading, this.belowKnee) : judgeRejections(reading)
+  }
+
+  #sampled(reading: Reading, phaseMs: number): boolean {
+    const samples = this.design.effort * (16 + 50 * Math.min(2, varianceLog(reading)))
+    return reading.stepSent >= samples && phaseMs >= unloadedMs(reading) / 2
+  }
+
+  #awaitsRejections({ stepRejected, stepSent }: Reading): boolean {
+    return (
+      this.design.question === 'rejections' && stepRejected < REJECTIONS_SAMPLED && stepSent < 100 * REJECTIONS_SAMPLED
+    )
+  }
+
+  #chooseCut({ stepMeanInFlight, stepSent, useful }: Reading, bounds: Bounds, nowMs: number): void {
+    const inFlight = Math.max(1, stepMeanInFlight)
+    let cut = REJECTION_CUT * inFlight
+    if (this.design.question === 'latency') {
+      this.belowKnee = inFlight <= DOUBTFUL_INFLATION * useful + 1
+      cut = this.belowKnee ? Math.min(this.design.depth * useful, 0.6 * inFlight) : inFlight / 2
+    }
+    this.cut = clamp(Math.floor(cut + 0.25), bounds)
+    this.cutAtMs = nowMs
+    this.inFlightBefore = inFlight
+    this.#sentBefore = stepSent
+  }
+}
