@@ -49,6 +49,17 @@ cors: @x`),
   ])
 })
 
+test.each([
+  [
+    'redis:\u00a0redis://a\ncors: {}',
+    'p.yaml:2:1: invalid YAML: this line holds a no-break space; replace it with a plain one',
+  ],
+  ['redis:\n  url: redis://a\n\tprefix: b', 'p.yaml:4:1: invalid YAML: YAML is indented with spaces; replace this tab'],
+  ['```', 'p.yaml:2:1: invalid YAML: remove this Markdown fence'],
+])('what pasting left in %j is named', (text, error) => {
+  expect(errorsOf(text)).toContain(error)
+})
+
 const KEYS = 'callers: [{ apiKey: { keys: [{ id: acme, key: k }] } }]\n'
 const TIERS = 'tiers: { anonymous: { rate: 60/min }, free: { rate: 600/min, burst: 100 } }\n'
 

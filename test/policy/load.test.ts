@@ -170,6 +170,7 @@ overrides:
 test.each([
   ['clean', CLEAN],
   ['a byte-order mark', `\uFEFF${CLEAN}`],
+  ['CR', CLEAN.replaceAll('\n', '\r')],
   ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
   ['document markers and blank sections', `---\n${CLEAN}limits:\n#  old: { rate: 1/s }\ncors: ~\n...\n`],
   ['capitals', CLEAN.replace('critical', 'Critical').replace('GET ', 'get  ').replace('600/min', '600 / Minute')],

@@ -5,7 +5,7 @@ import type { Path, YamlFile } from '../text/yaml-file.ts'
 type Issue = z.core.$ZodIssue
 type Container = Record<PropertyKey, unknown>
 
-export interface Validated<T> {
+interface Validated<T> {
   /** What is left once each bad value is taken out, so that later checks can still run on the rest. */
   readonly value: T | undefined
   /** What was taken out, and the keys that are absent only because they were misspelt. */

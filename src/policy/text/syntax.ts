@@ -15,13 +15,22 @@ const MESSAGES: Partial<Record<ErrorCode, string>> = {
 
 const BRACES_IN_VALUE = /(?<=[^\s[{,])(?<!":)\{[^{}\s]*\}/g
 
+/** What pasting leaves behind. It is hard to see, and the parser stumbles over it only further on. */
+const PASTED: readonly (readonly [RegExp, string])[] = [
+  [/^ *\t+[^\s#]/gm, 'YAML is indented with spaces; replace this tab'],
+  [/^(?:[^#\n]*[:-]| *)\u00a0/gm, 'this line holds a no-break space; replace it with a plain one'],
+  [/^```/gm, 'remove this Markdown fence'],
+]
+
 interface SyntaxFault {
   readonly offset: number
   readonly message: string
 }
 
 /** Parses with every scalar left a string. There is at most one fault for each line. */
-export function parseYaml(text: string): { contents: Node | null; lines: LineCounter; faults: SyntaxFault[] } {
+export function parseYaml(saved: string): { contents: Node | null; lines: LineCounter; faults: SyntaxFault[] } {
+  // A lone CR is a line break in YAML, but not to this parser.
+  const text = saved.replace(/\r\n?/g, '\n')
   const lines = new LineCounter()
   const { contents, errors } = parse(text, lines)
   if (errors.length === 0) return { contents, lines, faults: [] }
@@ -34,6 +43,9 @@ export function parseYaml(text: string): { contents: Node | null; lines: LineCou
   }
   const addError = ({ pos, code, message }: YAMLError): void =>
     add(pos[0], `invalid YAML: ${MESSAGES[code] ?? message}`)
+  for (const [pattern, message] of PASTED) {
+    for (const { index } of text.matchAll(pattern)) add(index, `invalid YAML: ${message}`)
+  }
   for (const error of masked === text ? errors : parse(masked).errors) addError(error)
   for (const offset of bracesInFlow(text, masked)) {
     const example = text[offset - 1] === '$' ? `"\${NAME}"` : '"GET /users/{id}"'
