@@ -3,12 +3,16 @@ import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
 import { registerCheck } from './commands/check.ts'
 import { registerDemo } from './commands/demo.ts'
+import { registerExplain } from './commands/explain.ts'
+import { registerInit } from './commands/init.ts'
 import { InputError } from './commands/input-error.ts'
 import { registerCallerCommands } from './commands/operator-callers.ts'
 import { registerFleetCommands } from './commands/operator-fleet.ts'
+import { registerReplay } from './commands/replay.ts'
 import { registerServe } from './commands/serve.ts'
 import { ListenError } from './gateway/listen-error.ts'
 import { PolicyError } from './policy/errors.ts'
+import { FileError } from './tools/file-error.ts'
 
 const BAD_INPUT = 1
 const BAD_USAGE = 2
@@ -26,14 +30,22 @@ registerServe(program)
 registerDemo(program)
 registerCallerCommands(program)
 registerFleetCommands(program)
+registerInit(program)
 registerCheck(program)
+registerExplain(program)
+registerReplay(program)
 
 try {
   await program.parseAsync()
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : BAD_USAGE
-  } else if (error instanceof InputError || error instanceof PolicyError || error instanceof ListenError) {
+  } else if (
+    error instanceof InputError ||
+    error instanceof PolicyError ||
+    error instanceof ListenError ||
+    error instanceof FileError
+  ) {
     console.error(error.message)
     process.exitCode = BAD_INPUT
   } else {

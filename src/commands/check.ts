@@ -1,6 +1,9 @@
 import { type Command, Option } from 'commander'
 import { formatProblem } from '../policy/errors.ts'
 import { loadPolicy } from '../policy/load.ts'
+import type { Policy } from '../policy/model.ts'
+import { unclassified } from '../tools/openapi/endpoints.ts'
+import { readApi } from '../tools/openapi/operations.ts'
 import { clientPage } from './check-markdown.ts'
 import { taxonomy } from './check-text.ts'
 
@@ -14,11 +17,22 @@ export function registerCheck(program: Command): void {
         .choices(['text', 'markdown'])
         .default('text'),
     )
-    .action((path: string, { format }: { format: 'text' | 'markdown' }): void => {
+    .option('--openapi <file>', 'also list the operations of this OpenAPI document that match no endpoint')
+    .action((path: string, { format, openapi }: { format: 'text' | 'markdown'; openapi?: string }): void => {
       const policy = loadPolicy(path)
+      const coverage = openapi === undefined ? undefined : unclassifiedText(policy, openapi)
       console.log(format === 'markdown' ? clientPage(policy) : `${path} is valid.\n\n${taxonomy(policy)}`)
+      // The page is for API clients, and this list for its author.
+      if (coverage) (format === 'markdown' ? console.error : console.log)(`\n${coverage}`)
       for (const warning of policy.warnings) {
         console.error(formatProblem({ ...warning, message: `warning: ${warning.message}` }))
       }
     })
+}
+
+function unclassifiedText(policy: Policy, openapi: string): string {
+  const patterns = unclassified(readApi(openapi).operations, policy)
+  if (patterns.length === 0) return `Every operation of ${openapi} matches an endpoint.`
+  const title = `Unclassified operations of ${openapi} (${patterns.length}), which are interactive and cost 1:`
+  return [title, ...patterns].join('\n  ')
 }

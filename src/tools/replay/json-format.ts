@@ -1,0 +1,133 @@
+import { LRUCache } from 'lru-cache'
+import { isObject, type JsonObject, textOf } from '../json.ts'
+import { type Entry, isBlank, parseRequestLine, type Unreadable, withoutPort } from './entry.ts'
+import { parseTime } from './time.ts'
+
+/** The names of each field in nginx, Caddy, Envoy, pino and their kin, the best first. */
+const NAMES = {
+  start: 'start_time start_utc',
+  end: 'msec ts time timestamp time_iso8601 time_local datetime date',
+  method: 'method request_method http_method verb',
+  target: 'request_uri original_url uri url path request_path request_url',
+  query: 'args query_string query',
+  requestLine: 'request request_line',
+  peer: 'remote_addr remote_ip remote_address downstream_remote_address client_ip client_addr client_address ip',
+  host: 'host authority request_host',
+  user: 'remote_user user_id user',
+  status: 'status status_code response_code response_status',
+  seconds: 'request_time',
+  milliseconds: 'duration_ms response_time',
+  duration: 'duration',
+}
+type Field = keyof typeof NAMES
+
+/** What a key of a log line holds. */
+type Role =
+  | { readonly kind: 'field'; readonly field: Field; readonly rank: number }
+  | { readonly kind: 'header' | 'responseHeader'; readonly name: string }
+  | { readonly kind: 'other' }
+
+const plain = (key: string): string => key.toLowerCase().replace(/[^a-z\d]/g, '')
+const FIELD_ROLES = new Map(
+  Object.entries(NAMES).flatMap(([field, names]): [string, Role][] =>
+    names.split(' ').map((name, rank): [string, Role] => [plain(name), { kind: 'field', field: field as Field, rank }]),
+  ),
+)
+const HEADER = /^http-(.+)|^(x-.+|authorization|user-agent|referer|origin|baggage)$/
+const RESPONSE_HEADER = /^(?:sent|upstream)-http-(.+)/
+const REQUEST_PARTS = new Set(['req', 'request', 'http', 'httpRequest'])
+
+const roles = new LRUCache<string, Role>({ max: 1000, memoMethod: roleOf })
+
+function roleOf(key: string): Role {
+  const field = FIELD_ROLES.get(plain(key))
+  if (field) return field
+  const dashed = key.trim().toLowerCase().replaceAll('_', '-')
+  const [, afterPrefix, name = afterPrefix] = HEADER.exec(dashed) ?? []
+  if (name) return { kind: 'header', name }
+  const responseName = RESPONSE_HEADER.exec(dashed)?.[1]
+  return responseName ? { kind: 'responseHeader', name: responseName } : { kind: 'other' }
+}
+
+/** What one line holds, wherever it keeps it. */
+class Fields {
+  readonly values: Partial<Record<Field, string>> = {}
+  readonly headers: Record<string, string> = {}
+  readonly responseHeaders: Record<string, string> = {}
+  readonly #ranks: Partial<Record<Field, number>> = {}
+
+  /** Reads the line, then its request and response objects. Nothing deeper describes this request. */
+  read(part: JsonObject, scope: 'line' | 'request' | 'response'): void {
+    for (const key in part) {
+      const value = part[key]
+      if (!isObject(value)) this.#take(roles.memo(key), textOf(value).trim())
+      else if (key === 'headers') copyHeaders(value, scope === 'response' ? this.responseHeaders : this.headers)
+      else if (key === 'request_headers') copyHeaders(value, this.headers)
+      else if (key === 'resp_headers' || key === 'response_headers') copyHeaders(value, this.responseHeaders)
+      else if (scope === 'line' && REQUEST_PARTS.has(key)) this.read(value, 'request')
+      else if (scope === 'line' && (key === 'res' || key === 'response')) this.read(value, 'response')
+    }
+  }
+
+  #take(role: Role, text: string): void {
+    if (role.kind === 'other' || isBlank(text)) return
+    if (role.kind !== 'field') (role.kind === 'header' ? this.headers : this.responseHeaders)[role.name] = text
+    else if (role.rank < (this.#ranks[role.field] ?? Infinity)) {
+      this.values[role.field] = text
+      this.#ranks[role.field] = role.rank
+    }
+  }
+}
+
+function copyHeaders(from: JsonObject, to: Record<string, string>): void {
+  for (const name in from) {
+    const value = from[name]
+    const text = Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value)
+    if (!isBlank(text)) to[name.toLowerCase()] = text
+  }
+}
+
+export function parseJsonLine(line: string): Entry | Unreadable {
+  let record: JsonObject
+  try {
+    record = JSON.parse(line)
+  } catch {
+    return 'not one whole JSON object'
+  }
+  const fields = new Fields()
+  fields.read(record, 'line')
+  const { values, headers, responseHeaders } = fields
+
+  const requestLine = values.requestLine === undefined ? undefined : parseRequestLine(values.requestLine)
+  const method = requestLine?.method ?? values.method?.toUpperCase()
+  const target = requestLine?.target ?? values.target
+  if (method === undefined || target === undefined) return 'no method and path'
+  const time = parseTime(values.start ?? values.end ?? '')
+  if (time === undefined) return 'no time that can be read'
+  // Caddy, which calls its time `ts`, counts `duration` in seconds, and Envoy in milliseconds.
+  const durationMs =
+    amountIn(values.milliseconds, 1) ??
+    amountIn(values.seconds, 1000) ??
+    amountIn(values.duration, record.ts ? 1000 : 1)
+  const isEnd = values.start === undefined && time.isPrecise
+  if (values.host !== undefined) headers.host ??= values.host
+  return {
+    method,
+    target:
+      values.query === undefined || target.includes('?') ? target : `${target}?${values.query.replace(/^\?/, '')}`,
+    headers,
+    // Envoy's usual fields have no peer, but it appends the peer to X-Forwarded-For.
+    peer: withoutPort(values.peer ?? headers['x-forwarded-for']?.split(',').at(-1)?.trim() ?? ''),
+    unixMs: Math.max(0, time.unixMs - (isEnd ? Math.round(durationMs ?? 0) : 0)),
+    isPrecise: time.isPrecise,
+    user: values.user,
+    status: Number(values.status) || 0,
+    durationMs,
+    responseHeaders,
+  }
+}
+
+function amountIn(text: string | undefined, unitMs: number): number | undefined {
+  const amount = Number(text) * unitMs
+  return amount >= 0 && amount < Infinity ? amount : undefined
+}
