@@ -54,6 +54,12 @@ groups:
         annotations:
           summary: "Gateways that count quotas without Redis: {{ $value }}"
 
+      - alert: SpillwayRedisDataLost
+        expr: max by (job) (increase(spillway_redis_data_losses_total[15m])) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Redis lost its data, so every quota started full again
+
       - alert: SpillwayReloadFailed
         expr: spillway_policy_last_reload_successful == 0
         for: 2m

@@ -15,6 +15,7 @@ const REDIS_COUNTERS = [
   ['calls', 'spillway_redis_calls_total', 'Script calls sent to Redis.'],
   ['failures', 'spillway_redis_failures_total', 'Script calls that failed or timed out.'],
   ['outages', 'spillway_redis_outages_total', 'Times that counting fell back to this process.'],
+  ['losses', 'spillway_redis_data_losses_total', 'Times that Redis was found flushed, or restarted empty.'],
 ] as const
 
 function addUpstreamMetrics(registry: Registry, view: GatewayView): void {

@@ -5,7 +5,8 @@ import { type AddressOptions, createLog, handleSignals, withAddressOptions } fro
 
 function welcome({ url, adminUrl, token, capacityRps, policyPath }: Demo): string {
   return `
-Spillway is listening on ${url}, before a sample shop that can serve ${capacityRps} requests a second.
+Spillway is listening on ${url}
+Behind it is a sample shop that can serve ${capacityRps} requests a second.
 
 Call the shop, and see your allowance in the RateLimit headers:
   curl -i ${url}/

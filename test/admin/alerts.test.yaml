@@ -79,6 +79,18 @@ tests:
           - exp_labels: { severity: page, job: j }
             exp_annotations: { summary: "Gateways that count quotas without Redis: 2" }
 
+  - name: Redis restarts empty
+    interval: 1m
+    input_series:
+      - { series: 'spillway_redis_data_losses_total{job="j",instance="a"}', values: 0+0x4 1+0x20 }
+    alert_rule_test:
+      - alertname: SpillwayRedisDataLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j }
+            exp_annotations: { summary: "Redis lost its data, so every quota started full again" }
+      - { alertname: SpillwayRedisDataLost, eval_time: 22m, exp_alerts: [] }
+
   - name: a bad policy leaves one gateway behind
     interval: 1m
     input_series:

@@ -35,7 +35,7 @@ test('it opens on the recent past, follows the present, and loads nothing from e
 
   admin.clock.advance(5000)
   admin.observer.reloaded(false)
-  await soon(() => text('#verdict')).toBe('No traffic')
+  await soon(() => text('#verdict')).toBe('Waiting for the upstream to answer')
   expect(await text('#chips')).toContain('Policy reload failed')
 
   expect(errors).toEqual([])

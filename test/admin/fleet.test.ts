@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { systemClock } from '../../src/clock.ts'
 import { connectRedis } from '../../src/redis/connection.ts'
 import { redisSettings, startRedis } from '../support/redis.ts'
+import { startCluster } from '../support/redis-topologies.ts'
 import { overQuota, POLICY, scrape, shed, startAdmin } from './rig.ts'
 
 const quiet = { info() {}, warn() {}, error() {} }
@@ -11,8 +12,8 @@ beforeAll(async () => {
 })
 afterAll(() => redis.stop())
 
-async function join(prefix, { server = redis, ...options } = {}) {
-  const link = connectRedis(redisSettings(server.url, { prefix }), { clock: systemClock, log: quiet })
+async function join(prefix, { server = redis, settings, ...options } = {}) {
+  const link = connectRedis(redisSettings(server.url, { prefix, ...settings }), { clock: systemClock, log: quiet })
   onTestFinished(() => link.close())
   await link.waitUntilReady(30_000)
   return startAdmin({ link, ...options })
@@ -71,6 +72,13 @@ test("gateways see each other's policies; one that leaves goes from the list, an
   await b.close()
   await soon([a], gateways).toHaveLength(1)
   expect((await a.api('callers/ann')).body.refused).toBe(1)
+})
+
+test('the summaries are shared on a Cluster too', async () => {
+  const settings = { topology: (await startCluster()).topology }
+  const [a, b] = await Promise.all([join('cluster', { settings }), join('cluster', { settings })])
+  a.refuse('ann')
+  await soon([a, b], async () => (await b.api('callers/ann')).body).toMatchObject({ scope: 'fleet', refused: 1 })
 })
 
 test('a gateway that falls silent drops out', async () => {

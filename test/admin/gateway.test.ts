@@ -28,13 +28,16 @@ async function call({ url }, path, headers = { 'x-api-key': KEY }) {
   return response.status
 }
 
-test('1,000 distinct paths, keys and addresses add no series, and no secret reaches the log', async () => {
+test('1,000 distinct paths and keys add no series, and no secret reaches the log', async () => {
   const gateway = await gatewayWith(await policyWith(), { env })
   const before = [...(await scrape(gateway.adminUrl)).keys()]
-  for (let each = 0; each < 1000; each++) {
-    const headers = { 'x-api-key': `secret-${each}`, 'x-forwarded-for': `2001:db8:${each >> 1}::1` }
-    await call(gateway, `/secret-${each}?token=secret`, headers)
+  const client = async (first) => {
+    for (let each = first; each < first + 100; each++) {
+      const headers = { 'x-api-key': `secret-${each}`, 'x-forwarded-for': `2001:db8:${each >> 1}::1` }
+      await call(gateway, `/secret-${each}?token=secret`, headers)
+    }
   }
+  await Promise.all(Array.from({ length: 10 }, (_, index) => client(100 * index)))
   await soon(() => gateway.metric('spillway_requests_total')).toBe(1000)
   expect([...(await scrape(gateway.adminUrl)).keys()]).toEqual(before)
   expect(gateway.logs).toContainEqual(expect.objectContaining({ message: 'request refused', limits: ['anonymous'] }))

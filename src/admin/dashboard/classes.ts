@@ -57,7 +57,7 @@ function card({ name, offeredRps, servedRps, shedRps, limitedRps, failedRps }: S
   return panel
 }
 
-function verdict(classes: readonly Standing[]): HTMLElement {
+function verdict(classes: readonly Standing[], inFlight: number): HTMLElement {
   const having = (field: Exclude<keyof Standing, 'name'>): string[] =>
     classes.filter((each): boolean => each[field] > 0).map((each): string => each.name)
   const shed = having('shedRps').reverse()
@@ -67,11 +67,11 @@ function verdict(classes: readonly Standing[]): HTMLElement {
   }
   if (having('failedRps').length > 0) return element('span', 'bad', 'Requests are failing upstream')
   if (having('offeredRps').length > 0) return element('span', 'good', 'Nothing is being shed')
-  return element('span', '', 'No traffic')
+  return element('span', '', inFlight > 0 ? 'Waiting for the upstream to answer' : 'No traffic')
 }
 
 export function showClasses(state: DashboardState): void {
   const classes = standings(state)
   show(byId('classes'), ...classes.map(card))
-  show(byId('verdict'), verdict(classes))
+  show(byId('verdict'), verdict(classes, state.samples.at(-1)?.inFlight ?? 0))
 }
