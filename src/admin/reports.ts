@@ -48,7 +48,7 @@ export type Latencies = z.infer<typeof latencies>
 /** Whose data an answer holds. `note` says why it is only this gateway's. */
 export type Scope = { readonly scope: 'fleet' } | { readonly scope: 'local'; readonly note: string }
 
-export interface BalanceReport {
+interface BalanceReport {
   readonly limit: string
   readonly subject?: string | undefined
   readonly capacity: number

@@ -4,7 +4,7 @@ import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
 import { LogSampler } from './log-sampler.ts'
 
-export type UpstreamFailure = 'upstream_error' | 'unreachable' | 'timeout'
+type UpstreamFailure = 'upstream_error' | 'unreachable' | 'timeout'
 
 /** The endpoint's pattern stands in for the target, whose path and query may hold secrets. */
 function describe(request: Classified): object {
