@@ -40,6 +40,8 @@ export class CounterKeys {
   readonly #salt = randomUUID()
   readonly #byOwner = newCache()
   readonly #bySubject = newCache()
+  /** A key is cached at second sight, so that a flood of one-time keys neither churns the heap nor empties the cache. */
+  readonly #seenOnce = new Float64Array(CACHED_TEXTS)
 
   of({ rule, owner, subject }: Charge): CounterKey {
     const plain = owner !== undefined && subject === ''
@@ -49,7 +51,9 @@ export class CounterKeys {
     if (keys) for (const key of keys) if (key.limit === rule.name) return key
 
     const key = this.#derive(rule.name, owner, subject)
+    const place = key.id & (CACHED_TEXTS - 1)
     if (keys) keys.push(key)
+    else if (this.#seenOnce[place] !== key.id) this.#seenOnce[place] = key.id
     // A copy, because a slice of a header would keep the whole header alive.
     else cache.set(structuredClone(text), [key])
     return key

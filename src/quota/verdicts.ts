@@ -2,7 +2,7 @@ import type { Claim } from './claim.ts'
 import type { Balance, Exceeded, Granted } from './store.ts'
 
 /** Ends one claim, moving its charge to `finalUnits`. */
-export type Finish = (claim: Claim, finalUnits: number) => void
+type Finish = (claim: Claim, finalUnits: number) => void
 
 const balanceOf = (claim: Claim): Balance | undefined => claim.balance()
 

@@ -6,7 +6,7 @@ const MAX_PROBE_DELAY_MS = 2000
 /** Opening again this soon means that probes pass where real work fails, so they come more slowly. */
 const RELAPSE_MS = 3000
 
-export interface BreakerHooks {
+interface BreakerHooks {
   probe(): Promise<unknown>
   opened(cause: Error): void
   closed(outageMs: number): void
