@@ -1,21 +1,11 @@
 import fc from 'fast-check'
-import { afterAll, beforeAll, expect, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { MemoryStore } from '../../src/quota/memory-store.ts'
 import { RedisStore } from '../../src/redis/quota-store.ts'
 import { ALGORITHMS, charge, DAY, HOUR, MINUTE, MONTH, recordingLog, rule, SECOND } from '../support/quota.ts'
-import { startRedis } from '../support/redis.ts'
 import { FUTURE, virtualTimeLinks } from '../support/redis-stores.ts'
 
-let redis
-let links
-beforeAll(async () => {
-  redis = await startRedis()
-  links = virtualTimeLinks(redis.url)
-})
-afterAll(async () => {
-  links.client.disconnect()
-  await redis.stop()
-})
+const links = await virtualTimeLinks()
 
 const rules = fc
   .record({

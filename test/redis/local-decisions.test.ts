@@ -1,22 +1,12 @@
 import { randomUUID } from 'node:crypto'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { RedisStore } from '../../src/redis/quota-store.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { charge, countGranted, DAY, HOUR, MINUTE, recordingLog, rule, SECOND } from '../support/quota.ts'
 import { seededRandom } from '../support/random.ts'
-import { startRedis } from '../support/redis.ts'
 import { FUTURE, virtualTimeLinks } from '../support/redis-stores.ts'
 
-let redis
-let links
-beforeAll(async () => {
-  redis = await startRedis()
-  links = virtualTimeLinks(redis.url)
-})
-afterAll(async () => {
-  links.client.disconnect()
-  await redis.stop()
-})
+const links = await virtualTimeLinks()
 
 function openFleet(size) {
   const clock = new VirtualClock(FUTURE)
@@ -208,7 +198,7 @@ describe('leases', () => {
       wait,
     } = openFleet(2)
     await busy.charge(one)
-    await redis.call('FLUSHALL')
+    await links.client.call('FLUSHALL')
     await wait(2 * SECOND, SECOND)
     expect((await other.charge(one)).kind).toBe('exceeded')
   })
@@ -227,7 +217,7 @@ test("rotating subjects do not pile up in a caller's hash", async () => {
     )
     await wait(2 * SECOND, SECOND)
   }
-  const [key] = await redis.call('KEYS', `${link.prefix}:*`)
-  expect(await redis.call('HLEN', key)).toBeLessThan(200)
+  const [key] = await links.client.call('KEYS', `${link.prefix}:*`)
+  expect(await links.client.call('HLEN', key)).toBeLessThan(200)
   expect(await store.inspect('ann')).toMatchObject([{ limit: 'daily', remaining: 0 }])
 })

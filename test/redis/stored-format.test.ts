@@ -1,8 +1,7 @@
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { RedisStore } from '../../src/redis/quota-store.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { charge, HOUR, MINUTE, MONTH, recordingLog, rule, sharedCharge } from '../support/quota.ts'
-import { startRedis } from '../support/redis.ts'
 import { FUTURE, virtualTimeLinks } from '../support/redis-stores.ts'
 
 // Users' balances are stored like this. Every later release must read these bytes, so never edit them.
@@ -35,13 +34,10 @@ const charges = (cost) => [
   charge(rule(undefined, HOUR, { name: 'slots', concurrent: 3 }), cost, 'apiKey:acme'),
 ]
 
+const links = await virtualTimeLinks()
+
 async function open() {
-  const redis = await startRedis()
-  const links = virtualTimeLinks(redis.url)
-  onTestFinished(async () => {
-    links.client.disconnect()
-    await redis.stop()
-  })
+  await links.client.flushall()
   const clock = new VirtualClock(FUTURE + 90_500)
   return { client: links.client, store: new RedisStore(links.link(clock, 'spillway'), { clock, log: recordingLog() }) }
 }

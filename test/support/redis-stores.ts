@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { Redis } from 'ioredis'
-import { expect, onTestFinished } from 'vitest'
+import { afterAll, expect, onTestFinished } from 'vitest'
 import { systemClock } from '../../src/clock.ts'
 import { connectRedis } from '../../src/redis/connection.ts'
 import { RedisStore } from '../../src/redis/quota-store.ts'
 import { charge, MONTH, recordingLog, rule } from './quota.ts'
+import { startRedis } from './redis.ts'
 
 export const PATIENTLY = { timeout: 45_000, interval: 20 }
 
@@ -49,9 +50,14 @@ local redis = { call = function(command, ...)
 end }
 `
 
-/** Links that run the production scripts on a real Redis, at the time that a test's clock shows. */
-export function virtualTimeLinks(url: string) {
-  const client = new Redis(url)
+/** Links that run the production scripts on a real Redis, at the time that a test's clock shows. Call it once a file. */
+export async function virtualTimeLinks() {
+  const redis = await startRedis()
+  afterAll(async () => {
+    client.disconnect()
+    await redis.stop()
+  })
+  const client = new Redis(redis.url)
   const send = (command, unixMs, keys, args) => client[command](keys.length, keys, args, Math.floor(unixMs))
   for (const script of ['quota', 'quota-owner']) {
     const lua = ANSWER_TIME + readFileSync(new URL(`../../lua/${script}.lua`, import.meta.url), 'utf8')
