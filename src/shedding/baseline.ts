@@ -10,6 +10,8 @@ export type Evidence =
   | 'unqueued'
   /** A trial showed that the upstream has become slower. */
   | 'slower'
+  /** A trial showed that the baselines are too high. */
+  | 'faster'
 
 /** The spread assumed until there are samples to say otherwise, and how many samples that guess is worth. */
 const PRIOR_VARIANCE_LOG = 0.5
@@ -44,7 +46,8 @@ export class Baseline implements Latencies {
     const unqueued = evidence === 'unqueued' || (evidence === 'calm' && batch.meanLoad <= this.#load)
     const weight = seen.count / (Math.min(this.count, MEMORY_COUNT) + seen.count)
 
-    if (this.count === 0 || (evidence === 'slower' && seen.meanMs > this.meanMs)) this.#blend(seen, batch, 1)
+    const outdated = evidence === 'slower' ? seen.meanMs > this.meanMs : evidence === 'faster' && shift < 0
+    if (this.count === 0 || outdated) this.#blend(seen, batch, 1)
     else if (significant) this.#blend(seen, batch, shift < 0 || unqueued ? 1 : 0)
     else if (evidence === 'calm')
       this.#blend(seen, batch, this.count < MATURE_COUNT ? weight : Math.min(weight, CALM_WEIGHT))

@@ -15,31 +15,40 @@ export interface Call {
   readonly rank: number
 }
 
-/** The calls that hold slots, and the two kinds that need watching: stuck ones and lost ones. */
+/**
+ * Why a slot came free without an answer. `stuck`: later calls left the call so far behind that it is not in a queue.
+ * `passed`: it was cancelled, and the upstream has since answered a later call. `expired`: we stopped waiting for that.
+ */
+export type Freed = 'stuck' | 'passed' | 'expired'
+
+/** The calls that hold slots. Most upstreams finish a cancelled call, so it lingers until the upstream has got to it. */
 export class Calls {
   /** Calls not yet older than their unloaded latency, as of the last scan. */
   young = 0
   /** Counts that fade within about a latency. */
   recentAnswered = 0
   recentLost = 0
+  /** When a call was last sent or answered. */
+  movedMs = 0
   readonly #running = new Set<Call>()
-  /** Calls that later ones have left so far behind that they are not in a queue. They hold no slot. */
   readonly #stuck = new Set<Call>()
-  /** Calls that were given up on and keep their slot, and until when. */
-  readonly #lost = new Map<Call, number>()
+  /** Cancelled calls, each with the latest time at which its slot comes free. */
+  readonly #lingering = new Map<Call, number>()
   /** When the newest call to have been answered was sent. */
   #overtakerSentMs = -Infinity
+  readonly #onFreed: (call: Call, why: Freed, nowMs: number) => void
+
+  constructor(onFreed: (call: Call, why: Freed, nowMs: number) => void) {
+    this.#onFreed = onFreed
+  }
 
   get stuck(): number {
     return this.#stuck.size
   }
 
-  get lost(): number {
-    return this.#lost.size
-  }
-
   begin(call: Call): void {
     this.#running.add(call)
+    this.movedMs = call.sentMs
   }
 
   /** Returns whether the call still held its slot. */
@@ -49,39 +58,42 @@ export class Calls {
     return false
   }
 
-  answered({ sentMs }: Call): void {
+  linger(call: Call, untilMs: number): void {
+    this.#lingering.set(call, untilMs)
+  }
+
+  answered({ sentMs }: Call, nowMs: number): void {
     this.#overtakerSentMs = Math.max(this.#overtakerSentMs, sentMs)
     this.recentAnswered++
+    this.movedMs = nowMs
+    if (this.#lingering.size === 0) return
+    for (const [call, untilMs] of this.#lingering) if (!this.#stopLingering(call, untilMs, nowMs)) break
   }
 
-  /** Keeps a call's slot until a later call is answered, which shows that the upstream has got to it. */
-  lose(call: Call, untilMs: number): void {
-    this.#lost.set(call, untilMs)
-    this.recentLost++
-  }
-
-  /** Returns the calls whose slots are now free. */
-  scan(nowMs: number, elapsedMs: number, latencyMs: number): { stuck: Call[]; expired: Call[] } {
+  scan(nowMs: number, elapsedMs: number, latencyMs: number): void {
     const kept = 1 - smoothing(elapsedMs, Math.max(300, latencyMs))
     this.recentAnswered *= kept
     this.recentLost *= kept
     this.young = 0
-    const stuck: Call[] = []
+    for (const [call, untilMs] of this.#lingering) this.#stopLingering(call, untilMs, nowMs)
     for (const call of this.#running) {
       const { profile, sentMs } = call
       if (profile.unloadedMs === 0) this.young += profile.lostStreak < UNANSWERED_STREAK ? 1 : 0
       else if (nowMs - sentMs <= Math.max(profile.unloadedMs, MIN_LATE_MS)) this.young++
-      else if (isFarBehind(profile, this.#overtakerSentMs - sentMs)) stuck.push(call)
+      else if (isFarBehind(profile, this.#overtakerSentMs - sentMs)) {
+        this.#running.delete(call)
+        this.#stuck.add(call)
+        this.#onFreed(call, 'stuck', nowMs)
+      }
     }
-    for (const call of stuck) {
-      this.#running.delete(call)
-      this.#stuck.add(call)
-    }
-    const expired: Call[] = []
-    for (const [call, untilMs] of this.#lost)
-      if (nowMs >= untilMs || call.sentMs < this.#overtakerSentMs) expired.push(call)
-    for (const call of expired) this.#lost.delete(call)
-    return { stuck, expired }
+  }
+
+  #stopLingering(call: Call, untilMs: number, nowMs: number): boolean {
+    const passed = call.sentMs < this.#overtakerSentMs && nowMs >= call.sentMs + call.profile.unloadedMs
+    if (!passed && nowMs < untilMs) return false
+    this.#lingering.delete(call)
+    this.#onFreed(call, passed ? 'passed' : 'expired', nowMs)
+    return true
   }
 }
 

@@ -25,6 +25,8 @@ export class ClassQueue {
   readonly #levels = Array.from({ length: LEVELS }, (): Set<Waiter> => new Set())
   /** A bit for each level that has waiters. */
   #occupied = 0
+  /** The usual level of those refused. */
+  #refusedLevel = 0
 
   /** The share of recent requests that were refused. */
   get loss(): number {
@@ -49,6 +51,17 @@ export class ClassQueue {
     }
   }
 
+  /** The queue is short because of the callers being refused. One who uses far less may wait all the same. */
+  hasRoomFor(level: number, waiting: number): boolean {
+    if (waiting < this.room) return true
+    return this.room > 0 && waiting < MAX_WAITING && level < this.#refusedLevel - 1.5
+  }
+
+  countRefusal(level: number): void {
+    this.refused.add(1)
+    this.#refusedLevel += 0.05 * (level - this.#refusedLevel)
+  }
+
   add(waiter: Waiter): void {
     this.#levels[waiter.level]?.add(waiter)
     this.#occupied |= 1 << waiter.level
@@ -68,8 +81,10 @@ export class ClassQueue {
     return this.#take(31 - Math.clz32(this.#occupied & -this.#occupied))
   }
 
-  takeHeaviest(): Waiter | undefined {
-    return this.#take(this.heaviestLevel)
+  /** Takes one of the heaviest caller's waiters, if there is no room for it with `arriving` more. */
+  takeExcess(arriving: number): Waiter | undefined {
+    const level = this.heaviestLevel
+    return this.hasRoomFor(level, this.size + arriving - 1) ? undefined : this.#take(level)
   }
 
   takeOlderThan(sinceMs: number): Waiter[] {

@@ -12,7 +12,7 @@ import {
 } from './plan.ts'
 import { Pressure } from './pressure.ts'
 import { DOUBTFUL_INFLATION, Trial, type TrialDesign } from './trial.ts'
-import { isRejecting, isStalled, type Verdict } from './verdict.ts'
+import { isFaster, isRejecting, isStalled } from './verdict.ts'
 
 /** limit = GAIN × useful concurrency + 1: enough above the knee that no worker waits for the gateway. */
 const GAIN = 1.5
@@ -92,7 +92,7 @@ export class Controller {
       this.#track(reading)
       if (canCut && this.#wantsTrial(reading, nowMs)) this.#begin('latency', nowMs)
     } else if (canCut && reading.inFlight > suspectAbove(reading)) {
-      this.#limit = suspectAbove({ ...reading, young: 0 })
+      this.#limit = this.#floor = suspectAbove({ ...reading, young: 0 })
       this.#limitedMs = this.#pressure.boundMs = nowMs
       this.#begin('latency', nowMs)
     }
@@ -106,7 +106,10 @@ export class Controller {
     const forgotten = nowMs - boundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)
     const needless = refusedMs < this.#limitedMs || reading.useful > 1.3 * (this.#triedUseful ?? 0)
     if (forgotten) this.#ceiling = undefined
-    if (forgotten || (needless && nowMs - boundMs > DISPROVED_WINDOWS * window)) this.#open()
+    if (forgotten || (needless && nowMs - boundMs > DISPROVED_WINDOWS * window)) {
+      this.#limit = Infinity
+      this.#triedUseful = undefined
+    }
   }
 
   #track({ useful, busy }: Reading): void {
@@ -119,7 +122,7 @@ export class Controller {
     const { useful, busy } = reading
     if (!this.#pressure.standing || busy <= INFLATED * useful) return false
     const doubtful = busy > 1.8 * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
-    const grown = useful > 1.5 * (this.#triedUseful ?? 0)
+    const grown = useful > 1.5 * (this.#triedUseful ?? Infinity)
     return nowMs >= this.#nextTrialMs || ((doubtful || grown) && nowMs - this.#trialEndedMs > windowMs(reading))
   }
 
@@ -151,13 +154,10 @@ export class Controller {
       ? 'watch'
       : trial.next(phase, reading, nowMs - this.#stepStartedMs, bounds, nowMs)
     if (next === phase) return
-    if (next === 'learn') this.#enter(next, nowMs, this.#conclude(trial, trial.verdict(reading), nowMs))
+    if (next === 'learn') this.#enter(next, nowMs, this.#conclude(trial, reading, nowMs))
     else if (next !== 'watch') this.#enter(next, nowMs)
     else if (phase === 'learn') this.#settle(trial, reading, nowMs)
-    else {
-      if (this.#triedUseful === undefined) this.#open()
-      this.#endTrial(nowMs, FIRST_REST * windowMs(reading))
-    }
+    else this.#endTrial(nowMs, FIRST_REST * windowMs(reading))
   }
 
   /** Whether the trouble that started a trial has gone by itself. */
@@ -169,7 +169,8 @@ export class Controller {
     return quietWindows > 1 || (this.#triedUseful === undefined && reading.inFlight < 1.5 * reading.useful)
   }
 
-  #conclude(trial: Trial, verdict: Verdict, nowMs: number): Lesson {
+  #conclude(trial: Trial, reading: Reading, nowMs: number): Lesson {
+    const verdict = trial.verdict(reading)
     const { cut, belowKnee, inFlightBefore } = trial
     this.#design.effort = verdict === 'unclear' ? Math.min(8, 2 * this.#design.effort) : 1
     if (trial.design.question === 'rejections') {
@@ -181,8 +182,7 @@ export class Controller {
       return verdict === 'no-effect' ? 'faulty' : 'nothing'
     }
     if (verdict === 'no-effect') {
-      this.#floor = GAIN * inFlightBefore
-      if (!belowKnee || this.#triedUseful === undefined) this.#open()
+      this.#floor = (belowKnee ? GAIN : ROOMY_GAIN) * inFlightBefore
       return 'slower'
     }
     if (belowKnee) this.#floor = cut
@@ -190,17 +190,19 @@ export class Controller {
       this.#limit = cut
       this.#floor = cut / 2
     } else this.#floor = inFlightBefore
-    return belowKnee ? 'unqueued' : 'nothing'
+    if (!belowKnee) return 'nothing'
+    return isFaster(reading) ? 'faster' : 'unqueued'
   }
 
   /** Ends a trial once every gateway has corrected its baselines, and decides when and how deep the next one cuts. */
   #settle(trial: Trial, reading: Reading, nowMs: number): void {
     if (trial.design.question === 'latency' && this.#limit < Infinity) {
+      const { lesson } = this.plan
       const change = reading.useful / (this.#triedUseful ?? reading.useful)
-      const agreed = trial.belowKnee && change > 0.82 && change < 1.25
+      const agreed = lesson === 'unqueued' && change > 0.8 && change < 1.25
       this.#rest = agreed ? Math.min(LONGEST_REST, 2 * this.#rest) : FIRST_REST
-      this.#design.depth = trial.belowKnee && change < 0.82 ? SEARCHING_DEPTH : ROUTINE_DEPTH
-      this.#triedUseful = reading.useful
+      this.#design.depth = lesson === 'faster' ? SEARCHING_DEPTH : ROUTINE_DEPTH
+      this.#triedUseful = lesson === 'slower' && !trial.belowKnee ? undefined : reading.useful
       this.#track(reading)
     }
     this.#endTrial(nowMs, this.#rest * (nowMs - trial.cutAtMs))
@@ -211,12 +213,6 @@ export class Controller {
     this.#trialEndedMs = nowMs
     this.#nextTrialMs = nowMs + restMs
     this.#enter('watch', nowMs)
-  }
-
-  #open(): void {
-    this.#limit = Infinity
-    this.#floor = 0
-    this.#triedUseful = undefined
   }
 
   #enter(phase: Phase, nowMs: number, lesson: Lesson = 'nothing'): void {

@@ -20,6 +20,8 @@ import { Shadow } from './shadow.ts'
 import { Slots } from './slots.ts'
 import type { Outcome, Permit, Shed, UpstreamLoad, Work } from './work.ts'
 
+const MIN_SILENCE_MS = 150
+
 /** One upstream on this gateway: its slots, their measurement, and its part in the fleet. */
 export class Lane implements FleetMember {
   readonly slots: Slots
@@ -81,7 +83,7 @@ export class Lane implements FleetMember {
 
     const { slots } = this
     const meter = this.#meter
-    meter.sweep(elapsedMs, nowMs)
+    meter.calls.scan(nowMs, elapsedMs, meter.latencyMs)
     const reading = meter.read(slots.inFlight, this.#fleet, elapsedMs, nowMs)
     slots.tick(elapsedMs, meter.latencyMs, nowMs)
     // Two ticks, so that no exchange misses it.
@@ -147,8 +149,10 @@ export class Lane implements FleetMember {
     const max = bounds.max - this.#fleet.stuck
     const limit = Math.min(Math.max(this.plan.limit, bounds.min), max)
     const ceilings = this.#allowance.ceilings(limit, limit === max, bounds, this.report, this.#peers, nowMs)
-    // Were lost calls to hold every slot, nothing could find out that the upstream is back.
-    const scout = Math.min(this.#meter.calls.lost + 1, max)
+    // With every slot held by a call that hangs, only a new call can find out that the upstream still answers.
+    const { calls, latencyMs } = this.#meter
+    const silent = calls.young === 0 && nowMs - calls.movedMs > Math.max(MIN_SILENCE_MS, 2 * latencyMs)
+    const scout = silent ? Math.min(this.slots.inFlight + 1, max) : 0
     return ceilings.map((ceiling): number => (ceiling > 0 ? Math.max(ceiling, scout) : 0))
   }
 }

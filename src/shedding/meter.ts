@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.ts'
 import { Rate, smoothing } from './average.ts'
 import { logLatency } from './batch.ts'
-import { type Call, Calls } from './calls.ts'
+import { type Call, Calls, type Freed } from './calls.ts'
 import { EMPTY_READING, OPEN_PLAN, type Plan, type Reading, suspectAbove, windowMs } from './plan.ts'
 import { Profiles } from './profiles.ts'
 import { TrialSamples } from './trial-samples.ts'
@@ -14,31 +14,26 @@ const EARLY_UNKNOWN_MS = 500
 /** How long an abandoned call is taken to last when nothing has been answered yet. */
 const GUESSED_LATENCY_MS = 50
 const MAX_LINGER_MS = 1000
-/** Abandoned calls count as work done up to this multiple of answered work, so never when nothing is answered. */
-const MAX_ABANDONED_RATIO = 20
 /** The peak of useful concurrency fades over this many windows. */
 const PEAK_WINDOWS = 10
 
 /** Measures one upstream from this gateway, and decides when each call's slot is really free. */
 export class Meter {
   readonly profiles = new Profiles()
-  readonly calls = new Calls()
+  readonly calls = new Calls((call, why, nowMs): void => this.#freed(call, why, nowMs))
   /** The mean latency of recent answers, queueing included. */
   latencyMs = 0
   readonly #clock: Clock
   readonly #free: (rank: number) => void
-  // In slot-milliseconds.
+  // In slot-milliseconds. "Other" calls are the failed, stuck and cancelled ones, which no baseline accounts for.
   readonly #answeredWork = new Rate()
-  readonly #abandonedWork = new Rate()
-  /** Errors and stuck calls: they take slots, but no baseline accounts for them. */
   readonly #otherWork = new Rate()
+  readonly #otherUnloadedWork = new Rate()
   #plan: Plan = OPEN_PLAN
   #trial = new TrialSamples()
   #step: Reading = { ...EMPTY_READING }
   #stepTicks = 0
   #peakUseful = 0
-  /** Recent latency ÷ unloaded latency. */
-  #inflation = 1
 
   /** `free` is called exactly once for each call. */
   constructor(clock: Clock, free: (rank: number) => void) {
@@ -66,12 +61,11 @@ export class Meter {
     batch.end(sentMs)
     if (outcome === 'served') this.#served(call, ageMs)
     else if (outcome === 'rejected') this.#rejected(call)
-    else if (outcome === 'abandoned' && ageMs < (EARLY_LATENCIES * profile.unloadedMs || EARLY_UNKNOWN_MS)) {
-      this.#abandoned(call, ageMs)
-    } else if (outcome === 'abandoned' || outcome === 'timeout') this.#lost(call, ageMs)
+    else if (outcome === 'abandoned' || outcome === 'timeout') this.#cancelled(call, ageMs, outcome === 'timeout')
     else {
       // Errors often skip the work, so their latency would mislead the baseline.
-      this.#otherWork.add(Math.min(ageMs, profile.unloadedMs || ageMs))
+      const unloadedMs = Math.min(ageMs, profile.unloadedMs || ageMs)
+      this.#countOther(unloadedMs, unloadedMs)
       this.#free(call.rank)
     }
   }
@@ -82,7 +76,7 @@ export class Meter {
     batch.record('answered', ageMs, log)
     profile.answered(log)
     profile.answers.add(1)
-    this.calls.answered(call)
+    this.calls.answered(call, call.sentMs + ageMs)
     this.#answeredWork.add(ageMs)
     this.#step.stepAnswered++
     this.#step.stepUsualRejected += profile.baseline.rejectedShare
@@ -97,26 +91,36 @@ export class Meter {
       this.#step.stepUsualRejected += profile.baseline.rejectedShare
     }
     // One slot too many would otherwise feed the whole queue to an upstream that refuses at once.
-    if (this.#plan.ceiling < Infinity && !profile.broken) this.#freeAfter(Math.min(this.latencyMs, MAX_LINGER_MS), rank)
-    else this.#free(rank)
+    if (this.#plan.ceiling === Infinity || profile.broken) this.#free(rank)
+    else this.#clock.after(Math.min(this.latencyMs, MAX_LINGER_MS), (): void => this.#free(rank))
   }
 
-  /** Most upstreams finish a cancelled call, so its slot is kept for as long as that would take. */
-  #abandoned({ profile, rank }: Call, ageMs: number): void {
-    const expectedMs = profile.unloadedMs * this.#inflation || this.latencyMs || GUESSED_LATENCY_MS
-    this.#abandonedWork.add(expectedMs / this.#inflation)
-    this.#freeAfter(Math.max(expectedMs - ageMs, expectedMs / 4), rank)
-  }
-
-  #lost(call: Call, ageMs: number): void {
+  #cancelled(call: Call, ageMs: number, timedOut: boolean): void {
+    const { profile, batch, sentMs } = call
     const heldMs = ageMs + Math.min(ageMs, MAX_LINGER_MS)
-    call.batch.record('lost', heldMs, logLatency(heldMs))
-    call.profile.lostStreak++
-    this.calls.lose(call, call.sentMs + heldMs)
+    if (timedOut || ageMs >= (EARLY_LATENCIES * profile.unloadedMs || EARLY_UNKNOWN_MS)) {
+      batch.record('lost', heldMs, logLatency(heldMs))
+      profile.lostStreak++
+      this.calls.recentLost++
+      this.calls.linger(call, sentMs + heldMs)
+    } else {
+      const expectedMs = Math.max(profile.unloadedMs, this.latencyMs) || GUESSED_LATENCY_MS
+      this.calls.linger(call, sentMs + Math.max(heldMs, expectedMs + Math.min(3 * expectedMs, MAX_LINGER_MS)))
+    }
   }
 
-  #freeAfter(delayMs: number, rank: number): void {
-    this.#clock.after(delayMs, (): void => this.#free(rank))
+  #freed({ profile, batch, sentMs, rank }: Call, why: Freed, nowMs: number): void {
+    const ageMs = nowMs - sentMs
+    if (why === 'stuck') {
+      batch.end(sentMs)
+      this.#countOther(ageMs, ageMs)
+    } else if (why === 'passed') this.#countOther(ageMs, profile.unloadedMs || Math.min(ageMs, this.latencyMs))
+    this.#free(rank)
+  }
+
+  #countOther(heldMs: number, unloadedMs: number): void {
+    this.#otherWork.add(heldMs)
+    this.#otherUnloadedWork.add(unloadedMs)
   }
 
   follow(plan: Plan): void {
@@ -140,22 +144,14 @@ export class Meter {
     }
   }
 
-  /** Frees the slots of stuck calls, and of lost ones that have lingered long enough. */
-  sweep(elapsedMs: number, nowMs: number): void {
-    const { stuck, expired } = this.calls.scan(nowMs, elapsedMs, this.latencyMs)
-    for (const { batch, sentMs } of stuck) {
-      batch.end(sentMs)
-      this.#otherWork.add(nowMs - sentMs)
-    }
-    for (const { rank } of [...stuck, ...expired]) this.#free(rank)
-  }
-
   /** Closes an interval. `fleet` is the previous reading of all gateways together. */
   read(inFlight: number, fleet: Reading, elapsedMs: number, nowMs: number): Reading {
     const { phase, limit, steadyLimit } = this.#plan
     const { young, stuck, recentAnswered, recentLost } = this.calls
-    this.#step.stepMeanInFlight += (inFlight - this.#step.stepMeanInFlight) / ++this.#stepTicks
-    const reading = { ...this.#step, inFlight, young, stuck, recentAnswered, recentLost }
+    // Until the first call of a step is sent, what is in flight is the excess of the step before.
+    const step = this.#step
+    if (step.stepSent > 0) step.stepMeanInFlight += (inFlight - step.stepMeanInFlight) / ++this.#stepTicks
+    const reading = { ...step, inFlight, young, stuck, recentAnswered, recentLost }
     const suspect = fleet.inFlight > suspectAbove(fleet) || (fleet.bound > 0 && fleet.busy > 1.1 * fleet.useful)
     // Throughput below the knee says what the trial allowed, not what the upstream can do.
     const frozen = limit < steadyLimit && limit < fleet.useful
@@ -171,15 +167,11 @@ export class Meter {
       reading.spread += perMs * profile.baseline.varianceLog
       if (profile.idle && phase === 'watch') this.profiles.active.delete(profile)
     }
-    for (const work of [this.#answeredWork, this.#abandonedWork, this.#otherWork]) work.close(elapsedMs, weight)
-    if (reading.useful > 0.01) {
-      this.latencyMs = this.#answeredWork.perMs / reading.answersPerMs
-      this.#inflation = Math.max(1, this.#answeredWork.perMs / reading.useful)
-    }
-    const abandoned = Math.min(this.#abandonedWork.perMs, MAX_ABANDONED_RATIO * reading.useful)
+    for (const work of [this.#answeredWork, this.#otherWork, this.#otherUnloadedWork]) work.close(elapsedMs, weight)
+    if (reading.useful > 0.01) this.latencyMs = this.#answeredWork.perMs / reading.answersPerMs
     reading.answeredUseful = reading.useful
-    reading.useful += abandoned + this.#otherWork.perMs
-    reading.busy = this.#answeredWork.perMs + abandoned * this.#inflation + this.#otherWork.perMs
+    reading.useful += this.#otherUnloadedWork.perMs
+    reading.busy = this.#answeredWork.perMs + this.#otherWork.perMs
     this.#peakUseful *= suspect ? 1 : 1 - smoothing(elapsedMs, PEAK_WINDOWS * windowMs(fleet))
     reading.peakUseful = this.#peakUseful = Math.max(this.#peakUseful, reading.useful)
     if (phase === 'compare') this.#trial.compareInto(reading, nowMs)

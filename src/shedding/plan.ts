@@ -10,6 +10,8 @@ export const LESSONS = [
   'nothing',
   /** The cut went below the knee, so the calls sent during it met no queue. */
   'unqueued',
+  /** The same, and they were faster than their baselines. */
+  'faster',
   /** The cut did not help latency, so neither sample met a queue. */
   'slower',
   /** The cut did not stop the 503s, so they are not caused by load. */
@@ -93,6 +95,9 @@ export const EMPTY_READING = {
   trialFall: 0,
   /** The variance of log latency × `trialWeight`. */
   trialVariance: 0,
+  /** The calls during the cut, and the sum of how far their log latency is below its baseline. */
+  trialCount: 0,
+  trialBelowBaseline: 0,
   /** The 503s during the cut, and how many there would have been at the rate before it. */
   trialRejected: 0,
   trialExpectedRejected: 0,

@@ -3,7 +3,7 @@ import { type Bounds, type Reading, suspectAbove } from './plan.ts'
 import { shed } from './shed.ts'
 import type { Shed } from './work.ts'
 
-/** Estimates what would be shed while everything is let through: what exceeds the upstream's best throughput. */
+/** Estimates what would be shed while everything is let through: what exceeds the upstream's throughput. */
 export class Shadow {
   readonly #random: Random
   /** The share of each class that would be shed, by rank. */
@@ -22,8 +22,8 @@ export class Shadow {
   /** `offered` is each class's arrivals a millisecond at this gateway. */
   update(own: Reading, fleet: Reading, bounds: Bounds, offered: readonly number[]): void {
     const queueing = fleet.inFlight > Math.max(bounds.min, suspectAbove(fleet))
-    // Once clients give up, answers stop, so the best rate of this overload stands for capacity.
-    this.#capacityPerMs = Math.max(own.answersPerMs, queueing ? this.#capacityPerMs : 0)
+    // Once clients give up, answers stop, so the rate from before that stands for capacity.
+    if (own.recentLost <= 0.05 * own.recentAnswered) this.#capacityPerMs = own.answersPerMs
     const offeredPerMs = offered.reduce((sum, perMs): number => sum + perMs)
     let leftPerMs = queueing ? this.#capacityPerMs : offeredPerMs * Math.min(1, bounds.max / fleet.inFlight)
     this.#depth = offeredPerMs / leftPerMs

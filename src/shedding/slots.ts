@@ -48,8 +48,9 @@ export class Slots {
     const own = this.#classOf(RANK[work.priority])
     if (own.size < own.room || this.inFlight < own.ceiling) return undefined
     const nowMs = this.#clock.nowMs()
-    if (own.size > 0 && own.usage.level(work, nowMs) < own.heaviestLevel) return undefined
-    return this.#refuse(work, nowMs)
+    const level = own.usage.level(work, nowMs)
+    if (level < own.heaviestLevel || own.hasRoomFor(level, own.size)) return undefined
+    return this.#refuse(work, level, nowMs)
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {
@@ -63,9 +64,9 @@ export class Slots {
     }
 
     this.boundMs = nowMs
-    const pushedOut = own.size >= own.room ? own.takeHeaviest() : undefined
     const waiter = { work, onTurn, sinceMs: nowMs, level: own.usage.level(work, nowMs) }
     own.usage.charge(work, nowMs)
+    const pushedOut = waiter.level < own.heaviestLevel ? own.takeExcess(1) : undefined
     own.add(waiter)
     if (pushedOut) this.#turnAway(pushedOut, nowMs)
     return {
@@ -106,7 +107,7 @@ export class Slots {
       higherLosing ||= own.loss > LOSING
       if (own.size > 0) this.boundMs = nowMs
       for (const waiter of own.takeOlderThan(nowMs - patienceMs)) this.#turnAway(waiter, nowMs)
-      while (own.size > own.room) this.#turnAway(own.takeHeaviest() as Waiter, nowMs)
+      for (let excess = own.takeExcess(0); excess; excess = own.takeExcess(0)) this.#turnAway(excess, nowMs)
     }
     this.#depth = refused > 0 ? 1 + refused / admitted : 1
   }
@@ -148,15 +149,15 @@ export class Slots {
     return this.#issue(work, nowMs)
   }
 
-  #turnAway({ work, onTurn }: Waiter, nowMs: number): void {
+  #turnAway({ work, level, onTurn }: Waiter, nowMs: number): void {
     this.#classOf(RANK[work.priority]).usage.refund(work, nowMs)
-    onTurn(this.#refuse(work, nowMs))
+    onTurn(this.#refuse(work, level, nowMs))
   }
 
-  #refuse(work: Work, nowMs: number): Shed {
+  #refuse(work: Work, level: number, nowMs: number): Shed {
     this.boundMs = this.refusedMs = nowMs
     const rank = RANK[work.priority]
-    this.#classOf(rank).refused.add(1)
+    this.#classOf(rank).countRefusal(level)
     return shed('upstream', rank, this.#depth)
   }
 

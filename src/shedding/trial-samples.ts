@@ -25,14 +25,18 @@ export class TrialSamples {
       ended += during.answered + during.lost
 
       const before = this.before.get(profile)
-      if (!before) continue
-      if (!profile.broken) {
+      if (before && !profile.broken) {
         reading.trialRejected += during.rejected
         reading.trialExpectedRejected += during.sent * before.rejectedShare
       }
-      if (during.answeredShare < COMPARABLE_SHARE || before.answered + before.lost === 0) continue
-      const first = before.latencies(nowMs)
+      if (during.answeredShare < COMPARABLE_SHARE) continue
       const second = during.latencies(nowMs)
+      if (profile.baseline.count > 0) {
+        reading.trialCount += second.count
+        reading.trialBelowBaseline += second.count * (profile.baseline.meanLog - second.meanLog)
+      }
+      if (!before || before.answered + before.lost === 0) continue
+      const first = before.latencies(nowMs)
       const weight = (first.count * second.count) / (first.count + second.count)
       reading.trialWeight += weight
       reading.trialFall += weight * (first.meanLog - second.meanLog)
@@ -50,6 +54,7 @@ export class TrialSamples {
       profile.study(batch, lesson === 'slower' ? 'slower' : 'suspect')
     }
     const unqueued = lesson === 'unqueued' || lesson === 'slower'
-    for (const [profile, batch] of this.during) profile.study(batch, unqueued ? 'unqueued' : 'suspect')
+    const evidence = lesson === 'faster' ? lesson : unqueued ? 'unqueued' : 'suspect'
+    for (const [profile, batch] of this.during) profile.study(batch, evidence)
   }
 }

@@ -6,6 +6,8 @@ export const DOUBTFUL_INFLATION = 2.2
 const REJECTION_CUT = 0.75
 /** Enough 503s before a cut that their absence during it means something. */
 const REJECTIONS_SAMPLED = 12
+/** Rarer 503s are not worth a cut. */
+const LEAST_REJECTED_SHARE = 0.03
 
 export interface TrialDesign {
   readonly question: 'latency' | 'rejections'
@@ -33,7 +35,10 @@ export class Trial {
   next(phase: Phase, reading: Reading, phaseMs: number, bounds: Bounds, nowMs: number): Phase {
     switch (phase) {
       case 'before':
-        if (!this.#sampled(reading, phaseMs) || this.#awaitsRejections(reading)) return phase
+        if (!this.#sampled(reading, phaseMs)) return phase
+        if (this.design.question === 'rejections' && reading.stepRejected < REJECTIONS_SAMPLED) {
+          return reading.stepSent < REJECTIONS_SAMPLED / LEAST_REJECTED_SHARE ? phase : 'watch'
+        }
         this.#chooseCut(reading, bounds, nowMs)
         return this.cut > 0.85 * this.inFlightBefore ? 'watch' : 'drain'
       case 'drain':
@@ -41,7 +46,7 @@ export class Trial {
         return reading.inFlight <= 1.1 * this.cut + 1 || reading.stepSent >= this.inFlightBefore ? 'during' : phase
       case 'during':
         if (!this.#sampled(reading, phaseMs)) return phase
-        if (this.design.question === 'rejections' && reading.stepSent < this.#sentBefore) return phase
+        if (this.#awaitsRejections(reading)) return phase
         this.belowKnee &&= reading.stepMeanInFlight <= Math.max(1, 0.9 * reading.useful)
         return 'compare'
       case 'compare':
@@ -60,10 +65,9 @@ export class Trial {
     return reading.stepSent >= samples && phaseMs >= unloadedMs(reading) / 2
   }
 
+  /** A few 503s during the cut settle the question early. Their absence takes as many calls as came before. */
   #awaitsRejections({ stepRejected, stepSent }: Reading): boolean {
-    return (
-      this.design.question === 'rejections' && stepRejected < REJECTIONS_SAMPLED && stepSent < 100 * REJECTIONS_SAMPLED
-    )
+    return this.design.question === 'rejections' && stepSent < this.#sentBefore && stepRejected < REJECTIONS_SAMPLED / 2
   }
 
   #chooseCut({ stepMeanInFlight, stepSent, useful }: Reading, bounds: Bounds, nowMs: number): void {

@@ -1,4 +1,4 @@
-import type { Reading } from './plan.ts'
+import { type Reading, varianceLog } from './plan.ts'
 
 export type Verdict =
   /** The cut helped: the upstream was overloaded. */
@@ -17,6 +17,12 @@ export function judgeLatency({ trialWeight, trialFall, trialVariance }: Reading,
   // Slower during the cut means that the upstream changed under the trial.
   if (fall < -Math.max(expected / 2, 3 * error)) return 'unclear'
   return fall + 2 * error < expected ? 'no-effect' : 'unclear'
+}
+
+/** Whether the calls during a cut were clearly faster than their baselines. */
+export function isFaster(reading: Reading): boolean {
+  const { trialBelowBaseline, trialCount } = reading
+  return trialBelowBaseline / trialCount > Math.max(0.15, 2.5 * Math.sqrt(varianceLog(reading) / trialCount))
 }
 
 export function judgeRejections({ trialRejected, trialExpectedRejected }: Reading): Verdict {

@@ -1,12 +1,14 @@
-// For tuning. `npm run simulate -- SEEDS [FIRST]` plays every declared scenario on that many seeds and sweeps ten
-// times as many generated ones. `npm run simulate -- trace NAME|NUMBER [SEED]` prints the limit as it moves.
 import { shortfalls } from './checks.ts'
 import * as declared from './scenarios.ts'
 import { simulate } from './simulate.ts'
 import { generate } from './sweep.ts'
 
 const scenarios = Object.values(declared).flatMap((group) => Object.entries(group))
-const [first = '10', second, third] = process.argv.slice(2)
+const [mode, subject, seed = '1'] = process.argv.slice(2)
+
+const USAGE = `npm run simulate -- declared COUNT [FIRST]   every declared scenario on COUNT seeds
+npm run simulate -- sweep COUNT [FIRST]      COUNT generated scenarios
+npm run simulate -- trace NAME [SEED]        the limit as it moves, in a declared scenario or a generated one by number`
 
 function trace(scenario, seed: number) {
   let last = ''
@@ -25,24 +27,29 @@ function trace(scenario, seed: number) {
   for (const { name, measure } of scenario.checks) console.log(`${name}: ${measure(requests)}`)
 }
 
-function survey(seeds: number, firstSeed: number) {
+function survey(seeds: number[]) {
   for (const [name, scenario] of scenarios) {
-    const short = Array.from({ length: seeds }, (_, index) => firstSeed + index).flatMap((seed) => {
+    const short = seeds.flatMap((seed) => {
       const lines = shortfalls(scenario.checks, simulate(scenario, seed))
       return lines.length > 0 ? `    seed ${seed}: ${lines.join('; ')}` : []
     })
-    if (short.length > 0) console.log(`${name}: short on ${short.length} of ${seeds}\n${short.slice(0, 3).join('\n')}`)
+    if (short.length > 0) console.log(`${name}: short on ${short.length} seeds\n${short.slice(0, 3).join('\n')}`)
   }
-  let held = 0
-  for (let seed = firstSeed; seed < firstSeed + 10 * seeds; seed++) {
+}
+
+function sweep(seeds: number[]) {
+  const held = seeds.filter((seed) => {
     const scenario = generate(seed)
     const lines = shortfalls(scenario.checks, simulate(scenario, seed))
     if (lines.length > 0) console.log(`${seed} ${scenario.name}: ${lines.join('; ')}`)
-    else held++
-  }
-  console.log(`${held} of ${10 * seeds} generated scenarios hold`)
+    return lines.length === 0
+  })
+  console.log(`${held.length} of ${seeds.length} generated scenarios hold`)
 }
 
-if (first !== 'trace') survey(Number(first), Number(second ?? 1))
-else if (/^\d+$/.test(second)) trace(generate(Number(second)), Number(second))
-else trace(scenarios.find(([name]) => name.includes(second))[1], Number(third ?? 1))
+const seeds = () => Array.from({ length: Number(subject ?? 10) }, (_, index) => Number(seed) + index)
+if (mode === 'declared') survey(seeds())
+else if (mode === 'sweep') sweep(seeds())
+else if (mode !== 'trace') console.log(USAGE)
+else if (/^\d+$/.test(subject)) trace(generate(Number(subject)), Number(subject))
+else trace(scenarios.find(([name]) => name.includes(subject))[1], Number(seed))

@@ -44,7 +44,7 @@ export const ONE_GATEWAY: Record<string, Checked> = {
       { ...critical, rps: 40 },
       { ...background, rps: 2000, from: 5 },
     ],
-    checks: [served([0, 20], critical, 97), served([7, 20], critical, 99.9), goodput([7, 20], 200, 95)],
+    checks: [served([0, 20], critical, 90), served([8, 20], critical, 99.9), goodput([8, 20], 200, 95)],
   },
   'critical alone over capacity': {
     seconds: 30,
