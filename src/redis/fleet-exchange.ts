@@ -65,7 +65,6 @@ export function joinFleet(
   }
 
   function exchangeAll(): void {
-    if (!link.available) return
     for (const [upstream, member] of shedding.shared) if (!underWay.has(upstream)) void exchange(upstream, member)
   }
 

@@ -23,7 +23,7 @@ export type Freed = 'stuck' | 'passed' | 'expired'
 
 /** The calls that hold slots. Most upstreams finish a cancelled call, so it lingers until the upstream has got to it. */
 export class Calls {
-  /** Calls not yet older than their unloaded latency, as of the last scan. */
+  /** Calls that are no sign of a queue, mostly because they are not yet late, as of the last scan. */
   young = 0
   /** Counts that fade within about a latency. */
   recentAnswered = 0
@@ -84,6 +84,9 @@ export class Calls {
         this.#running.delete(call)
         this.#stuck.add(call)
         this.#onFreed(call, 'stuck', nowMs)
+      } else if (this.#overtakerSentMs > sentMs && profile.answeredMs < sentMs + profile.unloadedMs / 2) {
+        // Its endpoint has gone silent while others answer later calls. That is a hang, not a queue.
+        this.young++
       }
     }
   }

@@ -154,6 +154,7 @@ export class Controller {
       ? 'watch'
       : trial.next(phase, reading, nowMs - this.#stepStartedMs, bounds, nowMs)
     if (next === phase) return
+    if (next === 'drain' && trial.belowKnee) this.#limit = Math.min(this.#limit, 2 * reading.useful + 1)
     if (next === 'learn') this.#enter(next, nowMs, this.#conclude(trial, reading, nowMs))
     else if (next !== 'watch') this.#enter(next, nowMs)
     else if (phase === 'learn') this.#settle(trial, reading, nowMs)

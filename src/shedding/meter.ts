@@ -55,7 +55,7 @@ export class Meter {
     const { profile, batch, sentMs } = call
     const ageMs = this.#clock.nowMs() - sentMs
     if (!this.calls.end(call)) {
-      if (outcome === 'served') profile.answered(logLatency(ageMs))
+      if (outcome === 'served') profile.answered(logLatency(ageMs), sentMs + ageMs)
       return
     }
     batch.end(sentMs)
@@ -74,7 +74,7 @@ export class Meter {
     const { profile, batch } = call
     const log = logLatency(ageMs)
     batch.record('answered', ageMs, log)
-    profile.answered(log)
+    profile.answered(log, call.sentMs + ageMs)
     profile.answers.add(1)
     this.calls.answered(call, call.sentMs + ageMs)
     this.#answeredWork.add(ageMs)

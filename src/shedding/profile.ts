@@ -22,6 +22,7 @@ export class Profile {
   unloadedMs = 0
   /** The mean logarithm of the latest latencies, queueing included. */
   recentLog = 0
+  answeredMs = -Infinity
   /** Calls given up on since the last answer. */
   lostStreak = 0
   rejectedStreak = 0
@@ -47,7 +48,8 @@ export class Profile {
     return this.#batch
   }
 
-  answered(log: number): void {
+  answered(log: number, nowMs: number): void {
+    this.answeredMs = nowMs
     this.recentLog += this.recentLog === 0 ? log : RECENT_WEIGHT * (log - this.recentLog)
     this.lostStreak = 0
     this.rejectedStreak = 0

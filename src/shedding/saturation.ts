@@ -1,3 +1,4 @@
+import type { Clock } from '../clock.ts'
 import { PRIORITIES, RANK } from '../policy/priority.ts'
 import { shed } from './shed.ts'
 import { LEVELS, Usage } from './usage.ts'
@@ -7,6 +8,8 @@ import type { Shed, Work } from './work.ts'
 const DELAY_MS = 25
 /** Critical requests are shed only past this delay. */
 const CRITICAL_DELAY_MS = 200
+/** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
+const MIN_WAITING = 16
 const WINDOW_MS = 100
 const WINDOW_SAMPLES = 2
 const MIN_ADMITTED = 0.02
@@ -26,12 +29,17 @@ export class Saturation {
   #leastDelayMs = Infinity
   /** Set by one late timer, so that the arrivals are known by the time a window confirms it. */
   #alert = false
+  #sinceSample = 0
+  readonly #clock: Clock
 
-  get active(): boolean {
-    return this.#alert || this.#admitted < 1
+  constructor(clock: Clock) {
+    this.#clock = clock
   }
 
-  screen(work: Work, nowMs: number): Shed | undefined {
+  screen(work: Work): Shed | undefined {
+    this.#sinceSample++
+    if (!this.#alert && this.#admitted === 1) return undefined
+    const nowMs = this.#clock.nowMs()
     const rank = RANK[work.priority]
     const standing = rank * LEVELS + this.#usage.level(work, nowMs)
     this.#arrivals[standing] = (this.#arrivals[standing] ?? 0) + 1
@@ -45,7 +53,10 @@ export class Saturation {
   }
 
   /** Takes how late a timer ran. */
-  observe(delayMs: number, nowMs: number): void {
+  observe(lateMs: number): void {
+    const nowMs = this.#clock.nowMs()
+    const delayMs = this.#sinceSample >= MIN_WAITING ? lateMs : 0
+    this.#sinceSample = 0
     this.#alert = delayMs > DELAY_MS
     this.#leastDelayMs = Math.min(this.#leastDelayMs, delayMs)
     if (++this.#samples < WINDOW_SAMPLES || nowMs - this.#windowStartedMs < WINDOW_MS) return

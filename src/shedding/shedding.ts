@@ -1,5 +1,4 @@
 import { type Clock, every, type Random, type Timer } from '../clock.ts'
-import type { Log } from '../log.ts'
 import type { Policy, Upstream } from '../policy/model.ts'
 import { Lane } from './lane.ts'
 import { Saturation } from './saturation.ts'
@@ -18,7 +17,7 @@ export class Shedding implements Admitter {
   readonly shared = new Map<string, Lane>()
   readonly #clock: Clock
   readonly #random: Random
-  readonly #saturation = new Saturation()
+  readonly #saturation: Saturation
   #lanes = new Map<string, Lane>()
   /** Lanes that a reload removed, until their last waiter has had an answer. */
   readonly #retired = new Set<Lane>()
@@ -26,9 +25,10 @@ export class Shedding implements Admitter {
   readonly #ticker: Timer
   #loopTimer: Timer | undefined
 
-  constructor({ clock, random }: { clock: Clock; random: Random; log: Log }) {
+  constructor({ clock, random }: { clock: Clock; random: Random }) {
     this.#clock = clock
     this.#random = random
+    this.#saturation = new Saturation(clock)
     this.#ticker = every(clock, TICK_MS, (): void => this.#tick())
   }
 
@@ -54,16 +54,14 @@ export class Shedding implements Admitter {
   watchEventLoop(): void {
     const dueMs = this.#clock.nowMs() + LOOP_SAMPLE_MS
     this.#loopTimer = this.#clock.after(LOOP_SAMPLE_MS, (): void => {
-      const nowMs = this.#clock.nowMs()
-      this.#saturation.observe(nowMs - dueMs, nowMs)
+      this.#saturation.observe(this.#clock.nowMs() - dueMs)
       this.watchEventLoop()
     })
   }
 
   screen(work: Work): Shed | undefined {
     if (this.#shadow) return undefined
-    const refusal = this.#saturation.active ? this.#saturation.screen(work, this.#clock.nowMs()) : undefined
-    return refusal ?? this.#lanes.get(work.upstream.name)?.slots.screen(work)
+    return this.#saturation.screen(work) ?? this.#lanes.get(work.upstream.name)?.slots.screen(work)
   }
 
   acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket {

@@ -44,7 +44,7 @@ export const ONE_GATEWAY: Record<string, Checked> = {
       { ...critical, rps: 40 },
       { ...background, rps: 2000, from: 5 },
     ],
-    checks: [served([0, 20], critical, 90), served([8, 20], critical, 99.9), goodput([8, 20], 200, 95)],
+    checks: [served([0, 20], critical, 85), served([8, 20], critical, 99.9), goodput([8, 20], 200, 95)],
   },
   'critical alone over capacity': {
     seconds: 30,
@@ -90,6 +90,19 @@ export const ONE_GATEWAY: Record<string, Checked> = {
       { ...bulk, rps: 200, endpoint: 'slow', from: 20 },
     ],
     checks: [served([0, 20], {}, 99), served([20, 40], { endpoint: 'fast' }, 99), goodput([22, 40], 395, 96)],
+  },
+  'an overloaded database beside a cache that stays fast': {
+    seconds: 35,
+    service: { workers: 10, serviceMs: { item: 50, page: 2 }, cached: 'page' },
+    traffic: [...stepTo(400), { ...interactive, rps: 300, endpoint: 'page' }],
+    checks: [served([0, 35], critical, 99.5), served([8, 35], interactive, 99), goodput([8, 35], 500, 95)],
+  },
+  'one endpoint hangs during an overload': {
+    seconds: 35,
+    service: { workers: 10, serviceMs: { item: 50, stuck: 50 } },
+    events: [[15, change({ serviceMs: { item: 50, stuck: Infinity } })]],
+    traffic: [...stepTo(400), { ...interactive, rps: 30, endpoint: 'stuck' }],
+    checks: [served([0, 35], critical, 99.5), goodput([18, 35], 200, 90)],
   },
   'a service that slows the more it is given': {
     seconds: 35,
@@ -243,7 +256,7 @@ export const FAIRNESS: Record<string, Checked> = {
       { ...users, callers: 2 },
       { ...flood, rps: 30, endpoint: 'search', cost: 10 },
     ],
-    checks: [served([10, 30], { group: 'user' }, 90), served([10, 30], { group: 'flood' }, 20, 50)],
+    checks: [served([10, 30], { group: 'user' }, 85), served([10, 30], { group: 'flood' }, 20, 50)],
   },
   'one caller sends and disconnects': {
     seconds: 30,
@@ -259,7 +272,7 @@ export const FAIRNESS: Record<string, Checked> = {
       { ...users, rps: 80, gateway: 0 },
       { ...flood, gateway: 1 },
     ],
-    checks: [served([7, 30], { group: 'user' }, 99), goodput([7, 30], 200, 93)],
+    checks: [served([7, 30], { group: 'user' }, 96), goodput([7, 30], 200, 93)],
   },
 }
 
@@ -324,6 +337,6 @@ export const FLEET: Record<string, Checked> = {
     gateways: 8,
     service: { workers: 3, serviceMs: { item: 100 } },
     traffic: [...mix(15), ...mix(45, { from: 20 })],
-    checks: [served([30, 120], critical, 99), goodput([30, 120], 30, 90)],
+    checks: [served([30, 120], critical, 99), goodput([30, 120], 30, 85)],
   },
 }

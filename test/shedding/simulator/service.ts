@@ -14,6 +14,8 @@ export interface ServiceSettings {
   backlog?: number
   /** For each endpoint, the share of calls answered 503 whatever the load. */
   faulty?: Record<string, number>
+  /** An endpoint that is answered at once, without a worker. */
+  cached?: string
   frozen?: boolean
 }
 
@@ -47,7 +49,8 @@ export class Service {
   call(endpoint: string, answer: (status: number) => void) {
     const { workers, backlog = Infinity, faulty, serviceMs, discipline } = this.settings
     if (serviceMs[endpoint] === Infinity) return
-    if (this.present >= workers + backlog || (faulty && this.#random() < faulty[endpoint])) answer(503)
+    if (endpoint === this.settings.cached) this.#clock.after(this.#drawMs(endpoint), () => answer(200))
+    else if (this.present >= workers + backlog || (faulty && this.#random() < faulty[endpoint])) answer(503)
     else if (discipline === 'share') this.#share({ leftMs: this.#drawMs(endpoint), answer })
     else {
       this.#waiting.push({ endpoint, answer })
