@@ -39,7 +39,7 @@ export class Runtime implements GatewayView {
     const { log } = options
     this.#log = log
     this.listener = new Listener(policy.server, (reason) => this.admin.observer.badRequest(reason))
-    this.#shedding = new Shedding({ clock, random: Math.random, log })
+    this.#shedding = new Shedding({ clock, random: Math.random })
     this.#counting = new Counting(policy.redis, { clock, log })
     this.#gate = new Gate(this.#shedding, this.#counting.store, { clock, random: Math.random })
     this.admin = new Admin(this, { ...options, clock })

@@ -10,8 +10,8 @@ export type Evidence =
   | 'unqueued'
   /** A trial showed that the upstream has become slower. */
   | 'slower'
-  /** A trial showed that the baselines are too high. */
-  | 'faster'
+  /** A trial showed that the baselines are wrong. */
+  | 'changed'
 
 /** The spread assumed until there are samples to say otherwise, and how many samples that guess is worth. */
 const PRIOR_VARIANCE_LOG = 0.5
@@ -46,7 +46,7 @@ export class Baseline implements Latencies {
     const unqueued = evidence === 'unqueued' || (evidence === 'calm' && batch.meanLoad <= this.#load)
     const weight = seen.count / (Math.min(this.count, MEMORY_COUNT) + seen.count)
 
-    const outdated = evidence === 'slower' ? seen.meanMs > this.meanMs : evidence === 'faster' && shift < 0
+    const outdated = evidence === 'slower' ? seen.meanMs > this.meanMs : evidence === 'changed'
     if (this.count === 0 || outdated) this.#blend(seen, batch, 1)
     else if (significant) this.#blend(seen, batch, shift < 0 || unqueued ? 1 : 0)
     else if (evidence === 'calm')

@@ -1,11 +1,10 @@
 import { smoothing } from './average.ts'
 import { type Batch, logLatency } from './batch.ts'
+import { DEAD_STREAK } from './dead-endpoints.ts'
 import type { Profile } from './profile.ts'
 
 /** No call is late before this, however fast its endpoint: shorter pauses are routine. */
 const MIN_LATE_MS = 40
-/** An endpoint with no baseline loses the benefit of the doubt after this many calls in a row are given up on. */
-const UNANSWERED_STREAK = 8
 
 /** A request on its way to the upstream. */
 export interface Call {
@@ -78,7 +77,7 @@ export class Calls {
     for (const [call, untilMs] of this.#lingering) this.#stopLingering(call, untilMs, nowMs)
     for (const call of this.#running) {
       const { profile, sentMs } = call
-      if (profile.unloadedMs === 0) this.young += profile.lostStreak < UNANSWERED_STREAK ? 1 : 0
+      if (profile.unloadedMs === 0) this.young += profile.lostStreak < DEAD_STREAK ? 1 : 0
       else if (nowMs - sentMs <= Math.max(profile.unloadedMs, MIN_LATE_MS)) this.young++
       else if (isFarBehind(profile, this.#overtakerSentMs - sentMs)) {
         this.#running.delete(call)

@@ -12,7 +12,7 @@ import {
 } from './plan.ts'
 import { Pressure } from './pressure.ts'
 import { DOUBTFUL_INFLATION, Trial, type TrialDesign } from './trial.ts'
-import { isFaster, isRejecting, isStalled } from './verdict.ts'
+import { baselinesChanged, fellInFull, isRejecting, isStalled } from './verdict.ts'
 
 /** limit = GAIN × useful concurrency + 1: enough above the knee that no worker waits for the gateway. */
 const GAIN = 1.5
@@ -189,10 +189,10 @@ export class Controller {
     if (belowKnee) this.#floor = cut
     else if (verdict === 'helped') {
       this.#limit = cut
-      this.#floor = cut / 2
+      this.#floor = fellInFull(reading) ? cut / 2 : cut
     } else this.#floor = inFlightBefore
     if (!belowKnee) return 'nothing'
-    return isFaster(reading) ? 'faster' : 'unqueued'
+    return baselinesChanged(reading) ? 'changed' : 'unqueued'
   }
 
   /** Ends a trial once every gateway has corrected its baselines, and decides when and how deep the next one cuts. */
@@ -202,7 +202,7 @@ export class Controller {
       const change = reading.useful / (this.#triedUseful ?? reading.useful)
       const agreed = lesson === 'unqueued' && change > 0.8 && change < 1.25
       this.#rest = agreed ? Math.min(LONGEST_REST, 2 * this.#rest) : FIRST_REST
-      this.#design.depth = lesson === 'faster' ? SEARCHING_DEPTH : ROUTINE_DEPTH
+      this.#design.depth = lesson === 'changed' && change < 0.9 ? SEARCHING_DEPTH : ROUTINE_DEPTH
       this.#triedUseful = lesson === 'slower' && !trial.belowKnee ? undefined : reading.useful
       this.#track(reading)
     }

@@ -17,6 +17,7 @@ import {
   sumReadings,
 } from './plan.ts'
 import { Shadow } from './shadow.ts'
+import { shed } from './shed.ts'
 import { Slots } from './slots.ts'
 import type { Outcome, Permit, Shed, UpstreamLoad, Work } from './work.ts'
 
@@ -58,6 +59,16 @@ export class Lane implements FleetMember {
       this.#follow({ ...OPEN_PLAN, step: this.plan.step + 1 })
     }
     this.#setCeilings(this.#clock.nowMs())
+  }
+
+  screen(work: Work): Shed | undefined {
+    const { dead, profiles } = this.#meter
+    const rank = RANK[work.priority]
+    // A limit that the policy fixes is the only one, and a critical call is always worth a try.
+    if (dead.any && rank > 0 && this.#bounds.min < this.#bounds.max) {
+      if (dead.refuses(profiles.of(work.endpoint.name, rank), this.#clock.nowMs())) return shed('upstream', rank, 2)
+    }
+    return this.slots.screen(work)
   }
 
   hear({ leads, plan, peers }: FleetNews): void {

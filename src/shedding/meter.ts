@@ -2,6 +2,7 @@ import type { Clock } from '../clock.ts'
 import { Rate, smoothing } from './average.ts'
 import { logLatency } from './batch.ts'
 import { type Call, Calls, type Freed } from './calls.ts'
+import { DeadEndpoints } from './dead-endpoints.ts'
 import { EMPTY_READING, OPEN_PLAN, type Plan, type Reading, suspectAbove, windowMs } from './plan.ts'
 import { Profiles } from './profiles.ts'
 import { TrialSamples } from './trial-samples.ts'
@@ -21,6 +22,7 @@ const PEAK_WINDOWS = 10
 export class Meter {
   readonly profiles = new Profiles()
   readonly calls = new Calls((call, why, nowMs): void => this.#freed(call, why, nowMs))
+  readonly dead = new DeadEndpoints()
   /** The mean latency of recent answers, queueing included. */
   latencyMs = 0
   readonly #clock: Clock
@@ -48,20 +50,26 @@ export class Meter {
     if (call.batch.outstanding === 1) this.profiles.active.add(profile)
     this.calls.begin(call)
     this.#step.stepSent++
+    this.#step.stepWorkMs += profile.unloadedMs || this.latencyMs
     return call
   }
 
   end(call: Call, outcome: Outcome): void {
     const { profile, batch, sentMs } = call
-    const ageMs = this.#clock.nowMs() - sentMs
+    const nowMs = this.#clock.nowMs()
+    const ageMs = nowMs - sentMs
+    const late = ageMs >= (EARLY_LATENCIES * profile.unloadedMs || EARLY_UNKNOWN_MS)
+    const lost = outcome === 'timeout' || (outcome === 'abandoned' && late)
+    if (lost) this.dead.lost(profile, nowMs)
+    else if (outcome !== 'abandoned') this.dead.answered(profile, nowMs)
     if (!this.calls.end(call)) {
-      if (outcome === 'served') profile.answered(logLatency(ageMs), sentMs + ageMs)
+      if (outcome === 'served') profile.answered(logLatency(ageMs), nowMs)
       return
     }
     batch.end(sentMs)
     if (outcome === 'served') this.#served(call, ageMs)
     else if (outcome === 'rejected') this.#rejected(call)
-    else if (outcome === 'abandoned' || outcome === 'timeout') this.#cancelled(call, ageMs, outcome === 'timeout')
+    else if (lost || outcome === 'abandoned') this.#cancelled(call, ageMs, lost)
     else {
       // Errors often skip the work, so their latency would mislead the baseline.
       const unloadedMs = Math.min(ageMs, profile.unloadedMs || ageMs)
@@ -95,12 +103,11 @@ export class Meter {
     else this.#clock.after(Math.min(this.latencyMs, MAX_LINGER_MS), (): void => this.#free(rank))
   }
 
-  #cancelled(call: Call, ageMs: number, timedOut: boolean): void {
+  #cancelled(call: Call, ageMs: number, lost: boolean): void {
     const { profile, batch, sentMs } = call
     const heldMs = ageMs + Math.min(ageMs, MAX_LINGER_MS)
-    if (timedOut || ageMs >= (EARLY_LATENCIES * profile.unloadedMs || EARLY_UNKNOWN_MS)) {
+    if (lost) {
       batch.record('lost', heldMs, logLatency(heldMs))
-      profile.lostStreak++
       this.calls.recentLost++
       this.calls.linger(call, sentMs + heldMs)
     } else {
@@ -137,7 +144,6 @@ export class Meter {
       if (sample && batch) sample.set(profile, batch)
       else profile.study(batch)
     }
-    if (plan.phase === 'compare') this.#trial.closedMs = this.#clock.nowMs()
     if (plan.phase === 'learn' || plan.phase === 'watch') {
       this.#trial.teach(plan.lesson)
       this.#trial = new TrialSamples()
@@ -163,14 +169,16 @@ export class Meter {
       profile.answers.close(elapsedMs, weight)
       const { perMs } = profile.answers
       reading.answersPerMs += perMs
-      reading.useful += perMs * (profile.unloadedMs || Math.exp(profile.recentLog))
-      reading.spread += perMs * profile.baseline.varianceLog
+      const unloadedMs = profile.unloadedMs || Math.exp(profile.recentLog)
+      const useful = perMs * unloadedMs
+      reading.answeredUseful += useful
+      reading.weightedMs += useful * unloadedMs
+      reading.weightedVariance += useful * profile.baseline.varianceLog
       if (profile.idle && phase === 'watch') this.profiles.active.delete(profile)
     }
     for (const work of [this.#answeredWork, this.#otherWork, this.#otherUnloadedWork]) work.close(elapsedMs, weight)
-    if (reading.useful > 0.01) this.latencyMs = this.#answeredWork.perMs / reading.answersPerMs
-    reading.answeredUseful = reading.useful
-    reading.useful += this.#otherUnloadedWork.perMs
+    if (reading.answeredUseful > 0.01) this.latencyMs = this.#answeredWork.perMs / reading.answersPerMs
+    reading.useful = reading.answeredUseful + this.#otherUnloadedWork.perMs
     reading.busy = this.#answeredWork.perMs + this.#otherWork.perMs
     this.#peakUseful *= suspect ? 1 : 1 - smoothing(elapsedMs, PEAK_WINDOWS * windowMs(fleet))
     reading.peakUseful = this.#peakUseful = Math.max(this.#peakUseful, reading.useful)

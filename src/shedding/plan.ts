@@ -10,8 +10,8 @@ export const LESSONS = [
   'nothing',
   /** The cut went below the knee, so the calls sent during it met no queue. */
   'unqueued',
-  /** The same, and they were faster than their baselines. */
-  'faster',
+  /** The same, and their latency shows that the baselines are wrong. */
+  'changed',
   /** The cut did not help latency, so neither sample met a queue. */
   'slower',
   /** The cut did not stop the 503s, so they are not caused by load. */
@@ -69,8 +69,9 @@ export const EMPTY_READING = {
   /** The recent peak of `useful`. */
   peakUseful: 0,
   answersPerMs: 0,
-  /** The variance of log latency × `answersPerMs`. */
-  spread: 0,
+  /** Sums over endpoints of their `answeredUseful` × unloaded latency, and × the variance of its logarithm. */
+  weightedMs: 0,
+  weightedVariance: 0,
   /** 1 if the limit has just held back a request. */
   bound: 0,
   /** 1 if one has just been shed. */
@@ -81,6 +82,8 @@ export const EMPTY_READING = {
 
   // Since the plan's step began.
   stepSent: 0,
+  /** The sum of their unloaded latencies. */
+  stepWorkMs: 0,
   stepAnswered: 0,
   stepRejected: 0,
   /** The 503s that would be usual for these calls. */
@@ -90,14 +93,14 @@ export const EMPTY_READING = {
   // A trial's two samples, compared endpoint by endpoint so that a change of mix does not show.
   /** 1 while the samples are too incomplete to compare. */
   trialPending: 0,
+  /** The fall in log latency is `trialFall` ÷ `trialWeight`, and its error is √`trialVariance` ÷ `trialWeight`. */
   trialWeight: 0,
-  /** The fall in log latency × `trialWeight`. */
   trialFall: 0,
-  /** The variance of log latency × `trialWeight`. */
   trialVariance: 0,
-  /** The calls during the cut, and the sum of how far their log latency is below its baseline. */
-  trialCount: 0,
-  trialBelowBaseline: 0,
+  /** The same for how far the calls during the cut are below their baselines. */
+  shiftWeight: 0,
+  shiftFall: 0,
+  shiftVariance: 0,
   /** The 503s during the cut, and how many there would have been at the rate before it. */
   trialRejected: 0,
   trialExpectedRejected: 0,
@@ -122,14 +125,17 @@ export function sumReadings(reports: readonly Report[]): Reading {
   return total
 }
 
-/** The mean unloaded latency of the current mix of calls, or 0 when none has been answered. */
-export function unloadedMs({ answeredUseful, answersPerMs }: Reading): number {
-  return answersPerMs > 0 ? answeredUseful / answersPerMs : 0
+/**
+ * The unloaded latency of the typical call in flight, or 0 when none has been answered. It is weighted by time and not
+ * by count, because a few slow calls fill more slots than many fast ones.
+ */
+export function unloadedMs({ weightedMs, answeredUseful }: Reading): number {
+  return answeredUseful > 0 ? weightedMs / answeredUseful : 0
 }
 
-/** The variance of log latency within an endpoint. */
-export function varianceLog({ spread, answersPerMs }: Reading): number {
-  return answersPerMs > 0 ? spread / answersPerMs : 0
+/** The variance of that call's log latency. */
+export function varianceLog({ weightedVariance, answeredUseful }: Reading): number {
+  return answeredUseful > 0 ? weightedVariance / answeredUseful : 0
 }
 
 /** How long it takes to see enough answers to know the throughput within about a tenth. */

@@ -25,6 +25,7 @@ export class Profile {
   answeredMs = -Infinity
   /** Calls given up on since the last answer. */
   lostStreak = 0
+  lostMs = -Infinity
   rejectedStreak = 0
   #batch: Batch | undefined
   /** Batches that take no more calls, and wait for enough of theirs to end. */
@@ -51,7 +52,6 @@ export class Profile {
   answered(log: number, nowMs: number): void {
     this.answeredMs = nowMs
     this.recentLog += this.recentLog === 0 ? log : RECENT_WEIGHT * (log - this.recentLog)
-    this.lostStreak = 0
     this.rejectedStreak = 0
   }
 

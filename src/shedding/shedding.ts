@@ -61,7 +61,7 @@ export class Shedding implements Admitter {
 
   screen(work: Work): Shed | undefined {
     if (this.#shadow) return undefined
-    return this.#saturation.screen(work) ?? this.#lanes.get(work.upstream.name)?.slots.screen(work)
+    return this.#saturation.screen(work) ?? this.#lanes.get(work.upstream.name)?.screen(work)
   }
 
   acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket {

@@ -5,7 +5,7 @@ import { ClassQueue, type Waiter } from './class-queue.ts'
 import { shed } from './shed.ts'
 import type { Permit, Shed, Ticket, Work } from './work.ts'
 
-/** A request may wait this many latencies for a slot, within these bounds. */
+/** A request may wait this many latencies for a slot, within these bounds. A critical one may wait twice that. */
 const PATIENCE_LATENCIES = 4
 const MIN_PATIENCE_MS = 500
 const MAX_PATIENCE_MS = 30_000
@@ -106,7 +106,8 @@ export class Slots {
       if (higherLosing) own.room = 0
       higherLosing ||= own.loss > LOSING
       if (own.size > 0) this.boundMs = nowMs
-      for (const waiter of own.takeOlderThan(nowMs - patienceMs)) this.#turnAway(waiter, nowMs)
+      for (const waiter of own.takeOlderThan(nowMs - patienceMs * (own === this.#classes[0] ? 2 : 1)))
+        this.#turnAway(waiter, nowMs)
       for (let excess = own.takeExcess(0); excess; excess = own.takeExcess(0)) this.#turnAway(excess, nowMs)
     }
     this.#depth = refused > 0 ? 1 + refused / admitted : 1

@@ -1,28 +1,25 @@
 import { pooledVariance } from './baseline.ts'
-import type { Batch } from './batch.ts'
+import type { Batch, Latencies } from './batch.ts'
 import type { Lesson, Reading } from './plan.ts'
 import type { Profile } from './profile.ts'
 
 /** An endpoint is compared once this share of its calls during the cut has been answered. */
 const COMPARABLE_SHARE = 0.5
-/** Stragglers are waited for this many mean latencies. */
-const PATIENCE_LATENCIES = 2
+/** The comparison waits until no more than this share of the work is outstanding. */
+const OUTSTANDING_SHARE = 0.06
 
 /** One gateway's calls from before and during a trial's cut. */
 export class TrialSamples {
   readonly before = new Map<Profile, Batch>()
   readonly during = new Map<Profile, Batch>()
-  /** When the last call of the second sample was sent. */
-  closedMs = Infinity
 
   compareInto(reading: Reading, nowMs: number): void {
-    let outstanding = 0
-    let ended = 0
-    let endedMs = 0
+    let outstandingMs = 0
+    let sentMs = 0
     for (const [profile, during] of this.during) {
-      outstanding += during.outstanding
-      endedMs += during.endedMs * (during.answered + during.lost)
-      ended += during.answered + during.lost
+      const eachMs = Math.max(profile.unloadedMs, during.endedMs, 1)
+      outstandingMs += during.outstanding * eachMs
+      sentMs += during.sent * eachMs
 
       const before = this.before.get(profile)
       if (before && !profile.broken) {
@@ -30,20 +27,11 @@ export class TrialSamples {
         reading.trialExpectedRejected += during.sent * before.rejectedShare
       }
       if (during.answeredShare < COMPARABLE_SHARE) continue
-      const second = during.latencies(nowMs)
-      if (profile.baseline.count > 0) {
-        reading.trialCount += second.count
-        reading.trialBelowBaseline += second.count * (profile.baseline.meanLog - second.meanLog)
-      }
-      if (!before || before.answered + before.lost === 0) continue
-      const first = before.latencies(nowMs)
-      const weight = (first.count * second.count) / (first.count + second.count)
-      reading.trialWeight += weight
-      reading.trialFall += weight * (first.meanLog - second.meanLog)
-      reading.trialVariance += weight * pooledVariance(first, second)
+      const seen = during.latencies(nowMs)
+      if (profile.baseline.count > 0) addFall(reading, 'shift', profile.baseline, seen)
+      if (before && before.answered + before.lost > 0) addFall(reading, 'trial', before.latencies(nowMs), seen)
     }
-    const waitedEnough = ended > 0 && nowMs - this.closedMs > (PATIENCE_LATENCIES * endedMs) / ended
-    reading.trialPending = outstanding === 0 || waitedEnough ? 0 : 1
+    reading.trialPending = outstandingMs > OUTSTANDING_SHARE * sentMs ? 1 : 0
   }
 
   teach(lesson: Lesson): void {
@@ -54,7 +42,16 @@ export class TrialSamples {
       profile.study(batch, lesson === 'slower' ? 'slower' : 'suspect')
     }
     const unqueued = lesson === 'unqueued' || lesson === 'slower'
-    const evidence = lesson === 'faster' ? lesson : unqueued ? 'unqueued' : 'suspect'
+    const evidence = lesson === 'changed' ? lesson : unqueued ? 'unqueued' : 'suspect'
     for (const [profile, batch] of this.during) profile.study(batch, evidence)
   }
+}
+
+/** Endpoints count by the time that they take, so that a busy cache cannot speak for an overloaded database. */
+function addFall(reading: Reading, sums: 'trial' | 'shift', from: Latencies, to: Latencies): void {
+  const pairs = (from.count * to.count) / (from.count + to.count)
+  const weight = pairs * Math.exp((from.meanLog + to.meanLog) / 2)
+  reading[`${sums}Weight`] += weight
+  reading[`${sums}Fall`] += weight * (from.meanLog - to.meanLog)
+  reading[`${sums}Variance`] += (weight * weight * pooledVariance(from, to)) / pairs
 }

@@ -62,7 +62,8 @@ export class Trial {
 
   #sampled(reading: Reading, phaseMs: number): boolean {
     const samples = this.design.effort * (16 + 50 * Math.min(2, varianceLog(reading)))
-    return reading.stepSent >= samples && phaseMs >= unloadedMs(reading) / 2
+    const latencyMs = unloadedMs(reading)
+    return reading.stepSent >= samples && reading.stepWorkMs >= 0.9 * samples * latencyMs && phaseMs >= latencyMs / 2
   }
 
   /** A few 503s during the cut settle the question early. Their absence takes as many calls as came before. */

@@ -1,4 +1,4 @@
-import { type Reading, varianceLog } from './plan.ts'
+import type { Reading } from './plan.ts'
 
 export type Verdict =
   /** The cut helped: the upstream was overloaded. */
@@ -8,7 +8,7 @@ export type Verdict =
   | 'unclear'
 
 export function judgeLatency({ trialWeight, trialFall, trialVariance }: Reading, belowKnee: boolean): Verdict {
-  if (trialWeight < 1) return 'unclear'
+  if (trialWeight === 0) return 'unclear'
   // What a full upstream would give: halving the load halves latency, and a cut to the knee takes a third off.
   const expected = Math.log(belowKnee ? 1.5 : 2)
   const fall = trialFall / trialWeight
@@ -19,10 +19,14 @@ export function judgeLatency({ trialWeight, trialFall, trialVariance }: Reading,
   return fall + 2 * error < expected ? 'no-effect' : 'unclear'
 }
 
-/** Whether the calls during a cut were clearly faster than their baselines. */
-export function isFaster(reading: Reading): boolean {
-  const { trialBelowBaseline, trialCount } = reading
-  return trialBelowBaseline / trialCount > Math.max(0.15, 2.5 * Math.sqrt(varianceLog(reading) / trialCount))
+/** Whether latency fell by nearly as much as halving the load can give, so that the knee may be lower still. */
+export function fellInFull({ trialFall, trialWeight }: Reading): boolean {
+  return trialFall / trialWeight > 0.75 * Math.LN2
+}
+
+/** Whether the calls during a cut clearly differ from their baselines. */
+export function baselinesChanged({ shiftFall, shiftVariance, shiftWeight }: Reading): boolean {
+  return Math.abs(shiftFall) > Math.max(0.15 * shiftWeight, 2.5 * Math.sqrt(shiftVariance))
 }
 
 export function judgeRejections({ trialRejected, trialExpectedRejected }: Reading): Verdict {

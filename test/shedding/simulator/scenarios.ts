@@ -10,6 +10,9 @@ const bulk = { priority: 'bulk' } as const
 const small = { workers: 10, serviceMs: { item: 50 } }
 /** Half of its capacity, then `rps` from the fifth second. */
 const stepTo = (rps: number) => [...mix(100, { to: 5 }), ...mix(rps, { from: 5 })]
+const backlogOf = (calls: number) => (world) => {
+  for (let call = 0; call < calls; call++) world.service.call('item', () => {})
+}
 const change = (settings) => (world) => world.service.change(settings)
 
 export const ONE_GATEWAY: Record<string, Checked> = {
@@ -61,7 +64,7 @@ export const ONE_GATEWAY: Record<string, Checked> = {
   'a start before a service that has already collapsed': {
     seconds: 50,
     service: small,
-    events: [[0, ({ service }) => Array.from({ length: 1000 }, () => service.call('item', () => {}))]],
+    events: [[0, backlogOf(1000)]],
     traffic: mix(400),
     checks: [served([25, 50], critical, 99.9), goodput([25, 50], 200, 95)],
   },
@@ -96,6 +99,13 @@ export const ONE_GATEWAY: Record<string, Checked> = {
     service: { workers: 10, serviceMs: { item: 50, page: 2 }, cached: 'page' },
     traffic: [...stepTo(400), { ...interactive, rps: 300, endpoint: 'page' }],
     checks: [served([0, 35], critical, 99.5), served([8, 35], interactive, 99), goodput([8, 35], 500, 95)],
+  },
+  'a start before a collapsed database, beside a cache that stays fast': {
+    seconds: 50,
+    service: { workers: 10, serviceMs: { item: 50, page: 2 }, cached: 'page' },
+    events: [[0, backlogOf(1000)]],
+    traffic: [...mix(400), { ...interactive, rps: 300, endpoint: 'page' }],
+    checks: [served([25, 50], critical, 99.5), goodput([25, 50], 500, 95)],
   },
   'one endpoint hangs during an overload': {
     seconds: 35,
