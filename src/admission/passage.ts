@@ -110,7 +110,13 @@ export class Passage {
   /** The exit of a forwarded request. With no `usage` its charges stand. Only the first exit of either kind counts. */
   exit(outcome: Outcome, usage: Usage | undefined): void {
     if (!this.#leave(outcome)) return
-    this.#grant?.settle(usage && this.#request.charges.map((charge) => finalCost(charge, usage)))
+    let finalCosts: number[] | undefined
+    try {
+      finalCosts = usage && this.#request.charges.map((charge) => finalCost(charge, usage))
+    } finally {
+      // A lease that is never settled is renewed for as long as the process lives.
+      this.#grant?.settle(finalCosts)
+    }
   }
 
   #leave(outcome: Outcome): boolean {

@@ -18,6 +18,8 @@ export class ClientConnection {
   readonly port: string
   readonly scheme: 'http' | 'https'
   readonly open: OpenRequest[] = []
+  /** How many requests it has carried. */
+  received = 0
   /** It came in over `maxConnections`, and is kept only to be told so. */
   surplus = false
   /** Its next response is its last. */

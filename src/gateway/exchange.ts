@@ -9,6 +9,7 @@ import type { Policy } from '../policy/model.ts'
 import type { OpenRequest } from './client-connection.ts'
 import { type Admitted, Forwarding, isEventStreamType } from './forwarding.ts'
 import * as problems from './problems.ts'
+import type { Forward } from './proxy.ts'
 import { addRateLimitFields } from './rate-limit-fields.ts'
 import type { Responder } from './responder.ts'
 import { Upload, type UploadOwner } from './upload.ts'
@@ -24,23 +25,17 @@ export interface Snapshot {
   readonly upstreams: Upstreams
   readonly refusals: problems.RefusalProblems
   readonly gate: Gate
+  readonly forward: Forward
   readonly observer: Observer
   readonly log: Log
-}
-
-/** Hands an admitted request to the proxy. */
-export interface Forwarder {
-  forward(forwarding: Forwarding): void
 }
 
 /** One request, from its arrival until it is refused or admitted. `Forwarding` takes it from there. */
 export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   readonly client: Responder
   readonly target: string
-  readonly isWebSocket: boolean
   upload: Upload | undefined
   readonly #snapshot: Snapshot
-  readonly #forwarder: Forwarder
   readonly #arrivedAtMs = performance.now()
   /** Both are set by classification, before anything that reads them can run. */
   #request!: Classified
@@ -49,12 +44,10 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   #state: 'classifying' | 'classified' | 'closed' = 'classifying'
   #reported = false
 
-  constructor(snapshot: Snapshot, client: Responder, target: string, isWebSocket: boolean, forwarder: Forwarder) {
+  constructor(snapshot: Snapshot, client: Responder) {
     this.#snapshot = snapshot
     this.client = client
-    this.target = target
-    this.isWebSocket = isWebSocket
-    this.#forwarder = forwarder
+    this.target = client.incoming.takeTarget()
   }
 
   get arriving(): boolean {
@@ -65,7 +58,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     const { connection, incoming } = this.client
     connection.open.push(this)
     try {
-      if (!this.#isWithinLimits()) return
+      if (this.#answerAtOnce()) return
       const { method = '', headers } = incoming
       const request = this.#snapshot.classifier.classify({
         method,
@@ -82,7 +75,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
 
   charged(): void {
     if (this.client.hasBody) this.upload = new Upload(this.client, this)
-    else this.#takeSlot(this.isWebSocket || this.#asksForEvents())
+    else this.#takeSlot(this.client.incoming.upgrade || this.#asksForEvents())
   }
 
   bodyGathered(): void {
@@ -103,9 +96,11 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   }
 
   admitted(): void {
+    const { incoming, outgoing } = this.client
     const balancer = this.#snapshot.upstreams.balancer(this.#request.upstream.name)
     this.#forwarding = new Forwarding(this, this.#request, this.#passage, balancer)
-    this.#forwarder.forward(this.#forwarding)
+    incoming.forwarding = this.#forwarding
+    this.#snapshot.forward(incoming, outgoing)
   }
 
   refused(refusal: Refusal): void {
@@ -131,13 +126,17 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   }
 
   clientLeft(): void {
-    if (this.#forwarding) {
-      this.#forwarding.clientLeft()
-    } else if (this.#state === 'classified') {
-      this.#passage.withdraw()
-      this.report('abandoned', 0, performance.now())
+    try {
+      if (this.#forwarding) {
+        this.#forwarding.clientLeft()
+      } else if (this.#state === 'classified') {
+        this.#passage.withdraw()
+        this.report('abandoned', 0, performance.now())
+      }
+      this.close()
+    } catch (error) {
+      this.crashed(error)
     }
-    this.close()
   }
 
   crashed(error: unknown): void {
@@ -158,7 +157,8 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     this.client.connection.forget(this)
   }
 
-  #isWithinLimits(): boolean {
+  /** Deals with what needs no policy decision. Returns whether it answered. */
+  #answerAtOnce(): boolean {
     const { connection, incoming, hasBody } = this.client
     const coding = hasBody ? incoming.headers['transfer-encoding'] : undefined
     if (connection.surplus) {
@@ -169,8 +169,11 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
       this.#reject('malformed', problems.UNKNOWN_CODING)
     } else if (hasBody && Number(incoming.headers['content-length']) > this.#snapshot.policy.server.maxBodyBytes) {
       this.bodyTooLarge()
+    } else if (this.target === '*' && incoming.method === 'OPTIONS') {
+      this.client.sendNoContent()
+      this.close()
     }
-    return this.#state !== 'closed'
+    return this.#state === 'closed'
   }
 
   #enter(request: Classified | Malformed): void {

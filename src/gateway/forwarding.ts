@@ -22,7 +22,6 @@ import { UsageRecord } from './usage-record.ts'
 export interface Admitted {
   readonly client: Responder
   readonly target: string
-  readonly isWebSocket: boolean
   readonly upload: Upload | undefined
   /** Only the first call counts. */
   report(ending: Ending, status: number, answeredAtMs: number): void
@@ -55,7 +54,7 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
   }
 
   send(onHead: HeadCallback): void {
-    const { client, target, isWebSocket, upload } = this.#exchange
+    const { client, target, upload } = this.#exchange
     const endToEnd = this.headers
     const body = upload?.open(this)
     // reply-from zeroes the length of a body that it was not given.
@@ -66,7 +65,8 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     const method = client.incoming.method as string
     // A streamed body comes at the client's pace. The slot is taken again when it ends.
     if (upload && !upload.complete) this.#passage.release('unmeasured')
-    this.#call.start({ method, path: target, headers, body, upgrade: isWebSocket ? 'websocket' : undefined }, onHead)
+    const upgrade = client.incoming.upgrade ? 'websocket' : undefined
+    this.#call.start({ method, path: target, headers, body, upgrade }, onHead)
   }
 
   awaitingClient(): void {
@@ -172,6 +172,10 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
   clientLeft(): void {
     this.#exit(this.#call.sent ? 'abandoned' : 'unmeasured', this.#call.upgraded !== undefined)
     this.#exchange.report('abandoned', this.#status, this.#answeredAtMs || performance.now())
+  }
+
+  crashed(error: unknown): void {
+    this.#exchange.crashed(error)
   }
 
   /** Ends it for a reason of the gateway's own. */

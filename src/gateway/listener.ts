@@ -1,18 +1,20 @@
 import { once } from 'node:events'
-import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http'
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type AddressInfo, isIPv6, Server as NetServer, type Socket } from 'node:net'
 import type { BadRequest } from '../admin/observer.ts'
 import type { ServerSettings } from '../policy/model.ts'
 import { ClientConnection } from './client-connection.ts'
 import { drain } from './drain.ts'
+import { Incoming, responseToHandshake } from './incoming.ts'
 import * as problems from './problems.ts'
-import { Incoming, responseToHandshake } from './upgrade.ts'
 
 export interface Address {
   readonly host: string
   readonly port: number
 }
+
+export type RequestHandler = (incoming: Incoming, outgoing: ServerResponse, connection: ClientConnection) => void
 
 /** Longer than the 60 s after which common load balancers drop an idle connection, so that they close first. */
 const KEEP_ALIVE_MS = 75_000
@@ -73,8 +75,13 @@ export class Listener {
   }
 
   /** Returns its URL. `onError` hears of later faults, such as running out of file descriptors. */
-  async listen({ host, port }: Address, handle: RequestListener, onError: (error: Error) => void): Promise<string> {
+  async listen({ host, port }: Address, onRequest: RequestHandler, onError: (error: Error) => void): Promise<string> {
     const server = this.#server
+    const handle = (incoming: IncomingMessage, outgoing: ServerResponse): void => {
+      // A connection that has had its last answer may still be sending.
+      const connection = incoming.socket.writable && this.#connections.get(incoming.socket)
+      if (connection) onRequest(incoming as Incoming, outgoing, connection)
+    }
     server.on('request', handle).on('checkContinue', handle)
     server.on('upgrade', (incoming, duplex, early) => {
       const socket = duplex as Socket
@@ -90,11 +97,6 @@ export class Listener {
     server.on('error', onError)
     const { port: bound } = server.address() as AddressInfo
     return `${this.usesTls ? 'https' : 'http'}://${isIPv6(host) ? `[${host}]` : host}:${bound}`
-  }
-
-  /** Undefined when the connection has closed, or has had its last answer. */
-  connectionOf({ socket }: IncomingMessage): ClientConnection | undefined {
-    return socket.writable ? this.#connections.get(socket) : undefined
   }
 
   /** From now on each response closes its connection, which sends the client back to its load balancer. */

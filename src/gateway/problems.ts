@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache'
 import type { Refusal } from '../admission/refusal.ts'
 import type { Priority } from '../policy/priority.ts'
 
-/** An answer of the gateway's own, as RFC 9457 problem details. Its text never comes from a request. */
+/** An answer of the gateway's own, as RFC 9457 problem details. Its text is ASCII, and none is a request's. */
 export interface Problem {
   readonly status: number
   readonly reason: string

@@ -53,14 +53,15 @@ export class Replica {
     return this.#restMs === 0
   }
 
-  /** A replica that is down gets one request at a time, after each rest, to show whether it is back. */
+  /** A replica that is down gets one request after each rest, to show whether it is back. */
   get usable(): boolean {
-    return this.#restMs === 0 || (this.inFlight === 0 && performance.now() >= this.#restsUntilMs)
+    return this.#restMs === 0 || performance.now() >= this.#restsUntilMs
   }
 
   /** A `fresh` connection cannot be stale. */
   take(fresh: boolean): UpstreamConnection {
     this.inFlight++
+    if (!this.up && this.usable) this.#rest(Math.min(MAX_REST_MS, this.#restMs * 2))
     return (fresh ? undefined : this.#idle.pop()) ?? this.#newConnection()
   }
 
@@ -78,8 +79,7 @@ export class Replica {
 
   couldNotConnect(error: Error): void {
     if (this.up) this.#log.warn(this.#about(error), 'replica is down')
-    this.#restMs = Math.min(MAX_REST_MS, this.#restMs * 2 || FIRST_REST_MS)
-    this.#restsUntilMs = performance.now() + this.#restMs
+    this.#rest(this.#restMs || FIRST_REST_MS)
   }
 
   connected(): void {
@@ -99,6 +99,11 @@ export class Replica {
   retire(): void {
     this.#retired = true
     for (const { client } of this.#idle.splice(0)) client.close(ignore)
+  }
+
+  #rest(restMs: number): void {
+    this.#restMs = restMs
+    this.#restsUntilMs = performance.now() + restMs
   }
 
   #newConnection(): UpstreamConnection {

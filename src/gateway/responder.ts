@@ -1,29 +1,33 @@
 import { randomUUID } from 'node:crypto'
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { ServerResponse } from 'node:http'
 import type { Policy } from '../policy/model.ts'
 import type { ClientConnection } from './client-connection.ts'
+import type { Incoming } from './incoming.ts'
 import { PROBLEM_TYPE, type Problem } from './problems.ts'
 import type { HeaderList } from './request-headers.ts'
 import { addCorsHeaders } from './response-headers.ts'
 
 /** How long the rest of an unwanted body is read and dropped. Closing at once could destroy the answer in transit. */
 const LINGER_MS = 5000
+const SMALL_BODY_BYTES = 4096
 const USABLE_ID = /^[\x21-\x7e]{1,128}$/
 
 /** The client's side of one request. Every answer, the upstream's or our own, leaves through it. */
 export class Responder {
-  readonly incoming: IncomingMessage
+  readonly incoming: Incoming
   readonly outgoing: ServerResponse
   readonly connection: ClientConnection
   readonly policy: Policy
   readonly id: string
   readonly hasBody: boolean
+  readonly #ordinal: number
 
-  constructor(incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection, policy: Policy) {
+  constructor(incoming: Incoming, outgoing: ServerResponse, connection: ClientConnection, policy: Policy) {
     this.incoming = incoming
     this.outgoing = outgoing
     this.connection = connection
     this.policy = policy
+    this.#ordinal = ++connection.received
     const { headers } = incoming
     const id = headers['x-request-id']
     this.id = typeof id === 'string' && USABLE_ID.test(id) ? id : randomUUID()
@@ -36,8 +40,10 @@ export class Responder {
   }
 
   writeHead(status: number, reason: string, headers: HeaderList): void {
+    // Node discards what it reads together with the end of a declined upgrade's body, such as the next request.
+    if (this.hasBody && !this.incoming.complete && this.incoming.headers.upgrade) this.connection.closing = true
     // Node would drop the answers to requests already pipelined behind one that closes the connection.
-    if (this.connection.closing && this.connection.open.length <= 1) this.outgoing.shouldKeepAlive = false
+    if (this.connection.closing && this.connection.received === this.#ordinal) this.outgoing.shouldKeepAlive = false
     this.outgoing.writeHead(status, reason, headers)
   }
 
@@ -59,9 +65,11 @@ export class Responder {
     this.end(undefined)
   }
 
+  /** Text must be ASCII. */
   end(last: string | Buffer | undefined): void {
     const { incoming, outgoing } = this
-    outgoing.end(last)
+    if (last !== undefined) this.#writeLast(last)
+    outgoing.end()
     // A pipelined answer with no socket yet waits for those before it, which have their own deadlines.
     if (outgoing.socket && outgoing.writableLength > 0) {
       this.#closeUnless(outgoing, 'finish', this.policy.server.stallTimeoutMs)
@@ -70,7 +78,17 @@ export class Responder {
     if (this.hasBody) incoming.resume()
   }
 
-  #closeUnless(message: IncomingMessage | ServerResponse, event: 'end' | 'finish', withinMs: number): void {
+  /** Node joins text to the head, so a small answer is one plain write. `end(last)` would gather two or three. */
+  #writeLast(last: string | Buffer): void {
+    const { outgoing } = this
+    const { socket } = outgoing
+    const data = typeof last !== 'string' && last.length <= SMALL_BODY_BYTES ? last.toString('latin1') : last
+    socket?.cork()
+    outgoing.write(data, 'latin1')
+    socket?.uncork()
+  }
+
+  #closeUnless(message: Incoming | ServerResponse, event: 'end' | 'finish', withinMs: number): void {
     const { socket } = this.connection
     const timer = setTimeout(() => socket.destroy(), withinMs).unref()
     message.once(event, () => clearTimeout(timer))

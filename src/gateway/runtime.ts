@@ -12,9 +12,11 @@ import type { RedisLink } from '../redis/link.ts'
 import { Shedding } from '../shedding/shedding.ts'
 import type { UpstreamLoad } from '../shedding/work.ts'
 import { Counting } from './counting.ts'
-import type { Snapshot } from './exchange.ts'
-import { Listener } from './listener.ts'
+import { Exchange, type Snapshot } from './exchange.ts'
+import { Listener, type RequestHandler } from './listener.ts'
 import { RefusalProblems } from './problems.ts'
+import type { Forward } from './proxy.ts'
+import { Responder } from './responder.ts'
 import { Upstreams } from './upstreams.ts'
 
 /** How long a reload waits for a new JWKS, without whose keys its callers would all be anonymous. */
@@ -30,14 +32,16 @@ export class Runtime implements GatewayView {
   snapshot: Snapshot
   phase: 'starting' | 'serving' | 'shutting down' = 'starting'
   readonly #log: Log
+  readonly #forward: Forward
   readonly #shedding: Shedding
   readonly #gate: Gate
   readonly #retiring = new Set<Counting>()
   #counting: Counting
 
-  constructor(policy: Policy, options: Omit<AdminOptions, 'clock'>) {
+  constructor(policy: Policy, forward: Forward, options: Omit<AdminOptions, 'clock'>) {
     const { log } = options
     this.#log = log
+    this.#forward = forward
     this.listener = new Listener(policy.server, (reason) => this.admin.observer.badRequest(reason))
     this.#shedding = new Shedding({ clock, random: Math.random })
     this.#counting = new Counting(policy.redis, { clock, log })
@@ -46,10 +50,14 @@ export class Runtime implements GatewayView {
     this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }), new Upstreams(policy, log))
   }
 
-  async start(): Promise<void> {
+  readonly handle: RequestHandler = (incoming, outgoing, connection): void => {
+    new Exchange(this.snapshot, new Responder(incoming, outgoing, connection, this.snapshot.policy)).begin()
+  }
+
+  async start(sharesEventLoop: boolean): Promise<void> {
     await this.#counting.waitForRedis()
     this.#counting.joinFleet(this.#shedding)
-    this.#shedding.watchEventLoop()
+    if (!sharesEventLoop) this.#shedding.watchEventLoop()
   }
 
   /** Requests go on under the old policy while what the new one needs gets ready. Calls must not overlap. */
@@ -117,7 +125,8 @@ export class Runtime implements GatewayView {
     gate.store = this.#counting.store
     gate.jitterMs = policy.jitterMs
     const refusals = new RefusalProblems(policy.shedding.status)
-    return { policy, classifier, upstreams, refusals, gate, observer: this.admin.observer, log: this.#log }
+    const { observer } = this.admin
+    return { policy, classifier, upstreams, refusals, gate, forward: this.#forward, observer, log: this.#log }
   }
 
   async #switchCounting(policy: Policy): Promise<void> {

@@ -17,6 +17,8 @@ export interface GatewayOptions {
   readonly admin: Address
   readonly log: Log
   readonly demo?: DemoControls | undefined
+  /** The process does other work too, so a late event loop is no reason to shed. */
+  readonly sharesEventLoop?: boolean
   /** Changes each policy as it is loaded. */
   readonly adaptPolicy?: (policy: Policy) => Policy
 }
@@ -34,7 +36,7 @@ export interface Gateway {
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const { policyPath, env, log, demo } = options
   const watcher = new PolicyWatcher(reload)
-  const runtime = new Runtime(read(), { log, token: env.SPILLWAY_ADMIN_TOKEN, demo })
+  const runtime = new Runtime(read(), await createProxy(), { log, token: env.SPILLWAY_ADMIN_TOKEN, demo })
   let reloading = Promise.resolve(true)
   let closing: Promise<void> | undefined
 
@@ -78,11 +80,10 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   }
 
   try {
-    const handle = await createProxy(runtime.listener, () => runtime.snapshot)
-    await runtime.start()
+    await runtime.start(options.sharesEventLoop ?? false)
     const adminUrl = await runtime.admin.listen(options.admin).catch(ListenError.for('--admin', options.admin))
     const url = await runtime.listener
-      .listen(options.listen, handle, (err) => log.error({ err }, 'a connection could not be accepted'))
+      .listen(options.listen, runtime.handle, (err) => log.error({ err }, 'a connection could not be accepted'))
       .catch(ListenError.for('--listen', options.listen))
     runtime.phase = 'serving'
     watcher.start()

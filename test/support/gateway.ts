@@ -32,11 +32,19 @@ export async function gatewayWith(policy: string, { files = {}, ...options } = {
   }
 }
 
-export async function gatewayAt(policyPath: string, { env = {}, demo = undefined } = {}) {
+export async function gatewayAt(policyPath: string, options = {}) {
   const logs = []
   const at = (level) => (fields, message) => logs.push({ level, message, ...fields })
   const log = { info: at('info'), warn: at('warn'), error: at('error') }
-  const gateway = await startGateway({ policyPath, env, listen: ANY_PORT, admin: ANY_PORT, log, demo })
+  const gateway = await startGateway({
+    policyPath,
+    env: {},
+    listen: ANY_PORT,
+    admin: ANY_PORT,
+    log,
+    sharesEventLoop: true,
+    ...options,
+  })
   onTestFinished(() => gateway.close(AbortSignal.abort()))
   return { ...gateway, logs, metric: (name, labels = {}) => readMetric(gateway.adminUrl, name, labels) }
 }

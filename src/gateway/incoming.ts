@@ -1,20 +1,36 @@
 import { IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
+import type { Forwarding } from './forwarding.ts'
 
-/**
- * Node takes any request with an Upgrade header away from its parser, body and all. Only a WebSocket should go that
- * way. Any other offer is ignored and the request served as it is: a tunnelled h2c would pass every limit unseen.
- */
+const ABSOLUTE_FORM = /^https?:\/\/(?:[^/?#\\]*@)?([^/?#\\]*)/i
+
+/** A request on the public port. */
 export class Incoming extends IncomingMessage {
+  /** Set once it is admitted. */
+  forwarding: Forwarding | undefined
   /** Declared, not initialised, because Node's constructor already sets it through `upgrade`. */
   declare offersUpgrade: boolean
 
+  /**
+   * Node takes any request with an Upgrade header away from its parser, body and all. Only a WebSocket should go that
+   * way. Any other offer is ignored and the request served as it is: a tunnelled h2c would pass every limit unseen.
+   */
   get upgrade(): boolean {
     return this.offersUpgrade && (this.method === 'CONNECT' || isWebSocketHandshake(this))
   }
 
   set upgrade(offered: boolean | null) {
     this.offersUpgrade = offered === true
+  }
+
+  /** Its path and query. A host in the target replaces Host (RFC 9112), so that we and the upstream see the same one. */
+  takeTarget(): string {
+    const target = this.url ?? ''
+    const absolute = target.startsWith('/') ? null : ABSOLUTE_FORM.exec(target)
+    if (!absolute) return target
+    this.headers.host = absolute[1]
+    const rest = target.slice(absolute[0].length)
+    return rest.startsWith('/') ? rest : `/${rest}`
   }
 }
 
