@@ -29,7 +29,7 @@ describe('targets', () => {
   test('odd ones are forwarded as written', async () => {
     const { url, seen } = await proxied()
     const targets = ['/a//b', '/a/%2F/b', '//a', '/a%5Cb', '/%zz', '/A/%61;v=1/', '/a?', '/a?b=1&b=%20+&c', '/?a?b=%']
-    targets.push(`/${'long'.repeat(500)}`, '/a|b^{c}"')
+    targets.push(`/${'long'.repeat(500)}`, '/a|b^{c}"', '/caf\xc3\xa9?\xff')
     expect(await statuses(url, ...targets)).toEqual(targets.map(() => 200))
     expect(seen.map((request) => request.url)).toEqual(targets)
   })
@@ -124,6 +124,12 @@ describe('bodies', () => {
     expect(await statuses(url, ['/', { headers }], ['/', { method: 'POST', body: 'b', headers }])).toEqual([200, 200])
     expect(seen[1].body.toString()).toBe('b')
     expect(seen[1].headers).not.toHaveProperty('upgrade')
+  })
+
+  test('an early answer to such an offer closes the connection, where Node could lose the next request', async () => {
+    const { url } = await proxied(answerOk, 'server: { maxBodySize: 10 }')
+    const head = 'POST / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 20\r\n\r\n'
+    expect(await (await rawClient(url, head)).ended).toMatch(/^HTTP\/1.1 413.*Connection: close/s)
   })
 
   test('an answer that comes before a large upload ends reaches the client', async () => {
@@ -257,6 +263,9 @@ describe('responses', () => {
   })
 
   test.each([
+    ['a control character in a header', 'HTTP/1.1 200 OK\r\nX: a\x01\x7fb\r\nContent-Length: 0\r\n\r\n'],
+    ['a space in a header name', 'HTTP/1.1 200 OK\r\nX Y: a\r\nContent-Length: 0\r\n\r\n'],
+    ['two lengths', 'HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab'],
     ['not HTTP', 'hello\r\n\r\n'],
     ['an impossible status', 'HTTP/1.1 700 What\r\nContent-Length: 0\r\n\r\n'],
     ['a 101 that nobody asked for', 'HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n'],

@@ -5,7 +5,7 @@ import { begin, eventually, holdingUpstream, pour, rawClient, send } from '../su
 
 async function withServer(settings) {
   const upstream = await holdingUpstream()
-  const policy = `upstream: ${upstream.url}\nshedding: { shadow: true }\nserver: { ${settings} }`
+  const policy = `upstream: ${upstream.url}\nserver: { ${settings} }`
   return { ...upstream, ...(await gatewayWith(policy)) }
 }
 

@@ -27,10 +27,9 @@ async function connected(policy) {
 test('ten gateways racing on one key admit exactly the budget', async () => {
   const upstream = await upstreamWith()
   const policy = `
-upstream: ${upstream.url}
+upstream: { url: "${upstream.url}", concurrency: 5000 }
 ${newFleet()}
 ${KEYS}
-shedding: { shadow: true }
 tiers: { anonymous: { rate: 1/h }, free: { rate: 100/month } }`
   const gateways = await Promise.all(Array.from({ length: 10 }, () => connected(policy)))
   const answers = await Promise.all(Array.from({ length: 400 }, (_, n) => send(gateways[n % 10].url, '/', ACME)))
@@ -155,8 +154,10 @@ limits:
   test('a retry at the advertised time passes', async () => {
     const { url } = await limited('retryAfter: { jitter: 0s }\nlimits: { a: { rate: 1/s } }')
     let answer
-    do answer = await send(url)
-    while (answer.status === 200)
+    await eventually(async () => {
+      answer = await send(url)
+      return answer.status
+    }).toBe(429)
     await sleep(Number(answer.headers['retry-after']) * 1000)
     expect((await send(url)).status).toBe(200)
   })

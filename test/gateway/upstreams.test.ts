@@ -106,9 +106,7 @@ describe('replicas', () => {
 
   test('there is no hidden queue at 128 connections', async () => {
     const upstream = await holdingUpstream()
-    const { url } = await gatewayWith(
-      `upstream: { url: "${upstream.url}", concurrency: 500 }\nshedding: { shadow: true }`,
-    )
+    const { url } = await gatewayWith(`upstream: { url: "${upstream.url}", concurrency: 500 }`)
     const answers = Array.from({ length: 150 }, () => send(url, '/hold'))
     await upstream.holding(150)
     for (const outgoing of upstream.held) outgoing.end()

@@ -1,0 +1,141 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { Classifier } from '../../src/admission/classify.ts'
+import { Gate } from '../../src/admission/gate.ts'
+import { Passage } from '../../src/admission/passage.ts'
+import { parsePolicy } from '../../src/policy/load.ts'
+import { MemoryStore } from '../../src/quota/memory-store.ts'
+import { Shedding } from '../../src/shedding/shedding.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
+import { seededRandom } from '../support/random.ts'
+
+const BUDGET = 1000
+const log = { info() {}, warn() {}, error() {} }
+
+/** With `distant`, the store answers with a promise, as Redis does. */
+function gateWith(rules, { distant = false } = {}) {
+  const policy = parsePolicy(`upstream: { url: "http://127.0.0.1:1", concurrency: 2 }\n${rules}`, 'policy.yaml', {})
+  const tools = { clock: new VirtualClock(), random: seededRandom(1), log }
+  const [shedding, memory] = [new Shedding(tools), new MemoryStore(tools.clock)]
+  shedding.configure(policy)
+  tools.clock.advance(100)
+  const asked = { count: 0 }
+  const charge = (charges) => {
+    asked.count++
+    return distant ? Promise.resolve(memory.charge(charges)) : memory.charge(charges)
+  }
+  const gate = new Gate(shedding, { charge }, tools)
+  const classifier = new Classifier(policy, tools)
+
+  function arrive(target = '/', admitted = () => {}) {
+    const heard = []
+    const request = classifier.classify({ method: 'GET', target, headers: {}, peer: '192.0.2.1' })
+    const passage = new Passage(gate, request, {
+      charged: () => passage.takeSlot(),
+      admitted: () => admitted(heard.push('admitted')),
+      refused: ({ reason }) => heard.push(reason),
+      wouldRefuse: ({ reason, limits }) => heard.push(`would ${reason} ${limits}`),
+      crashed: (error) => heard.push(error.message),
+    })
+    passage.begin()
+    return Object.assign(passage, { heard })
+  }
+  const counter = async (limit) => (await memory.inspect('ip:192.0.2.1')).find((each) => each.limit === limit)
+  return { arrive, asked, counter, gate, clock: tools.clock, load: () => shedding.loads()[0] }
+}
+
+test('with the memory store, admission and refusal are both decided before `begin` returns', () => {
+  const { arrive } = gateWith('limits: { a: { rate: 1/h } }')
+  expect([arrive().heard, arrive().heard]).toEqual([['admitted'], ['quota']])
+})
+
+test('a denial, and a shed at the screen, never ask the store', () => {
+  const { arrive, asked, clock } = gateWith(
+    'limits: { a: { rate: 1000000/h }, closed: { match: /closed, rate: deny } }',
+  )
+  expect([arrive('/closed').heard, asked.count]).toEqual([['denied'], 0])
+  const flood = Array.from({ length: 2000 }, () => {
+    clock.advance(1)
+    const before = asked.count
+    return `${arrive().heard} ${asked.count - before}`
+  })
+  expect(new Set(flood.filter((each) => each.startsWith('upstream')))).toEqual(new Set(['upstream 0']))
+})
+
+test('shadow limits, denials and shedding are reported, and the request goes on', () => {
+  const { arrive, clock } = gateWith(`
+shedding: { shadow: true }
+limits:
+  trial: { match: /trial, rate: 1/h, shadow: true }
+  closed: { match: /closed, rate: deny, shadow: true }`)
+  arrive('/trial').exit('served')
+  expect(arrive('/trial').heard).toEqual(['would quota trial', 'admitted'])
+  expect(arrive('/closed').heard).toEqual(['would denied closed', 'admitted'])
+  const flood = Array.from({ length: 2000 }, () => {
+    clock.advance(1)
+    return arrive().heard.join()
+  })
+  expect(flood).toContain('would upstream ,admitted')
+  expect(flood.every((heard) => heard.endsWith('admitted'))).toBe(true)
+})
+
+test('a paced request holds no slot while it waits, and is not admitted once it has left', () => {
+  const { arrive, clock, load } = gateWith('limits: { a: { rate: 1/s, algorithm: leaky-bucket, maxDelay: 5s } }')
+  arrive().exit('served')
+  const [waiting, leaving] = [arrive(), arrive()]
+  leaving.withdraw()
+  clock.advance(999)
+  expect([waiting.heard, load().inFlight]).toEqual([[], 0])
+  clock.advance(5000)
+  expect([waiting.heard, leaving.heard]).toEqual([['admitted'], []])
+})
+
+test("a fault in one request's turn does not reach the request that freed the slot", () => {
+  const { arrive } = gateWith('')
+  const [first] = [arrive(), arrive()]
+  const faulty = arrive('/', () => {
+    throw new Error('bug')
+  })
+  first.exit('served')
+  expect(faulty.heard).toEqual(['admitted', 'bug'])
+})
+
+test('in any order of events, every slot, lease and place comes back, and only what was admitted is paid for', async () => {
+  const steps = fc.array(fc.tuple(fc.constantFrom('arrive', 'arrive', 'leave', 'stream', 'retake', 'wait'), fc.nat()), {
+    maxLength: 80,
+    size: 'max',
+  })
+  const property = fc.asyncProperty(steps, fc.boolean(), async (script, distant) => {
+    const rules = `limits: { paid: { rate: ${BUDGET}/month, algorithm: fixed-window }, open: { concurrent: 6 } }`
+    const { arrive, counter, gate, clock, load } = gateWith(rules, { distant })
+    const passages = []
+    const isIn = (passage) => passage?.heard.includes('admitted') && !passage.left
+    const leave = (passage) => {
+      if (passage.heard.includes('admitted')) passage.exit('served')
+      else passage.withdraw()
+      passage.left ??= passage.heard.length
+    }
+    for (const [step, pick] of script) {
+      const passage = passages[pick % passages.length]
+      if (step === 'arrive') passages.push(arrive())
+      else if (step === 'wait') await Promise.resolve(clock.advance(pick % 700))
+      else if (step === 'leave' && passage) leave(passage)
+      else if (isIn(passage) && !passage.released) {
+        passage.released = true
+        passage.release('unmeasured')
+        passage.openStream()
+        if (step === 'retake') passage.retakeSlot(() => {})
+      }
+      expect(load().inFlight).toBeLessThanOrEqual(2)
+    }
+    for (const passage of [...passages, ...passages]) leave(passage)
+    await Promise.resolve()
+
+    expect(passages.filter(({ heard, left }) => heard.length > 1 || heard.length !== left)).toEqual([])
+    expect([load().inFlight, load().queued, gate.streams.get('default') ?? 0]).toEqual([0, 0, 0])
+    expect(await counter('open')).toBeUndefined()
+    const admitted = passages.filter(({ heard }) => heard.includes('admitted')).length
+    expect((await counter('paid'))?.remaining ?? BUDGET).toBe(BUDGET - admitted)
+  })
+  await fc.assert(property, { seed: 7, numRuns: 200 })
+})
