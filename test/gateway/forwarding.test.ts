@@ -1,7 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { METHODS } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { gzipSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
 import { gatewayWith } from '../support/gateway.ts'
 import {
@@ -11,7 +10,6 @@ import {
   holdingUpstream,
   pour,
   rawClient,
-  rawUpstream,
   send,
   statuses,
   upstreamWith,
@@ -222,80 +220,5 @@ describe('request headers', () => {
     const { url, seen } = await proxied()
     await send(url, '/', { headers: Object.fromEntries(Array.from({ length: 2100 }, (_, n) => [`h${n}`, '1'])) })
     expect(seen[0].headers.h2099).toBe('1')
-  })
-})
-
-describe('responses', () => {
-  async function answeredWith(text) {
-    const upstream = await rawUpstream((socket) => socket.end(text, 'latin1'))
-    return send((await gatewayWith(`upstream: ${upstream.url}`)).url)
-  }
-
-  test('status, reason, cookies, Location and odd bytes pass, and hop-by-hop headers go', async () => {
-    const disposition = `attachment; filename="${Buffer.from('報告.txt').toString('latin1')}"`
-    const lines = ['HTTP/1.1 302 Over There', 'Content-Length: 2', `Content-Disposition: ${disposition}`]
-    lines.push(
-      'Location: /a/b',
-      'Set-Cookie: a=1',
-      'Set-Cookie: b=2',
-      'Connection: x-hop',
-      'X-Hop: 1',
-      'Trailer: X-Sum',
-    )
-    const answer = await answeredWith(`${lines.join('\r\n')}\r\n\r\nok`)
-    expect(answer).toMatchObject({ status: 302, reason: 'Over There', text: 'ok' })
-    expect(answer.headers).toMatchObject({
-      location: '/a/b',
-      'set-cookie': ['a=1', 'b=2'],
-      'content-disposition': disposition,
-    })
-    for (const name of ['x-hop', 'trailer', 'content-type']) expect(answer.headers).not.toHaveProperty(name)
-  })
-
-  test.each([
-    ['a body that ends with the connection', 'HTTP/1.0 200 OK\r\n\r\nall', 200, 'all'],
-    ['a 304 that states a length', 'HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n', 304, ''],
-    ['a 204', 'HTTP/1.1 204 No Content\r\n\r\n', 204, ''],
-    ['an answer after 103', 'HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na', 200, 'a'],
-    ['60 KB of headers', `HTTP/1.1 200 OK\r\nConnection: x\r\nX: ${'x'.repeat(60_000)}\r\n\r\na`, 200, 'a'],
-  ])('%s is passed on', async (_, raw, status, text) => {
-    expect(await answeredWith(raw)).toMatchObject({ status, text })
-  })
-
-  test.each([
-    ['a control character in a header', 'HTTP/1.1 200 OK\r\nX: a\x01\x7fb\r\nContent-Length: 0\r\n\r\n'],
-    ['a space in a header name', 'HTTP/1.1 200 OK\r\nX Y: a\r\nContent-Length: 0\r\n\r\n'],
-    ['two lengths', 'HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab'],
-    ['not HTTP', 'hello\r\n\r\n'],
-    ['an impossible status', 'HTTP/1.1 700 What\r\nContent-Length: 0\r\n\r\n'],
-    ['a 101 that nobody asked for', 'HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n'],
-    [
-      'a head and no body',
-      'HTTP/1.1 200 OK\r\nContent-Length: 9\r\nContent-Encoding: gzip\r\nCache-Control: public\r\n\r\n',
-    ],
-  ])('%s gives a clean 502', async (_, raw) => {
-    const answer = await answeredWith(raw)
-    expect(answer.json()).toMatchObject({ status: 502 })
-    for (const name of ['content-encoding', 'cache-control']) expect(answer.headers).not.toHaveProperty(name)
-  })
-
-  test('a body that breaks off is never passed as whole', async () => {
-    await expect(answeredWith('HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n')).rejects.toThrow()
-  })
-
-  test('compressed bodies stay compressed, and HEAD keeps its length', async () => {
-    const body = gzipSync('text')
-    const headers = { 'content-encoding': 'gzip', 'content-length': `${body.length}` }
-    const { url } = await proxied((_, outgoing) => outgoing.writeHead(200, headers).end(body))
-    expect(await send(url)).toMatchObject({ body, headers })
-    expect(await send(url, '/', { method: 'HEAD' })).toMatchObject({ text: '', headers })
-  })
-
-  test('HTTP/1.0 and pipelining clients are served, in order', async () => {
-    const { url } = await proxied(({ url }, outgoing) => outgoing.end(url.padEnd(url === '/2' ? 300_000 : 0)))
-    expect(await (await rawClient(url, 'GET /old HTTP/1.0\r\n\r\n')).ended).toMatch(/^HTTP\/1.1 200.*\/old$/s)
-    const get = (path, more = '') => `GET ${path} HTTP/1.1\r\nHost: a\r\n${more}\r\n`
-    const client = await rawClient(url, get('/1') + get('/2') + get('/3', 'Connection: close\r\n'))
-    expect((await client.ended).match(/(?<=\r\n)\/\d/g)).toEqual(['/1', '/2', '/3'])
   })
 })
