@@ -169,11 +169,12 @@ limits:
 describe('reading', () => {
   const log = [0, 0, 0, 30, 600, 600, 600].map((second) => commonLine({ second }))
 
-  test('order, gzip, a byte-order mark, CRLF and blank lines change nothing', async () => {
+  test('order, gzip, a byte-order mark, line endings and blank lines change nothing', async () => {
     const clean = await replayed(TWO_A_MINUTE, log)
     expect(clean.refused).toBe(2)
     expect(await replayed(TWO_A_MINUTE, log.toReversed())).toEqual({ ...clean, log: { ...clean.log, outOfOrder: 4 } })
     expect(await replayed(TWO_A_MINUTE, Buffer.from(`\ufeff${log.join('\r\n\r\n')}\r\n`))).toEqual(clean)
+    expect(await replayed(TWO_A_MINUTE, Buffer.from(`${log.join('\r')}\r`))).toEqual(clean)
     expect(await replayed(TWO_A_MINUTE, Buffer.concat(log.map((line) => gzipSync(`${line}\n`))))).toEqual(clean)
   })
 
@@ -194,6 +195,7 @@ describe('reading', () => {
   test.each([
     ['it is empty', Buffer.alloc(0)],
     ['line 1: not in common, combined or JSON format', Buffer.from('hello')],
+    ['a JSON array', Buffer.from(`[${jsonLine()}]`)],
     ['not UTF-8', Buffer.from(log.join('\n'), 'utf16le')],
     ['gzip data is cut short', gzipSync(log.join('\n')).subarray(0, 40)],
   ])('a useless log is an error: %s', async (message, contents) => {
@@ -201,7 +203,7 @@ describe('reading', () => {
   })
 
   test('sorting through the disk equals a stable sort in memory', async () => {
-    const stamped = fc.record({ unixMs: fc.nat(20), line: fc.constantFrom('a', 'b c', 'é😀\r', '€'.repeat(200)) })
+    const stamped = fc.record({ unixMs: fc.nat(20), line: fc.constantFrom('a', 'b c', 'é😀', '€'.repeat(200)) })
     const property = fc.asyncProperty(
       fc.array(stamped, { maxLength: 3000, size: 'max' }),
       fc.nat(60_000),

@@ -59,7 +59,7 @@ function operationsAt(path: string, item: Located, document: OpenApiDocument): O
     operations.push({
       method,
       path,
-      title: textOf(operation.operationId) || textOf(operation.summary),
+      title: (textOf(operation.operationId) || textOf(operation.summary)).trim(),
       patterns: (basePaths ?? [textOf(root.basePath).trim()]).flatMap(
         (base): Pattern | [] => patternFor(method, `${base}/${path}`) ?? [],
       ),

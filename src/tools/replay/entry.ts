@@ -1,3 +1,4 @@
+import { METHODS } from 'node:http'
 import type { RequestFacts } from '../../admission/request.ts'
 import type { Headers } from '../../identity/headers.ts'
 
@@ -23,7 +24,12 @@ const WITH_PORT = /^\[([^\]]+)\](?::\d+)?$|^([^:]+):\d+$/
 
 export function parseRequestLine(text: string): { method: string; target: string } | undefined {
   const [, method, target] = REQUEST_LINE.exec(text) ?? []
-  return method === undefined || target === undefined ? undefined : { method: method.toUpperCase(), target }
+  return requestOf(method, target)
+}
+
+export function requestOf(written = '', target = ''): { method: string; target: string } | undefined {
+  const method = written.toUpperCase()
+  return METHODS.includes(method) && target !== '' ? { method, target } : undefined
 }
 
 export function withoutPort(address: string): string {

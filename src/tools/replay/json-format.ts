@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { isObject, type JsonObject, textOf } from '../json.ts'
-import { type Entry, isBlank, parseRequestLine, type Unreadable, withoutPort } from './entry.ts'
+import { type Entry, isBlank, parseRequestLine, requestOf, type Unreadable, withoutPort } from './entry.ts'
 import { parseTime } from './time.ts'
 
 /** The names of each field in nginx, Caddy, Envoy, pino and their kin, the best first. */
@@ -98,10 +98,9 @@ export function parseJsonLine(line: string): Entry | Unreadable {
   fields.read(record, 'line')
   const { values, headers, responseHeaders } = fields
 
-  const requestLine = values.requestLine === undefined ? undefined : parseRequestLine(values.requestLine)
-  const method = requestLine?.method ?? values.method?.toUpperCase()
-  const target = requestLine?.target ?? values.target
-  if (method === undefined || target === undefined) return 'no method and path'
+  const request = parseRequestLine(values.requestLine ?? '') ?? requestOf(values.method, values.target)
+  if (request === undefined) return 'no method and path'
+  const { method, target } = request
   const time = parseTime(values.start ?? values.end ?? '')
   if (time === undefined) return 'no time that can be read'
   // Caddy, which calls its time `ts`, counts `duration` in seconds, and Envoy in milliseconds.

@@ -6,6 +6,8 @@ import { FileError, reasonOf } from '../file-error.ts'
 /** Far above any header limit, so that only a file that is no log has such a line. */
 export const MAX_LINE_LENGTH = 2 ** 20
 const GZIP_FIRST_BYTE = 0x1f
+/** A CR that ends a chunk waits for the next, which may start with its LF. */
+const LINE_BREAK = /\r?\n|\r(?!$)/
 
 export const logName = (path: string): string => (path === '-' ? 'standard input' : path)
 
@@ -36,8 +38,7 @@ export async function* linesOf(chunks: AsyncIterable<Buffer>, maxLength = MAX_LI
   const decoder = new TextDecoder()
   let unfinished = ''
   for await (const chunk of chunks) {
-    const lines = decoder.decode(chunk, { stream: true }).split('\n')
-    lines[0] = unfinished.length > maxLength ? unfinished : unfinished + lines[0]
+    const lines = (unfinished.slice(0, maxLength + 1) + decoder.decode(chunk, { stream: true })).split(LINE_BREAK)
     unfinished = lines.pop() ?? ''
     if (lines.length > 0) yield lines
   }

@@ -37,6 +37,7 @@ export async function replay(policy: Policy, path: string, options: ReplayOption
 function parseLine(line: string): Entry | Unreadable {
   if (line.length > MAX_LINE_LENGTH) return 'longer than 1 MiB'
   const text = line.trim()
+  if (/^\[\s*(?:\{|$)/.test(text)) return "a JSON array; write one object a line, as jq -c '.[]' does"
   return text.startsWith('{') ? parseJsonLine(text) : parseCommonLine(text)
 }
 
