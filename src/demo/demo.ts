@@ -38,6 +38,8 @@ export async function startDemo(options: Pick<GatewayOptions, 'env' | 'listen' |
     // The policy sees none of the user's variables, so it reaches no real Redis and keeps the keys that are printed.
     env: { UPSTREAM_URL: shop.url, SPILLWAY_ADMIN_TOKEN: options.env.SPILLWAY_ADMIN_TOKEN },
     adaptPolicy: (policy): Policy => generator.admitTo(policy, shop.url),
+    // The shop and the generator run on this loop too, so its delay says nothing about the gateway.
+    sharesEventLoop: true,
     demo,
   }).catch(async (error: unknown): Promise<never> => {
     await shop.close()
