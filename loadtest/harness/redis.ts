@@ -1,12 +1,30 @@
 import { Redis } from 'ioredis'
 import { InputError } from '../../src/commands/input-error.ts'
 import { freePort, isInstalled, type Started, startProcess, temporaryFolder } from './processes.ts'
+import { sum } from './statistics.ts'
 
 export interface RedisServer extends Started {
   readonly url: string
   readonly port: number
   /** Runs `use` on a connection of its own. */
   ask<Result>(use: (client: Redis) => Promise<Result>): Promise<Result>
+  usage(): Promise<RedisUsage>
+}
+
+/** Totals since its start. */
+interface RedisUsage {
+  readonly cpuMs: number
+  readonly scriptCalls: number
+  readonly bytes: number
+}
+
+export function readUsage(info: string): RedisUsage {
+  const total = (pattern: RegExp): number => sum([...info.matchAll(pattern)].map((match): number => Number(match[1])))
+  return {
+    cpuMs: 1000 * total(/^used_cpu_(?:sys|user):([\d.]+)/gm),
+    scriptCalls: total(/^cmdstat_eval(?:sha)?:calls=(\d+)/gm),
+    bytes: total(/^used_memory:(\d+)/gm),
+  }
 }
 
 /** An empty redis-server on loopback that keeps nothing on disk. Give a dead one's port to restart it. */
@@ -26,5 +44,6 @@ export async function startRedis(samePort?: number): Promise<RedisServer> {
       client.disconnect()
     }
   }
-  return { ...started, url, port, ask }
+  const usage = async (): Promise<RedisUsage> => readUsage(await ask((client) => client.info('all')))
+  return { ...started, url, port, ask, usage }
 }

@@ -1,14 +1,12 @@
 import autocannon from 'autocannon'
 import { Pool } from 'undici'
+import { type Answer, outcomeOf } from './tally.ts'
 
 export interface Call {
   readonly method: string
   readonly path: string
   readonly headers: Readonly<Record<string, string>>
 }
-
-/** A status, or why none came. */
-export type Answer = number | 'timeout' | 'error'
 
 /** Sends one call, and never rejects. */
 export type Send = (call: Call) => Promise<Answer>
@@ -44,12 +42,16 @@ export function autocannonClient(url: string, timeoutSeconds: number): Send {
 
 export interface KeepAliveClient {
   readonly send: Send
+  /** How often each error, or each status that is neither a success nor a refusal, was met. */
+  readonly failures: ReadonlyMap<string, number>
   close(): Promise<void>
 }
 
 /** Reuses idle connections and verifies TLS, for high rates and real networks. It never retries or redirects. */
 export function keepAliveClient(origin: string, timeoutSeconds: number): KeepAliveClient {
   const pool = new Pool(origin)
+  const failures = new Map<string, number>()
+  const note = (cause: string): void => void failures.set(cause, (failures.get(cause) ?? 0) + 1)
   const send: Send = (call): Promise<Answer> =>
     new Promise((resolve): void => {
       const giveUp = new AbortController()
@@ -60,11 +62,15 @@ export function keepAliveClient(origin: string, timeoutSeconds: number): KeepAli
       const ask = async (): Promise<void> => {
         const { statusCode, body } = await pool.request({ ...call, signal: giveUp.signal })
         for await (const _chunk of body);
+        if (outcomeOf(statusCode) === 'failed') note(`status ${statusCode}`)
         resolve(statusCode)
       }
       ask()
-        .catch((): void => resolve('error'))
+        .catch((error: NodeJS.ErrnoException): void => {
+          if (!giveUp.signal.aborted) note(error.code ?? error.message)
+          resolve('error')
+        })
         .finally((): void => clearTimeout(timer))
     })
-  return { send, close: (): Promise<void> => pool.destroy() }
+  return { send, failures, close: (): Promise<void> => pool.destroy() }
 }

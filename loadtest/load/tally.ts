@@ -1,5 +1,7 @@
 import { percentile, times } from '../harness/statistics.ts'
-import type { Answer } from './clients.ts'
+
+/** A status, or why none came. */
+export type Answer = number | 'timeout' | 'error'
 
 export type Outcome = 'served' | 'limited' | 'shed' | 'timeout' | 'failed'
 
