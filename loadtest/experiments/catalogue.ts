@@ -1,0 +1,13 @@
+import { bursts } from './bursts.ts'
+import { collapse } from './collapse.ts'
+import type { Experiment } from './experiment.ts'
+import { herd } from './herd.ts'
+import { outage } from './outage.ts'
+import { priority } from './priority.ts'
+import { race } from './race.ts'
+import { sync } from './sync.ts'
+import { weights } from './weights.ts'
+
+export const EXPERIMENTS: ReadonlyMap<string, Experiment> = new Map(
+  Object.entries({ collapse, priority, bursts, race, sync, herd, weights, outage }),
+)
