@@ -47,7 +47,7 @@ async function run(names: string[], options: Options, command: Command): Promise
   }
 }
 
-const listing = [...EXPERIMENTS].map(([name, { about }]): string => `  ${name.padEnd(10)}${about}`)
+const listing = [...EXPERIMENTS].map(([name, { about }]): string => `  ${name.padEnd(12)}${about}`)
 
 await runCommand(
   new Command('npm run loadtest --')

@@ -3,6 +3,7 @@ import pidusage from 'pidusage'
 import type { Call } from '../load/clients.ts'
 import type { Contender } from './contenders.ts'
 import { Statuses } from './statuses.ts'
+import { textOf } from './workload.ts'
 
 export const CONNECTIONS = 64
 const WARM_UP_BATCH = 2000
@@ -43,11 +44,8 @@ export class Driver {
     let startMs = 0
     let endMs = 0
     const getRequestBuffer = (): string => {
-      const { method, path, headers } = this.calls(this.#sent++)
-      let text = `${method} ${path} HTTP/1.1\r\nhost: bench\r\n`
-      for (const name in headers) text += `${name}: ${headers[name]}\r\n`
       startMs ||= performance.now()
-      return `${text}\r\n`
+      return textOf(this.calls(this.#sent++))
     }
     const setupClient = (client: autocannon.Client): void => {
       // `setupRequest` would do, but costs the load generator as much as a refusal costs the gateway.

@@ -61,15 +61,22 @@ export function policyOf(workload: Workload, upstream: string, redisUrl: string)
 }
 
 /** The nth call. Callers take turns; with `header` identity, another `crowd` is a fresh set of them. */
-export function callsOf({ endpoints, callers, identity }: Workload, crowd = 0): (index: number) => Call {
+export function callsOf(workload: Workload, crowd = 0): (index: number, endpoint?: number) => Call {
+  const { endpoints, callers, identity } = workload
   const tokens = identity === 'jwt' ? times(callers, tokenOf) : []
   function credentials(caller: number): Record<string, string> {
     if (identity === 'jwt') return { authorization: `Bearer ${tokens[caller]}` }
     return identity === 'apiKey' ? { 'x-api-key': keyOf(caller) } : { [CALLER_HEADER]: `caller-${crowd}-${caller}` }
   }
-  return (index): Call => ({
+  return (index, endpoint = (index * ENDPOINT_STRIDE) % endpoints): Call => ({
     method: 'GET',
-    path: `/v1/things${(index * ENDPOINT_STRIDE) % endpoints}/${index}`,
+    path: `/v1/things${endpoint}/${index}`,
     headers: credentials(index % callers),
   })
+}
+
+export function textOf({ method, path, headers }: Call): string {
+  let text = `${method} ${path} HTTP/1.1\r\nhost: bench\r\n`
+  for (const name in headers) text += `${name}: ${headers[name]}\r\n`
+  return `${text}\r\n`
 }

@@ -5,9 +5,11 @@ import { herd } from './herd.ts'
 import { outage } from './outage.ts'
 import { priority } from './priority.ts'
 import { race } from './race.ts'
+import { saturation } from './saturation.ts'
 import { sync } from './sync.ts'
 import { weights } from './weights.ts'
 
+/** In the order in which they run. `saturation` is last, because it moves this process off a core for good. */
 export const EXPERIMENTS: ReadonlyMap<string, Experiment> = new Map(
-  Object.entries({ collapse, priority, bursts, race, sync, herd, weights, outage }),
+  Object.entries({ collapse, priority, bursts, race, sync, herd, weights, outage, saturation }),
 )

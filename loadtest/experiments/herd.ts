@@ -4,11 +4,12 @@ import { VirtualClock } from '../../src/virtual-clock.ts'
 import { seededRandom } from '../../test/support/random.ts'
 import { curves, type Series } from '../charts/panels.ts'
 import { figure, table } from '../harness/output.ts'
-import { sum, times } from '../harness/statistics.ts'
+import { mean, times } from '../harness/statistics.ts'
 import { classifyUnder, compile } from '../harness/stores.ts'
 import type { Experiment, Findings } from './experiment.ts'
 
 const CLIENTS = 100_000
+const LONE_TRIALS = 50
 const WINDOW_END_MS = 60_000
 /** The clients run out one after another, over this much of the minute. */
 const REFUSING_MS = 50_000
@@ -19,12 +20,12 @@ const VARIANTS = [
 ] as const
 
 /** How many seconds after the window's end each client returns, if it obeys its Retry-After. */
-function returns(clients: number, retryAfter: object | undefined): number[] {
+function returns(clients: number, retryAfter: object | undefined, seed = 1): number[] {
   const policy = compile({ limits: { minute: { rate: '1/min', algorithm: 'fixed-window' } }, retryAfter })
   const classify = classifyUnder(policy)
   const clock = new VirtualClock()
   const store = new MemoryStore(clock)
-  const advice = new RetryAfter(clock, seededRandom(1))
+  const advice = new RetryAfter(clock, seededRandom(seed))
   return times(clients, (client): number => {
     clock.advance(Math.floor((client * REFUSING_MS) / clients) - clock.nowMs())
     const { caller, charges } = classify(`client-${client}`)
@@ -44,15 +45,16 @@ export const herd: Experiment = {
       const bySecond = new Map<number, number>()
       for (const late of lateSeconds) bySecond.set(Math.floor(late), (bySecond.get(Math.floor(late)) ?? 0) + 1)
       const early = lateSeconds.filter((late): boolean => late < 0).length
-      const [peak, lone] = [Math.max(...bySecond.values()), sum(returns(1, retryAfter))]
-      rows.push([name, figure(peak), figure(early), figure(sum(lateSeconds) / CLIENTS, 1), figure(lone)])
+      const peak = Math.max(...bySecond.values())
+      const lone = mean(times(LONE_TRIALS, (seed): number => mean(returns(1, retryAfter, seed))))
+      rows.push([name, figure(peak), figure(early), figure(mean(lateSeconds), 1), figure(lone, 1)])
       const steps = times(40, (index) => [index - 3, bySecond.get(index - 3) ?? 0] as const)
       const points = steps.flatMap(([second, count]) => [[second, count] as const, [second + 1, count] as const])
       return { name, colour, style: 'line', points }
     })
     const axes = { xLabel: 'seconds after the window ends', yLabel: 'retries a second' }
     return {
-      table: table(['Retry-After', 'Peak retries/s', 'Too early', 'Mean extra wait s', 'A lone client waits s'], rows),
+      table: table(['Retry-After', 'Peak retries/s', 'Too early', 'Mean extra wait s', 'For a lone client'], rows),
       chart: {
         title: `${figure(CLIENTS)} clients come back`,
         subtitle: 'All were refused until the end of the same minute, and all obey Retry-After.',

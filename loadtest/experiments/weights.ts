@@ -10,7 +10,7 @@ import type { Experiment, Findings } from './experiment.ts'
 
 const BUDGET = 600
 const SEARCH_COST = 20
-const CALLERS = 200
+const CALLERS = 500
 const SEARCH_PERCENTS = times(11, (step): number => step * 10)
 const TABLED_PERCENTS = [0, 20, 100]
 const VARIANTS = [

@@ -19,7 +19,7 @@ export interface GameDay {
 }
 
 /** With no routes, every class asks for the URL itself and names its class in x-priority. */
-function streamsOf({ url, routes, headers = {} }: GameDay): Stream[] {
+export function streamsOf({ url, routes, headers = {} }: GameDay): Stream[] {
   if (!routes) {
     return PRIORITIES.map((priority): Stream => {
       const call = { method: 'GET', path: url.pathname + url.search, headers: { 'x-priority': priority, ...headers } }
