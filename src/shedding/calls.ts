@@ -100,7 +100,8 @@ export class Calls {
 }
 
 /** Whether a gap is far out in the tail of what the endpoint has lately taken. */
-function isFarBehind({ recentLog, baseline }: Profile, gapMs: number): boolean {
+function isFarBehind({ recentLog, baseline, lostStreak }: Profile, gapMs: number): boolean {
+  if (lostStreak >= DEAD_STREAK) return gapMs > 0
   if (gapMs < 2 * MIN_LATE_MS) return false
   return logLatency(gapMs) > Math.max(recentLog, baseline.meanLog) + 1 + 2 * Math.sqrt(baseline.varianceLog)
 }

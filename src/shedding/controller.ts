@@ -123,7 +123,8 @@ export class Controller {
     if (!this.#pressure.standing || busy <= INFLATED * useful) return false
     const doubtful = busy > 1.8 * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
     const grown = useful > 1.5 * (this.#triedUseful ?? Infinity)
-    return nowMs >= this.#nextTrialMs || ((doubtful || grown) && nowMs - this.#trialEndedMs > windowMs(reading))
+    const restedWindows = (nowMs - this.#trialEndedMs) / windowMs(reading)
+    return nowMs >= this.#nextTrialMs || (doubtful && restedWindows > 1) || (grown && restedWindows > 8)
   }
 
   #watchRejections(reading: Reading, canCut: boolean, nowMs: number): void {

@@ -21,6 +21,9 @@ import { shed } from './shed.ts'
 import { Slots } from './slots.ts'
 import type { Outcome, Permit, Shed, UpstreamLoad, Work } from './work.ts'
 
+export const TICK_MS = 50
+const MIN_TICK_MS = 10
+const SURGE = 1.05
 const MIN_SILENCE_MS = 150
 
 /** One upstream on this gateway: its slots, their measurement, and its part in the fleet. */
@@ -62,6 +65,7 @@ export class Lane implements FleetMember {
   }
 
   screen(work: Work): Shed | undefined {
+    if (this.plan.limit === Infinity) this.#tickIfSurging()
     const { dead, profiles } = this.#meter
     const rank = RANK[work.priority]
     // A limit that the policy fixes is the only one, and a critical call is always worth a try.
@@ -89,6 +93,7 @@ export class Lane implements FleetMember {
   tick(): void {
     const nowMs = this.#clock.nowMs()
     const elapsedMs = nowMs - this.#tickMs
+    if (elapsedMs < 1) return
     this.#tickMs = nowMs
     if (nowMs - this.#newsMs > NEWS_LIFE_MS) this.#goWithoutNews(nowMs)
 
@@ -98,8 +103,8 @@ export class Lane implements FleetMember {
     const reading = meter.read(slots.inFlight, this.#fleet, elapsedMs, nowMs)
     slots.tick(elapsedMs, meter.latencyMs, nowMs)
     // Two ticks, so that no exchange misses it.
-    reading.bound = nowMs - slots.boundMs <= 2 * elapsedMs ? 1 : 0
-    reading.refused = nowMs - slots.refusedMs <= 2 * elapsedMs ? 1 : 0
+    reading.bound = nowMs - slots.boundMs <= elapsedMs + TICK_MS ? 1 : 0
+    reading.refused = nowMs - slots.refusedMs <= elapsedMs + TICK_MS ? 1 : 0
     this.report = { step: this.plan.step, reading, demand: slots.demand(meter.latencyMs) }
     this.#fleet = sumReadings([this.report, ...this.#peers])
 
@@ -124,6 +129,12 @@ export class Lane implements FleetMember {
       gateways: this.#peers.length + 1,
       unloadedMs: this.#meter.profiles.unloadedMs(),
     }
+  }
+
+  /** A surge can bury an open upstream between two ticks. */
+  #tickIfSurging(): void {
+    const surging = this.slots.inFlight > SURGE * this.report.reading.inFlight + 8
+    if (surging && this.#clock.nowMs() - this.#tickMs >= MIN_TICK_MS) this.tick()
   }
 
   #issue(work: Work, nowMs: number): Permit {

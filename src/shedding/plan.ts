@@ -148,9 +148,9 @@ export function windowMs(reading: Reading): number {
 
 /**
  * The number in flight past which an open upstream is suspected of queueing: three times what its throughput
- * explains, and half again the calls that are too young to be late. The rest covers chance at low concurrency;
+ * explains, and a quarter more than the calls that are too young to be late. The rest covers chance at low concurrency;
  * for one gateway's own reading, it is divided among the `gateways`.
  */
 export function suspectAbove({ peakUseful, young }: Reading, gateways = 1): number {
-  return Math.max(3 * peakUseful, 1.5 * young) + 2 + 6 / gateways
+  return Math.max(3 * peakUseful, 1.25 * young) + 2 + 6 / gateways
 }

@@ -1,10 +1,9 @@
 import { type Clock, every, type Random, type Timer } from '../clock.ts'
 import type { Policy, Upstream } from '../policy/model.ts'
-import { Lane } from './lane.ts'
+import { Lane, TICK_MS } from './lane.ts'
 import { Saturation } from './saturation.ts'
 import type { Admitter, Permit, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
 
-const TICK_MS = 50
 const LOOP_SAMPLE_MS = 10
 
 export type SheddingPolicy = Pick<Policy, 'shedding' | 'endpoints'> & {

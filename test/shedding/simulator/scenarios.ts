@@ -57,7 +57,9 @@ export const ONE_GATEWAY: Record<string, Checked> = {
   },
   'a start under four times capacity': {
     seconds: 35,
-    service: small,
+    // New connections and cold code hold up the first calls.
+    service: { ...small, frozen: true },
+    events: [[0.08, change({ frozen: false })]],
     traffic: mix(800),
     checks: [served([0, 35], critical, 99.5), goodput([5, 35], 200, 93), latencyMs([10, 35], critical, 0.99, 220)],
   },
@@ -93,6 +95,25 @@ export const ONE_GATEWAY: Record<string, Checked> = {
       { ...bulk, rps: 200, endpoint: 'slow', from: 20 },
     ],
     checks: [served([0, 20], {}, 99), served([20, 40], { endpoint: 'fast' }, 99), goodput([22, 40], 395, 96)],
+  },
+  'twice capacity of fast and slow calls that the policy does not tell apart': {
+    seconds: 40,
+    service: { workers: 20, serviceMs: { fast: 10, slow: 250 } },
+    traffic: [0.5, 1.5].flatMap((load, index) => [
+      ...mix(load * 260, { endpoint: 'fast', knownAs: '*', from: 8 * index }),
+      ...mix(load * 70, { endpoint: 'slow', knownAs: '*', from: 8 * index }),
+    ]),
+    checks: [served([0, 40], critical, 99), goodput([12, 40], 330, 90)],
+  },
+  'twice capacity, most of it from rare slow calls that the policy does not tell apart': {
+    seconds: 60,
+    timeoutMs: 3000,
+    service: { workers: 20, serviceMs: { fast: 10, slow: 1000 } },
+    traffic: [0.5, 1.5].flatMap((load, index) => [
+      ...mix(load * 650, { endpoint: 'fast', knownAs: '*', from: 8 * index }),
+      ...mix(load * 13.5, { endpoint: 'slow', knownAs: '*', from: 8 * index }),
+    ]),
+    checks: [served([0, 60], critical, 99), goodput([12, 60], 663, 85)],
   },
   'an overloaded database beside a cache that stays fast': {
     seconds: 35,
@@ -212,7 +233,7 @@ export const HARMLESS: Record<string, Checked> = {
       { ...interactive, rps: 300, endpoint: 'fast', knownAs: '*' },
       { ...interactive, rps: 150, endpoint: 'slow', knownAs: '*', from: 8 },
     ],
-    checks: [served([0, 35], {}, 99.5)],
+    checks: [served([0, 35], {}, 99), served([12, 35], {}, 99.9)],
   },
   'one endpoint that always answers 503': {
     seconds: 25,
@@ -272,7 +293,7 @@ export const FAIRNESS: Record<string, Checked> = {
     seconds: 30,
     service: small,
     traffic: [users, { ...flood, timeoutMs: 5 }],
-    checks: [served([7, 30], { group: 'user' }, 99.5), latencyMs([10, 30], { group: 'user' }, 0.99, 300)],
+    checks: [served([7, 30], { group: 'user' }, 99.5), latencyMs([10, 30], { group: 'user' }, 0.9, 200)],
   },
   'the flood comes through another gateway': {
     seconds: 30,

@@ -1,0 +1,77 @@
+import { expect, test } from 'vitest'
+import { Saturation } from '../../src/shedding/saturation.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
+import { seededRandom } from '../support/random.ts'
+import { workOf } from './support.ts'
+
+const FORWARD_MS = 0.1
+const REFUSE_MS = 0.025
+const TIMER_MS = 10
+
+/**
+ * An event loop that can forward 10,000 requests a second. Each turn handles all that has arrived, and then runs the
+ * timer. Returns the share of each stream that was forwarded after the first second, and the longest turn since.
+ */
+function runLoop(streams: { rps: number; priority: string; callers?: number }[], stolenMs = (_turn: number) => 0) {
+  const clock = new VirtualClock()
+  const random = seededRandom(1)
+  const saturation = new Saturation(clock)
+  const counts = streams.map(() => ({ owed: 0, sent: 0, forwarded: 0 }))
+  let turnMs = TIMER_MS
+  let longestTurnMs = 0
+  for (let turn = 0; clock.nowMs() < 20_000; turn++) {
+    const settled = clock.nowMs() > 1000
+    let busyMs = stolenMs(turn)
+    for (const [index, { rps, priority, callers = 100 }] of streams.entries()) {
+      const count = counts[index]
+      for (count.owed += (rps * turnMs) / 1000; count.owed >= 1; count.owed--) {
+        const shed = saturation.screen(workOf(priority, { caller: `${index}-${Math.floor(random() * callers)}` }))
+        busyMs += shed ? REFUSE_MS : FORWARD_MS
+        count.sent += settled ? 1 : 0
+        count.forwarded += settled && !shed ? 1 : 0
+      }
+    }
+    turnMs = Math.max(TIMER_MS, busyMs)
+    if (settled) longestTurnMs = Math.max(longestTurnMs, turnMs)
+    clock.advance(turnMs)
+    saturation.observe(turnMs - TIMER_MS)
+  }
+  return { shares: counts.map(({ sent, forwarded }) => forwarded / sent), longestTurnMs }
+}
+
+test('offered twice what it can forward, it keeps critical traffic whole and sheds from the bottom', () => {
+  const { shares, longestTurnMs } = runLoop([
+    { priority: 'critical', rps: 1000 },
+    { priority: 'interactive', rps: 3000 },
+    { priority: 'background', rps: 8000 },
+    { priority: 'bulk', rps: 8000 },
+  ])
+  expect(shares[0]).toBe(1)
+  expect(shares[1]).toBeGreaterThan(0.97)
+  expect(shares[2]).toBeGreaterThan(0.2)
+  expect(shares[3]).toBeLessThan(0.01)
+  expect(longestTurnMs).toBeLessThan(200)
+})
+
+test('within a class the heaviest caller goes first', () => {
+  const { shares } = runLoop([
+    { priority: 'interactive', rps: 3000 },
+    { priority: 'interactive', rps: 17_000, callers: 1 },
+  ])
+  expect(shares[0]).toBeGreaterThan(0.97)
+  expect(shares[1]).toBeLessThan(0.3)
+})
+
+test('critical traffic alone over capacity is shed too, rather than queued without end', () => {
+  const { shares, longestTurnMs } = runLoop([{ priority: 'critical', rps: 20_000 }])
+  expect(shares[0]).toBeGreaterThan(0.25)
+  expect(longestTurnMs).toBeLessThan(1000)
+})
+
+test.each([
+  ['busy but prompt', 9800, () => 0],
+  ['paused for 300 ms now and then', 5000, (turn) => (turn % 200 === 0 ? 300 : 0)],
+  ['starved of CPU with few requests waiting', 100, () => 80],
+])('a loop that is %s sheds nothing', (_, rps, stolenMs) => {
+  expect(runLoop([{ priority: 'bulk', rps }], stolenMs).shares).toEqual([1])
+})

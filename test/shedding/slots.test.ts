@@ -1,0 +1,130 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { PRIORITIES } from '../../src/policy/priority.ts'
+import { Usage } from '../../src/shedding/usage.ts'
+import { ask, fixed, offer, policyOf, sheddingFor, workOf } from './support.ts'
+
+const OUTCOMES = ['served', 'declined', 'rejected', 'failed', 'timeout', 'abandoned', 'unmeasured']
+
+test('whatever happens, each request is answered once, the maximum holds, and every slot comes back', () => {
+  const action = fc.oneof(
+    fc.record({ arrive: fc.constantFrom(...PRIORITIES), caller: fc.nat(3), atOnce: fc.boolean(), count: fc.nat(12) }),
+    fc.record({ release: fc.nat(), outcome: fc.constantFrom(...OUTCOMES) }),
+    fc.record({ cancel: fc.nat() }),
+    fc.record({ waitMs: fc.nat(700) }),
+  )
+  const bounds = fc.constantFrom({ min: 1, max: 1 }, { min: 2, max: 5 }, { min: 1, max: Infinity })
+  fc.assert(
+    fc.property(bounds, fc.array(action, { maxLength: 120, size: 'max' }), (concurrency, actions) => {
+      const { shedding, clock } = sheddingFor({ default: { concurrency } })
+      const requests = []
+      const permits = []
+      const running = new Set()
+      const release = (permit, outcome) => {
+        running.delete(permit)
+        permit?.release(outcome)
+      }
+      const arrive = ({ arrive: priority, caller, atOnce }) => {
+        const request = { answers: 0 }
+        requests.push(request)
+        request.first = ask(shedding, workOf(priority, { caller: `${caller}` }), (answer) => {
+          request.answers++
+          if (answer.kind !== 'permit') return
+          permits.push(answer)
+          expect(running.add(answer).size).toBeLessThanOrEqual(concurrency.max)
+          if (atOnce) release(answer, 'unmeasured')
+        })
+      }
+      for (const step of actions) {
+        for (let index = 0; index < step.count; index++) arrive(step)
+        if (step.outcome) release(permits[step.release % permits.length], step.outcome)
+        if (step.waitMs) clock.advance(step.waitMs)
+        const leaving = requests[step.cancel % requests.length]
+        if (leaving?.answers === 0) {
+          leaving.first.cancel()
+          leaving.answers++
+        }
+      }
+      for (const permit of permits) release(permit, 'served')
+      clock.advance(70_000)
+      for (const permit of permits) release(permit, 'served')
+
+      expect(requests.filter((request) => request.answers !== 1)).toEqual([])
+      expect(shedding.loads()[0]).toMatchObject({ inFlight: 0, queued: 0 })
+      expect(shedding.loads()[0].limit).toBeGreaterThanOrEqual(concurrency.min)
+    }),
+    { seed: 1, numRuns: 150 },
+  )
+})
+
+test('a freed slot goes to the highest class, however long the others have waited', () => {
+  const { shedding } = sheddingFor({ default: fixed(1) })
+  const first = shedding.acquire(workOf(), () => {})
+  const order = []
+  for (const priority of PRIORITIES.toReversed()) {
+    ask(shedding, workOf(priority), (permit) => {
+      order.push(priority)
+      permit.release('served')
+    })
+  }
+  first.release('served')
+  expect(order).toEqual(PRIORITIES)
+})
+
+test('an abandoned call keeps its slot for as long as the upstream would work on it', () => {
+  const world = sheddingFor({ default: fixed(1) })
+  const { shedding, clock } = world
+  const warmUp = shedding.acquire(workOf(), () => {})
+  clock.advance(200)
+  warmUp.release('served')
+  clock.advance(100)
+
+  shedding.acquire(workOf(), () => {}).release('abandoned')
+  clock.advance(200)
+  expect(shedding.loads()[0].inFlight).toBe(1)
+  clock.advance(1000)
+  expect(shedding.loads()[0].inFlight).toBe(0)
+})
+
+test('an upstream that is full takes nothing from another', () => {
+  const world = sheddingFor({ default: {}, reports: fixed(2) })
+  const work = (index) => (index === 0 ? workOf('bulk') : workOf('critical', { upstream: 'reports' }))
+  const answers = offer(world, { seconds: 5, perTick: 5, latencyMs: 100, work })
+  const shedAt = new Set(answers.filter(({ answer }) => answer.kind === 'shed').map(({ upstream }) => upstream.name))
+  expect([...shedAt]).toEqual(['reports'])
+  expect(world.shedding.loads().map(({ limit }) => limit)).toEqual([Infinity, 2])
+})
+
+test('a reload keeps the calls in flight and the baselines, and applies new bounds at once', () => {
+  const world = sheddingFor({ default: fixed(10) })
+  offer(world, { seconds: 2, perTick: 2, latencyMs: 100, work: () => workOf() })
+  expect(world.shedding.loads()[0].inFlight).toBe(10)
+
+  world.shedding.configure(policyOf({ default: fixed(12) }))
+  const load = world.shedding.loads()[0]
+  expect(load).toMatchObject({ limit: 12, inFlight: 12 })
+  expect(load.unloadedMs.get('item')).toBeCloseTo(100)
+})
+
+test('requests for an upstream that a reload removed still get an answer', () => {
+  const { shedding, clock } = sheddingFor({ default: {}, old: fixed(1) })
+  const kinds = []
+  const send = () => ask(shedding, workOf('bulk', { upstream: 'old' }), (answer) => kinds.push(answer.kind))
+  send()
+  send()
+  shedding.configure(policyOf({ default: {} }))
+  clock.advance(1000)
+  send()
+  expect(kinds).toEqual(['permit', 'shed', 'permit'])
+})
+
+test('a million callers take bounded memory, and do not hide the one who uses the most', () => {
+  const usage = new Usage()
+  const heavy = workOf('bulk', { caller: 'heavy' })
+  for (let caller = 0; caller < 1_000_000; caller++) {
+    usage.charge(workOf('bulk', { caller: `${caller}` }), caller / 100)
+    if (caller % 1000 === 0) usage.charge(heavy, caller / 100)
+  }
+  expect(usage.size).toBe(10_000)
+  expect(usage.level(heavy, 10_000)).toBeGreaterThan(usage.level(workOf('bulk', { caller: '999999' }), 10_000) + 4)
+})

@@ -1,0 +1,47 @@
+import { Shedding } from '../../src/shedding/shedding.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
+import { seededRandom } from '../support/random.ts'
+
+export const fixed = (slots: number) => ({ concurrency: { min: slots, max: slots } })
+
+/** The part of a policy that shedding reads. Each upstream's URL follows from its name. */
+export function policyOf(upstreams: Record<string, object>, shadow = false) {
+  const entries = Object.entries(upstreams).map(([name, settings]) => [
+    name,
+    { urls: [`http://${name}`], concurrency: { min: 1, max: Infinity }, shared: true, ...settings },
+  ])
+  return { upstreams: new Map(entries), endpoints: [{ name: 'item' }], shedding: { shadow } }
+}
+
+export function sheddingFor(upstreams: Record<string, object>, clock = new VirtualClock()) {
+  const shedding = new Shedding({ clock, random: seededRandom(1) })
+  shedding.configure(policyOf(upstreams))
+  return { shedding, clock }
+}
+
+export function workOf(priority = 'interactive', { caller = 'someone', upstream = 'default', cost = 1 } = {}) {
+  return { priority, caller: { id: caller }, endpoint: { name: 'item', cost }, upstream: { name: upstream } }
+}
+
+/** Screens and acquires as the gate does. `onAnswer` gets the permit or the shed, now or later. */
+export function ask(shedding, work, onAnswer) {
+  const answer = shedding.screen(work) ?? shedding.acquire(work, onAnswer)
+  if (answer.kind !== 'ticket') onAnswer(answer)
+  return answer
+}
+
+/** Offers `perTick` requests every 10 ms. Each that is admitted takes `latencyMs`. Returns the answers. */
+export function offer({ shedding, clock }, { seconds, perTick, latencyMs, work }) {
+  const answers = []
+  for (let tick = 0; tick < seconds * 100; tick++) {
+    for (let index = 0; index < perTick; index++) {
+      const each = work(index)
+      ask(shedding, each, (answer) => {
+        answers.push({ ...each, answer, atMs: clock.nowMs() })
+        if (answer.kind === 'permit') clock.after(latencyMs, () => answer.release('served'))
+      })
+    }
+    clock.advance(10)
+  }
+  return answers
+}
