@@ -119,7 +119,7 @@ export class Lane implements FleetMember {
   }
 
   load(upstream: string): UpstreamLoad {
-    const limit = clamp(this.#isolation?.share ?? this.plan.limit, this.#bounds)
+    const limit = this.#isolation?.share ?? clamp(this.plan.limit, this.#bounds)
     return {
       upstream,
       limit: Math.round(limit),

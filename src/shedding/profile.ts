@@ -5,6 +5,8 @@ import { Batch } from './batch.ts'
 /** Faster calls count as taking this long. A queue of a few milliseconds is not worth managing. */
 const MIN_UNLOADED_MS = 5
 const BATCH_COUNT = 16
+/** A first batch closes once this many more are in flight, so that no queue has formed behind its own calls. */
+const FIRST_BATCH_LOAD = 8
 const BATCH_MS = 250
 /** A batch is learnt from once this share of it has been answered. The rest count at their age. */
 const COMPLETE_SHARE = 0.9
@@ -41,9 +43,8 @@ export class Profile {
 
   /** Adds a call to the open batch. `load` is the number in flight. */
   begin(load: number, nowMs: number): Batch {
-    // A first baseline must not wait for a queue to form behind its own calls.
     const first = this.baseline.count === 0 && this.#closed.size === 0
-    if (first && this.#batch && load >= this.#batch.firstLoad + BATCH_COUNT) this.study(this.close())
+    if (first && this.#batch && load >= this.#batch.firstLoad + FIRST_BATCH_LOAD) this.study(this.close())
     this.#batch ??= new Batch(nowMs, load)
     this.#batch.begin(nowMs, load)
     return this.#batch

@@ -99,6 +99,8 @@ export class Slots {
     for (const own of this.#classes) {
       own.admitted.close(elapsedMs, weight)
       own.refused.close(elapsedMs, weight)
+      // Idle slots show that the excess has gone, and the next burst deserves a full queue.
+      if (this.inFlight + 1 < own.ceiling / 2) own.refused.perMs /= 2
       own.meanInFlight += smoothing(elapsedMs, Math.max(100, latencyMs)) * (own.inFlight - own.meanInFlight)
       admitted += own.admitted.perMs
       refused += own.refused.perMs

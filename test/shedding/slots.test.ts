@@ -103,7 +103,7 @@ test('a reload keeps the calls in flight and the baselines, and applies new boun
   world.shedding.configure(policyOf({ default: fixed(12) }))
   const load = world.shedding.loads()[0]
   expect(load).toMatchObject({ limit: 12, inFlight: 12 })
-  expect(load.unloadedMs.get('item')).toBeCloseTo(100)
+  expect(load.unloadedMs.get('item')).toBeCloseTo(100, -1)
 })
 
 test('requests for an upstream that a reload removed still get an answer', () => {

@@ -4,11 +4,11 @@ import { simulate } from './simulate.ts'
 import { generate } from './sweep.ts'
 
 const scenarios = Object.values(declared).flatMap((group) => Object.entries(group))
-const [mode, subject, seed = '1'] = process.argv.slice(2)
+const [mode, subject, seed = '1', only = ''] = process.argv.slice(2)
 
-const USAGE = `npm run simulate -- declared COUNT [FIRST]   every declared scenario on COUNT seeds
-npm run simulate -- sweep COUNT [FIRST]      COUNT generated scenarios
-npm run simulate -- trace NAME [SEED]        the limit as it moves, in a declared scenario or a generated one by number`
+const USAGE = `npm run simulate -- declared COUNT [FIRST [NAME]]  the declared scenarios on COUNT seeds
+npm run simulate -- sweep COUNT [FIRST]            COUNT generated scenarios
+npm run simulate -- trace NAME [SEED]              the limit as it moves; a generated scenario goes by its number`
 
 function trace(scenario, seed: number) {
   let last = ''
@@ -28,7 +28,7 @@ function trace(scenario, seed: number) {
 }
 
 function survey(seeds: number[]) {
-  for (const [name, scenario] of scenarios) {
+  for (const [name, scenario] of scenarios.filter(([name]) => name.includes(only))) {
     const short = seeds.flatMap((seed) => {
       const lines = shortfalls(scenario.checks, simulate(scenario, seed))
       return lines.length > 0 ? `    seed ${seed}: ${lines.join('; ')}` : []

@@ -200,6 +200,13 @@ export const HARMLESS: Record<string, Checked> = {
     traffic: mix(600),
     checks: [served([0, 20], {}, 100)],
   },
+  'a start before a large, slow service with a heavy tail': {
+    seconds: 20,
+    timeoutMs: 60_000,
+    service: { workers: 600, serviceMs: { item: 1000 }, sigma: 1.2 },
+    traffic: [{ ...interactive, rps: 300 }],
+    checks: [shedAtMost([0, 20], {}, 0.2)],
+  },
   'a hundredfold step in load that the service can take': {
     seconds: 20,
     timeoutMs: 3000,

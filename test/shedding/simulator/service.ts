@@ -61,6 +61,7 @@ export class Service {
   #dispatch() {
     while (this.#next < this.#waiting.length && this.#working < this.settings.workers && !this.settings.frozen) {
       const { endpoint, answer } = this.#waiting[this.#next++]
+      if (this.settings.serviceMs[endpoint] === Infinity) continue
       this.#working++
       this.#clock.after(this.#drawMs(endpoint), () => {
         this.#working--
