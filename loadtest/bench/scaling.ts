@@ -47,9 +47,10 @@ async function measurePair(dimension: Dimension, callers: number, rig: Rig): Pro
     const workload = { ...BASE, ...changes }
     const driver = new Driver(await startSpillway(label, workload, rig), callsOf(workload))
     await introduce(driver, workload.callers)
-    await driver.warmUp(WARM_UP_SECONDS)
     drivers.push(driver)
   }
+  // Side by side, or the one started first would have sat idle through the other's introductions.
+  await alternate('warm-up', drivers, WARM_UP_SECONDS, (driver) => driver.warmUp(1))
   const results = await alternate(dimension, drivers, rig.rounds, (driver) => driver.round(rig.seconds, 200))
   const base = results[0] as Round[]
 

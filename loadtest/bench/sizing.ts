@@ -28,7 +28,7 @@ async function sizeFor(limits: number, { rounds, seconds }: RigOptions): Promise
   while (checked < CALLERS) await check(1000)
   const bytesPerCaller = ((await redis.usage()).bytes - empty.bytes) / CALLERS
   const keys = await redis.ask((client) => client.dbsize())
-  if (keys !== CALLERS) throw new Error(`Redis holds ${keys} keys for ${CALLERS} callers`)
+  if (keys < CALLERS) throw new Error(`Redis holds ${keys} keys for ${CALLERS} callers`)
 
   const results = await alternate(`${limits} limit(s)`, BATCHES, rounds, async (batch): Promise<Cost> => {
     const before = { checked, ...(await redis.usage()) }

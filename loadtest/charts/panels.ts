@@ -50,7 +50,7 @@ export function curves({ title, xLabel, yLabel, series, yMax, level, band }: Cur
 
   const axis = { tickSize: 0, tickPadding: 7, labelArrow: false }
   const plot: Plot.PlotOptions = {
-    marginLeft: 54,
+    marginLeft: 58,
     marginRight: 12,
     marginTop: 28,
     marginBottom: 38,

@@ -20,7 +20,7 @@ const VARIANTS = [
 ] as const
 
 /** How many seconds after the window's end each client returns, if it obeys its Retry-After. */
-function returns(clients: number, retryAfter: object | undefined, seed = 1): number[] {
+function returns(clients: number, retryAfter: object | undefined, seed: number): number[] {
   const policy = compile({ limits: { minute: { rate: '1/min', algorithm: 'fixed-window' } }, retryAfter })
   const classify = classifyUnder(policy)
   const clock = new VirtualClock()
@@ -40,8 +40,8 @@ export const herd: Experiment = {
 
   run(): Findings {
     const rows: string[][] = []
-    const series = VARIANTS.map(({ name, colour, retryAfter }): Series => {
-      const lateSeconds = returns(CLIENTS, retryAfter)
+    const series = VARIANTS.map(({ name, colour, retryAfter }, variant): Series => {
+      const lateSeconds = returns(CLIENTS, retryAfter, variant)
       const bySecond = new Map<number, number>()
       for (const late of lateSeconds) bySecond.set(Math.floor(late), (bySecond.get(Math.floor(late)) ?? 0) + 1)
       const early = lateSeconds.filter((late): boolean => late < 0).length

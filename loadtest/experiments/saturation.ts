@@ -52,7 +52,7 @@ export const saturation: Experiment = {
       const { name } = pick(MIX, random)
       return { group: name, text: textOf(calls(index, RANK[name])) }
     }
-    await flood.open(contender.url, CONNECTIONS)
+    await flood.open(contender.url, CONNECTIONS, callAt)
     const [memory] = await Promise.all([
       watchMemory(contender.gateway.pid, seconds),
       flood.offer(2 * capacityRps, seconds, callAt),

@@ -1,13 +1,12 @@
-import { once } from 'node:events'
 import { connect, type Socket } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { times } from '../harness/statistics.ts'
 import { type Answer, Tally } from './tally.ts'
 
 const TIMEOUT_MS = 1000
 /** A stalled generator makes up for no more than this. */
 const MAX_CATCH_UP_MS = 50
-const OPENED_AT_ONCE = 200
+const OPENED_AT_ONCE = 50
+const OPEN_TIMEOUT_MS = 10_000
 const readBuffer = Buffer.alloc(65_536)
 
 export interface RawCall {
@@ -40,10 +39,17 @@ export class Flood {
   readonly #idle: Connection[] = []
   #startMs = 0
 
-  async open(url: string, count: number): Promise<void> {
+  /** Each connection carries one uncounted call, which shows that the server has accepted it. */
+  async open(url: string, count: number, callAt: (index: number) => RawCall): Promise<void> {
     const { hostname: host, port } = new URL(url)
     while (this.#connections.length < count) {
-      await Promise.all(times(OPENED_AT_ONCE, () => once(this.#connect(host, Number(port)), 'connect')))
+      for (let opened = 0; opened < OPENED_AT_ONCE; opened++) {
+        this.#connect(host, Number(port)).write(callAt(this.#connections.length).text)
+      }
+      for (const endMs = performance.now() + OPEN_TIMEOUT_MS; this.#idle.length < this.#connections.length; ) {
+        if (performance.now() > endMs) throw new Error(`Only ${this.#idle.length} of ${count} connections opened`)
+        await sleep(1)
+      }
     }
   }
 
@@ -78,7 +84,6 @@ export class Flood {
     const connection: Connection = { socket, received: '', group: undefined, sentAtMs: 0 }
     socket.on('error', (): void => {}).on('close', (): void => this.#end(connection, 'error'))
     this.#connections.push(connection)
-    this.#idle.push(connection)
     return socket
   }
 
