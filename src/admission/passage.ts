@@ -19,6 +19,7 @@ export interface Applicant {
   crashed(error: unknown): void
 }
 
+const REQUEUE_MS = 500
 const NO_BALANCES: readonly (Balance | undefined)[] = []
 
 /**
@@ -71,18 +72,29 @@ export class Passage {
     permit?.release(outcome)
   }
 
-  /** Queues again after `release`. The request was admitted once, so it goes on even if no slot comes. */
-  retakeSlot(proceed: () => void): void {
-    const take = (answer: Permit | Shed | undefined): void => {
+  /** Queues again after `release`, and keeps trying for `patienceMs` if shed. `done` hears why no slot came. */
+  retakeSlot(patienceMs: number, done: (refusal: Refusal | undefined) => void): void {
+    const gate = this.#gate
+    const request = this.#request
+    const untilMs = gate.clock.nowMs() + patienceMs
+    const queue = (): void =>
+      hear(
+        request.exempt ? gate.exemptPermit(request) : gate.admitter.acquire(request, (late) => this.#later(hear, late)),
+      )
+    const hear = (answer: Permit | Shed | Ticket | undefined): void => {
       this.#waiting = undefined
-      if (answer?.kind === 'permit') this.#permit = answer
-      proceed()
+      if (answer?.kind === 'ticket') {
+        this.#waiting = answer
+      } else if (answer?.kind === 'permit') {
+        this.#permit = answer
+        done(undefined)
+      } else if (gate.clock.nowMs() + REQUEUE_MS <= untilMs) {
+        this.#waiting = gate.clock.after(REQUEUE_MS, () => this.#later(queue, undefined))
+      } else {
+        done(gate.refusal(request, answer?.cause ?? 'cap', answer?.waitMs))
+      }
     }
-    const answer = this.#request.exempt
-      ? this.#gate.exemptPermit(this.#request)
-      : this.#gate.admitter.acquire(this.#request, (late) => this.#later(take, late))
-    if (answer?.kind === 'ticket') this.#waiting = answer
-    else take(answer)
+    queue()
   }
 
   /** Takes one of the upstream's `maxStreams` places, or else returns the refusal to give. */

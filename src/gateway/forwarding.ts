@@ -77,13 +77,20 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     this.#call.restartDeadline()
   }
 
-  uploadEnding(proceed: () => void): void {
+  uploadEnding(uploadMs: number, proceed: () => void): void {
     if (this.#status !== 0) {
       proceed()
       return
     }
     this.#call.suspendDeadline()
-    this.#passage.retakeSlot(() => {
+    // Shedding it now wastes the upload, so it may wait as long as sending it again would take.
+    this.#passage.retakeSlot(Math.min(uploadMs, this.#request.upstream.timeoutMs), (refusal) => {
+      if (refusal && this.#status === 0) {
+        this.#passage.withdraw()
+        this.cancel()
+        this.#exchange.refused(refusal)
+        return
+      }
       if (this.#status !== 0) this.#passage.release('unmeasured')
       this.#call.restartDeadline()
       proceed()

@@ -18,7 +18,7 @@ export interface UploadPace {
   awaitingClient(): void
   awaitingUpstream(): void
   /** The last of the body, on which the upstream will start work, is held back until `proceed`. */
-  uploadEnding(proceed: () => void): void
+  uploadEnding(uploadMs: number, proceed: () => void): void
 }
 
 /** Reads a request's body, counting its bytes, and keeps the client's time apart from the upstream's. */
@@ -33,7 +33,7 @@ export class Upload {
   #bytes = 0
   #gathering = true
   #timer: NodeJS.Timeout | undefined
-  #streaming: { readonly body: Readable; readonly pace: UploadPace } | undefined
+  #streaming: { readonly body: Readable; readonly pace: UploadPace; readonly sinceMs: number } | undefined
 
   constructor(client: Responder, owner: UploadOwner) {
     const { incoming, outgoing } = client
@@ -54,7 +54,7 @@ export class Upload {
     if (this.complete) return held
     // undici destroys the stream with the error that it also reports for the call.
     const body = new Readable({ read: (): void => this.#onWanted(pace) }).on('error', () => {})
-    this.#streaming = { body, pace }
+    this.#streaming = { body, pace, sinceMs: performance.now() }
     if (held.length > 0) body.push(held)
     return body
   }
@@ -87,7 +87,7 @@ export class Upload {
     clearTimeout(this.#timer)
     const streaming = this.#streaming
     if (this.#gathering) this.#owner.bodyGathered()
-    streaming?.pace.uploadEnding(() => {
+    streaming?.pace.uploadEnding(performance.now() - streaming.sinceMs, () => {
       for (const chunk of this.#held) streaming.body.push(chunk)
       streaming.body.push(null)
     })

@@ -90,6 +90,24 @@ test('a paced request holds no slot while it waits, and is not admitted once it 
   expect([waiting.heard, leaving.heard]).toEqual([['admitted'], []])
 })
 
+test('a request that needs its slot again is refused when its patience ends, and never goes on without one', () => {
+  const { arrive, clock, load } = gateWith('')
+  const [hasty, patient] = [0, 20_000].map((patienceMs) => {
+    const passage = arrive()
+    passage.release('unmeasured')
+    return { passage, patienceMs, heard: [] }
+  })
+  const [holder] = [arrive(), arrive()]
+  for (const { passage, patienceMs, heard } of [hasty, patient]) {
+    passage.retakeSlot(patienceMs, (refusal) => heard.push(refusal?.reason ?? 'slot'))
+  }
+  clock.advance(10_000)
+  expect([hasty.heard, patient.heard]).toEqual([['upstream'], []])
+  holder.exit('served')
+  clock.advance(1000)
+  expect([patient.heard, load().queued]).toEqual([['slot'], 0])
+})
+
 test("a fault in one request's turn does not reach the request that freed the slot", () => {
   const { arrive } = gateWith('')
   const [first] = [arrive(), arrive()]
@@ -124,7 +142,7 @@ test('in any order of events, every slot, lease and place comes back, and only w
         passage.released = true
         passage.release('unmeasured')
         passage.openStream()
-        if (step === 'retake') passage.retakeSlot(() => {})
+        if (step === 'retake') passage.retakeSlot(pick % 3000, () => {})
       }
       expect(load().inFlight).toBeLessThanOrEqual(2)
     }

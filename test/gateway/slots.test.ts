@@ -134,6 +134,28 @@ describe('slow clients', () => {
     expect((await answer).status).toBe(504)
   })
 
+  test.each([
+    ['with a length', { 'content-length': 200_000 }],
+    ['chunked', {}],
+  ])('a large body %s that finds no slot at its end is shed, free, and never arrives whole', async (_, headers) => {
+    const policy = 'limits: { uploads: { match: /upload, rate: 1/h } }'
+    const { url, seen, held, holding, streams } = await withSlots(1, policy, PATIENT)
+    const call = begin(url, '/upload', { method: 'POST', headers })
+    call.write(Buffer.alloc(100_000))
+    await eventually(() => seen.length).toBe(1)
+    const holder = send(url, '/hold')
+    await holding(1)
+
+    const shed = await call.end(Buffer.alloc(100_000)).answer()
+    expect(shed).toMatchObject({ status: 503, headers: { 'retry-after': expect.any(String) } })
+    await eventually(() => seen[0].destroyed).toBe(true)
+    expect(seen[0].complete).toBe(false)
+    await streams(0)
+    held[0].end()
+    await holder
+    await eventually(async () => (await send(url, '/upload')).status).toBe(200)
+  })
+
   test('an upstream that stops reading an upload meets the deadline', async () => {
     const { url } = await withSlots(1, '', 'timeout: 300ms')
     const call = begin(url, '/hold', { method: 'POST' })
