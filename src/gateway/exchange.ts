@@ -10,7 +10,7 @@ import type { OpenRequest } from './client-connection.ts'
 import { type Admitted, Forwarding, isEventStreamType } from './forwarding.ts'
 import * as problems from './problems.ts'
 import type { Forward } from './proxy.ts'
-import { addRateLimitFields } from './rate-limit-fields.ts'
+import { addRateLimitFields, addRateLimitPolicy } from './rate-limit-fields.ts'
 import type { Responder } from './responder.ts'
 import { Upload, type UploadOwner } from './upload.ts'
 import type { Upstreams } from './upstreams.ts'
@@ -109,7 +109,8 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     const { retryAfterSeconds } = refusal
     const headers = client.newHeaders()
     if (retryAfterSeconds !== undefined) headers.push('Retry-After', `${retryAfterSeconds}`)
-    addRateLimitFields(headers, request.charges, this.#passage.balances, retryAfterSeconds)
+    const counted = addRateLimitFields(headers, request.charges, this.#passage.balances, retryAfterSeconds)
+    if (!counted && refusal.reason !== 'denied') addRateLimitPolicy(headers, request.charges)
     client.sendProblem(this.#snapshot.refusals.for(refusal, request.priority), headers)
     this.close()
     this.#snapshot.observer.refused(request, refusal, client.id)

@@ -61,6 +61,18 @@ export function addRateLimitFields(
   return true
 }
 
+/** For a refusal that read no balance, as a shed never does: each enforced limit's terms, and no state. */
+export function addRateLimitPolicy(headers: (string | string[])[], charges: readonly Charge[]): void {
+  let policies = ''
+  let previous: Rule | undefined
+  for (const { rule } of charges) {
+    // The charges of one limit are neighbours.
+    if (!rule.shadow && rule !== previous) policies += (policies ? ', ' : '') + fragmentsOf(rule).policy
+    previous = rule
+  }
+  if (policies) headers.push('RateLimit-Policy', policies)
+}
+
 /** A limit per a repeated parameter is charged once for each value, and only its tightest counter is told. */
 function hasTighterTwin(
   charges: readonly Charge[],

@@ -69,19 +69,24 @@ describe('with no slot to be had', () => {
     const policy = `
 shedding: { status: ${status} }
 endpoints: [{ match: /report, priority: bulk }]
-limits: { reports: { match: /report, rate: 1/h } }`
+limits:
+  reports: { match: /report, rate: 1/h }
+  each: { match: /report, per: query.id, rate: 9/min }
+  trial: { rate: 5/min, shadow: true }`
     const { url, held, holding } = await withSlots(1, policy, PATIENT)
     const warm = async () => expect((await send(url)).status).toBe(200)
     for (let count = 0; count < 30; count++) await warm()
     const first = send(url, '/hold')
     await holding(1)
-    const shed = await send(url, '/report', { headers: { 'x-priority': 'critical' } })
+    const shed = await send(url, '/report?id=1&id=2', { headers: { 'x-priority': 'critical' } })
     expect(shed.json()).toMatchObject({
       status,
       type: 'https://iana.org/assignments/http-problem-types#temporary-reduced-capacity',
       priority: 'bulk',
     })
     expect(shed).toMatchObject({ status, headers: { 'retry-after': expect.stringMatching(/^[1-9]\d*$/) } })
+    expect(shed.headers['ratelimit-policy']).toBe('"reports";q=1;w=3600, "each";q=9;w=60')
+    expect(shed.headers.ratelimit).toBeUndefined()
     held[0].end()
     await first
     await eventually(async () => (await send(url, '/report')).status).toBe(200)
