@@ -20,10 +20,13 @@ import { Responder } from './responder.ts'
 import { Upstreams } from './upstreams.ts'
 
 /** How long a reload waits for a new JWKS, without whose keys its callers would all be anonymous. */
-const KEYS_WAIT_MS = 2000
+const KEYS_WAIT_MS = 5000
 const KEYS_POLL_MS = 20
 /** How long a replaced store stays open for the requests that were charged to it. */
 const RETIREMENT_MS = 60_000
+
+/** A reload names a JWKS that has given no keys. The same policy may do later. */
+export class KeysUnavailable extends Error {}
 
 /** The parts of a running gateway, and how they move from one policy to the next. */
 export class Runtime implements GatewayView {
@@ -64,10 +67,14 @@ export class Runtime implements GatewayView {
   async apply(policy: Policy): Promise<void> {
     const log = this.#log
     const old = this.snapshot
-    this.listener.configure(policy.server)
     const classifier = new Classifier(policy, { clock, log }, old.classifier)
-    for (let waitedMs = 0; !classifier.ready && waitedMs < KEYS_WAIT_MS; waitedMs += KEYS_POLL_MS) {
-      await sleep(KEYS_POLL_MS)
+    try {
+      // Going on without keys would fail readiness on every gateway of the fleet at once.
+      if (old.classifier.ready) await this.#awaitKeys(classifier)
+      this.listener.configure(policy.server)
+    } catch (error) {
+      classifier.close()
+      throw error
     }
     if (!isDeepStrictEqual(policy.redis, this.#counting.settings)) await this.#switchCounting(policy)
 
@@ -127,6 +134,15 @@ export class Runtime implements GatewayView {
     const refusals = new RefusalProblems(policy.shedding.status)
     const { observer } = this.admin
     return { policy, classifier, upstreams, refusals, gate, forward: this.#forward, observer, log: this.#log }
+  }
+
+  async #awaitKeys(classifier: Classifier): Promise<void> {
+    for (let waitedMs = 0; !classifier.ready; waitedMs += KEYS_POLL_MS) {
+      if (waitedMs >= KEYS_WAIT_MS || this.phase === 'shutting down') {
+        throw new KeysUnavailable('A JWKS that the new policy names has given no keys. It will be tried again.')
+      }
+      await sleep(KEYS_POLL_MS)
+    }
   }
 
   async #switchCounting(policy: Policy): Promise<void> {

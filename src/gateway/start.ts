@@ -8,7 +8,9 @@ import { ListenError } from './listen-error.ts'
 import type { Address } from './listener.ts'
 import { PolicyWatcher } from './policy-watcher.ts'
 import { createProxy } from './proxy.ts'
-import { Runtime } from './runtime.ts'
+import { KeysUnavailable, Runtime } from './runtime.ts'
+
+const KEYS_RETRY_MS = 2000
 
 export interface GatewayOptions {
   readonly policyPath: string
@@ -39,6 +41,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const runtime = new Runtime(read(), await createProxy(), { log, token: env.SPILLWAY_ADMIN_TOKEN, demo })
   let reloading = Promise.resolve(true)
   let closing: Promise<void> | undefined
+  let retry: NodeJS.Timeout | undefined
 
   function read(): Policy {
     watcher.markRead()
@@ -54,11 +57,14 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   }
 
   async function applyLatest(): Promise<boolean> {
+    clearTimeout(retry)
     if (closing) return false
     try {
       await runtime.apply(read())
     } catch (error) {
-      const fields = error instanceof PolicyError ? { errors: error.message.split('\n') } : { err: error }
+      if (error instanceof KeysUnavailable) retry = setTimeout(reload, KEYS_RETRY_MS).unref()
+      const explained = error instanceof PolicyError || error instanceof KeysUnavailable
+      const fields = explained ? { errors: error.message.split('\n') } : { err: error }
       log.error(fields, 'policy not reloaded; the last good one stays')
       runtime.admin.observer.reloaded(false)
       return false

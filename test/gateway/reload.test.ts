@@ -136,6 +136,24 @@ tiers: { anonymous: { rate: 10/h }, paid: { rate: 500/h } }`)
   expect(await allowance(gateway.url, { headers: { authorization: `Bearer ${token}` } })).toEqual([500, 499])
 })
 
+test('a reload whose JWKS gives no keys leaves the gateway ready, and applies by itself once they come', async () => {
+  const keys = [await exportJWK((await generateKeyPair('ES256')).publicKey)]
+  let issuerStatus = 404
+  const issuer = await upstreamWith((_, outgoing) => outgoing.writeHead(issuerStatus).end(JSON.stringify({ keys })))
+  const upstream = await upstreamWith()
+  const gateway = await gatewayWith(limitedTo(upstream, 10))
+  const callers = `callers: [{ jwt: { jwks: "${issuer.url}", issuer: me, audience: api, id: sub } }]`
+  expect(await gateway.replacePolicy(limitedTo(upstream, 20) + callers)).toBe(false)
+  expect(gateway.logs).toContainEqual(expect.objectContaining({ errors: [expect.stringContaining('JWKS')] }))
+  expect((await send(gateway.adminUrl, '/readyz')).status).toBe(200)
+  expect(await gateway.metric('spillway_policy_last_reload_successful')).toBe(0)
+  expect((await allowance(gateway.url))[0]).toBe(10)
+
+  issuerStatus = 200
+  await eventually(() => gateway.metric('spillway_policy_last_reload_successful')).toBe(1)
+  expect((await allowance(gateway.url))[0]).toBe(20)
+})
+
 test('turning TLS on is reported as needing a restart, and the rest applies', async () => {
   const upstream = await upstreamWith()
   const { cert, key } = makeCertificates()
