@@ -8,6 +8,7 @@ import type { GatewayView } from './gateway-view.ts'
 import { type RefusalBook, SPAN_MS } from './refusal-book.ts'
 import { MAX_RANKED, mergeRecords } from './refusal-summary.ts'
 import type { CallerReport, CostReport, FleetReport, RefusedReport, ResetReport } from './reports.ts'
+import { sharedLimitsAmong } from './shared-limits.ts'
 
 interface Sources {
   readonly view: GatewayView
@@ -37,7 +38,18 @@ export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, log
       fleet.recordsOf(caller),
     ])
     const { tier, refused = 0, shadowRefused = 0, recent = [] } = mergeRecords(records) ?? {}
-    return { ...scope, caller, tier, balances, sinceUnixMs: sinceUnixMs(), refused, shadowRefused, refusals: recent }
+    const sharedLimits = sharedLimitsAmong(recent, caller, view.policy())
+    return {
+      ...scope,
+      caller,
+      tier,
+      balances,
+      sinceUnixMs: sinceUnixMs(),
+      refused,
+      shadowRefused,
+      refusals: recent,
+      sharedLimits,
+    }
   })
 
   api.delete<CallerRoute>('/callers/*', async (request): Promise<ResetReport> => {
@@ -49,7 +61,12 @@ export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, log
       throw new ApiError(503, 'Redis is unavailable, so the reset was not confirmed. Try again when it is back.')
     }
     log.info({ caller, operatorAddress: request.ip }, 'caller reset')
-    return { ...scope, caller }
+    const [, records] = await fleet.recordsOf(caller)
+    return {
+      ...scope,
+      caller,
+      sharedLimits: sharedLimitsAmong(mergeRecords(records)?.recent ?? [], caller, view.policy()),
+    }
   })
 
   api.get<{ Querystring: { top: number } }>(

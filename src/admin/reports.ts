@@ -57,6 +57,12 @@ interface BalanceReport {
   readonly inFlight?: number | undefined
 }
 
+/** A limit that has refused the caller, and counts by something that other callers may share. */
+export interface SharedLimit {
+  readonly limit: string
+  readonly per: string
+}
+
 export type CallerReport = Scope & {
   readonly caller: string
   /** Known only once the caller has been refused. */
@@ -67,9 +73,10 @@ export type CallerReport = Scope & {
   readonly refused: number
   readonly shadowRefused: number
   readonly refusals: readonly RefusalGroup[]
+  readonly sharedLimits: readonly SharedLimit[]
 }
 
-export type ResetReport = Scope & { readonly caller: string }
+export type ResetReport = Scope & { readonly caller: string; readonly sharedLimits: readonly SharedLimit[] }
 
 export type RefusedReport = Scope & { readonly sinceUnixMs: number; readonly callers: readonly RefusedCaller[] }
 

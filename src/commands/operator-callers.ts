@@ -21,7 +21,7 @@ function why({ reason, limits, shadow }: RefusalGroup): string {
 
 function balanceLines({ balances }: CallerReport): string[] {
   if (!balances) return ['Balances are unknown while Redis is unavailable.']
-  if (balances.length === 0) return ['Every balance is full.']
+  if (balances.length === 0) return ['Every balance of its own is full.']
   return tableLines(
     ['LIMIT', 'REMAINING', 'OF', 'FULL IN', 'IN FLIGHT'],
     balances.map(({ limit, subject, remaining, capacity, fullInMs, inFlight }): Row => {
@@ -44,9 +44,16 @@ function refusalLines({ refusals, refused, shadowRefused, sinceUnixMs }: CallerR
   ]
 }
 
+function sharedLines({ sharedLimits }: CallerReport | ResetReport): string[] {
+  return sharedLimits.map(
+    ({ limit, per }): string =>
+      `It was refused by ${limit} (${per}). A counter that callers share is neither listed nor reset.`,
+  )
+}
+
 function formatCaller(report: CallerReport): string[] {
   const title = report.tier ? `${report.caller} (tier ${report.tier})` : report.caller
-  return [title, '', ...balanceLines(report), '', ...refusalLines(report)]
+  return [title, '', ...balanceLines(report), ...sharedLines(report), '', ...refusalLines(report)]
 }
 
 function formatRefused({ callers, sinceUnixMs }: RefusedReport): string[] {
@@ -83,7 +90,10 @@ export function registerCallerCommands(program: Command): void {
         ask(options, {
           method: 'DELETE',
           path: `callers/${encodeURIComponent(id)}`,
-          format: ({ caller }: ResetReport): string[] => [`Refilled the balances of ${caller}.`],
+          format: (report: ResetReport): string[] => [
+            `Refilled the balances of ${report.caller}.`,
+            ...sharedLines(report),
+          ],
         }),
     )
 

@@ -59,10 +59,22 @@ test('a caller refused at one gateway is seen and reset at another, until Redis 
     refusals: [{ reason: 'quota', limits: ['free'], count: 2 }],
   })
   const reset = () => askApi(b.adminUrl, 'callers/acme', { method: 'DELETE' })
-  expect((await reset()).body).toEqual({ scope: 'fleet', caller: 'apiKey:acme' })
+  expect((await reset()).body).toEqual({ scope: 'fleet', caller: 'apiKey:acme', sharedLimits: [] })
   await soon(() => call(a, '/')).toBe(200)
 
   await redis.crash()
   await soon(() => report(a)).toMatchObject({ scope: 'local', balances: null, refusals: [{ reason: 'quota' }] })
   expect((await reset()).status).toBe(503)
+})
+
+test('a report and a reset both name a limit that refused on a counter that callers share', async () => {
+  const limits = 'limits: { vendor: { per: all, rate: 1/day }, login: { per: ip, rate: 1/day }, own: { rate: 1/day } }'
+  const gateway = await gatewayWith(await policyWith(limits), { env })
+  expect([await call(gateway, '/'), await call(gateway, '/'), await call(gateway, '/', {})]).toEqual([200, 429, 429])
+  const named = async (caller, method) =>
+    (await askApi(gateway.adminUrl, `callers/${caller}`, { method })).body.sharedLimits.map(({ limit }) => limit)
+  for (const method of ['GET', 'DELETE']) {
+    expect(await named('acme', method)).toEqual(['vendor', 'login'])
+    expect(await named('127.0.0.1', method)).toEqual(['vendor'])
+  }
 })
