@@ -1,16 +1,15 @@
-import { randomUUID } from 'node:crypto'
 import type { ServerResponse } from 'node:http'
 import type { Policy } from '../policy/model.ts'
 import type { ClientConnection } from './client-connection.ts'
 import type { Incoming } from './incoming.ts'
 import { PROBLEM_TYPE, type Problem } from './problems.ts'
 import type { HeaderList } from './request-headers.ts'
+import { requestId } from './request-id.ts'
 import { addCorsHeaders } from './response-headers.ts'
 
 /** How long the rest of an unwanted body is read and dropped. Closing at once could destroy the answer in transit. */
 const LINGER_MS = 5000
 const SMALL_BODY_BYTES = 4096
-const USABLE_ID = /^[\x21-\x7e]{1,128}$/
 
 /** The client's side of one request. Every answer, the upstream's or our own, leaves through it. */
 export class Responder {
@@ -29,8 +28,7 @@ export class Responder {
     this.policy = policy
     this.#ordinal = ++connection.received
     const { headers } = incoming
-    const id = headers['x-request-id']
-    this.id = typeof id === 'string' && USABLE_ID.test(id) ? id : randomUUID()
+    this.id = requestId(headers['x-request-id'])
     this.hasBody = headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0'
   }
 

@@ -47,7 +47,8 @@ export class CounterKeys {
     const plain = owner !== undefined && subject === ''
     const cache = plain ? this.#byOwner : this.#bySubject
     const text = plain ? owner : `${owner?.length}:${owner}${subject}`
-    const keys = cache.get(text)
+    // Reordering on every hit costs more than deriving a busy caller's key again now and then.
+    const keys = cache.peek(text)
     if (keys) for (const key of keys) if (key.limit === rule.name) return key
 
     const key = this.#derive(rule.name, owner, subject)

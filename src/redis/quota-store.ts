@@ -98,7 +98,7 @@ export class RedisStore implements QuotaStore {
   }
 
   #wasJustEmpty({ key }: Claim): boolean {
-    const emptyAtMs = this.#emptyAtMs.get(key.id)
+    const emptyAtMs = this.#emptyAtMs.peek(key.id)
     return emptyAtMs !== undefined && this.#clock.nowMs() - emptyAtMs < MAX_STALE_MS
   }
 
