@@ -16,16 +16,20 @@ export interface LimitMatch {
   readonly params: ReadonlyMap<string, number>
 }
 
-type Entry =
+type Role =
   | { readonly role: 'endpoint'; readonly pattern: Pattern; readonly endpoint: Endpoint }
   | { readonly role: 'match' | 'except'; readonly pattern: Pattern; readonly limit: Limit }
+
+type Entry = Role & { readonly order: number }
 
 /** The patterns that can still match after `depth` segments. */
 interface State {
   readonly entries: readonly Entry[]
   readonly depth: number
-  /** For each literal that some pattern has here. Null until a request takes that step. */
-  readonly byLiteral: Map<string, State | null>
+  /** For each literal that some pattern has here: those patterns, until a request takes that step. */
+  readonly byLiteral: Map<string, State | Entry[]>
+  /** The patterns that accept any segment here. */
+  readonly open: readonly Entry[]
   otherwise: State | undefined
   readonly routes: Map<string, Route>
 }
@@ -38,7 +42,7 @@ const MAX_STATES = 50_000
  * It is a deterministic automaton over segments whose states are built when first reached.
  */
 export class Router {
-  readonly #entries: Entry[] = []
+  readonly #entries: readonly Entry[]
   readonly #unmatched: Endpoint
   readonly #defaultUpstream: Upstream
   readonly #hosts = new Set<string>()
@@ -49,15 +53,17 @@ export class Router {
   constructor({ endpoints, limits, unmatched, defaultUpstream }: Policy) {
     this.#unmatched = unmatched
     this.#defaultUpstream = defaultUpstream
+    const roles: Role[] = []
     for (const endpoint of endpoints) {
-      if (endpoint.pattern) this.#entries.push({ role: 'endpoint', pattern: endpoint.pattern, endpoint })
+      if (endpoint.pattern) roles.push({ role: 'endpoint', pattern: endpoint.pattern, endpoint })
       if (endpoint.host) this.#hosts.add(endpoint.host)
     }
     for (const limit of limits) {
-      for (const pattern of limit.match ?? [EVERYTHING]) this.#entries.push({ role: 'match', pattern, limit })
-      for (const pattern of limit.except) this.#entries.push({ role: 'except', pattern, limit })
+      for (const pattern of limit.match ?? [EVERYTHING]) roles.push({ role: 'match', pattern, limit })
+      for (const pattern of limit.except) roles.push({ role: 'except', pattern, limit })
     }
-    for (const { pattern } of this.#entries) if (pattern.method) this.#methods.add(pattern.method)
+    this.#entries = roles.map((role, order): Entry => ({ ...role, order }))
+    for (const { pattern } of roles) if (pattern.method) this.#methods.add(pattern.method)
   }
 
   /** `authority` is the Host header as written, and `segments` one reading of the path. */
@@ -66,7 +72,7 @@ export class Router {
     for (const segment of segments) {
       const next = state.byLiteral.get(segment)
       if (next === undefined) state = state.otherwise ?? this.#addOtherwise(state)
-      else state = next ?? this.#addLiteral(state, segment)
+      else state = Array.isArray(next) ? this.#addLiteral(state, segment, next) : next
     }
     return state.routes.get(method) ?? this.#routeAt(state, this.#methods.has(method) ? method : '')
   }
@@ -87,8 +93,9 @@ export class Router {
     return root
   }
 
-  #addLiteral(state: State, segment: string): State {
-    const next = this.#step(state, segment)
+  #addLiteral(state: State, segment: string, literals: readonly Entry[]): State {
+    const entries = [...literals, ...state.open].sort((a, b): number => a.order - b.order)
+    const next = this.#newState(entries, state.depth + 1)
     state.byLiteral.set(segment, next)
     return next
   }
@@ -97,24 +104,22 @@ export class Router {
     const onlyRestIsLeft = state.entries.every(
       ({ pattern }): boolean => pattern.rest && pattern.segments.length <= state.depth,
     )
-    state.otherwise = onlyRestIsLeft ? state : this.#step(state, undefined)
+    state.otherwise = onlyRestIsLeft ? state : this.#newState(state.open, state.depth + 1)
     return state.otherwise
-  }
-
-  #step({ entries, depth }: State, segment: string | undefined): State {
-    const accepts = ({ pattern: { segments, rest } }: Entry): boolean =>
-      depth >= segments.length ? rest : segments[depth] === undefined || segments[depth] === segment
-    return this.#newState(entries.filter(accepts), depth + 1)
   }
 
   #newState(entries: readonly Entry[], depth: number): State {
     this.#states++
-    const byLiteral = new Map<string, State | null>()
-    for (const { pattern } of entries) {
-      const literal = pattern.segments[depth]
-      if (literal !== undefined) byLiteral.set(literal, null)
+    const byLiteral = new Map<string, Entry[]>()
+    const open: Entry[] = []
+    for (const entry of entries) {
+      const { segments, rest } = entry.pattern
+      const literal = segments[depth]
+      if (literal !== undefined) {
+        if (!byLiteral.get(literal)?.push(entry)) byLiteral.set(literal, [entry])
+      } else if (depth < segments.length || rest) open.push(entry)
     }
-    return { entries, depth, byLiteral, otherwise: undefined, routes: new Map() }
+    return { entries, depth, byLiteral, open, otherwise: undefined, routes: new Map() }
   }
 
   #routeAt(state: State, method: string): Route {
