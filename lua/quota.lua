@@ -10,8 +10,9 @@ local floor, ceil, max, min = math.floor, math.ceil, math.max, math.min
 
 local CHARGE, SETTLE, REPORT, RENEW, RELEASE = 1, 2, 3, 4, 5
 local FITS, OVER_RATE, OVER_CONCURRENT = 0, 1, 2
-local TOKEN_BUCKET, LEAKY_BUCKET, CALLER_WINDOW, CALENDAR_WINDOW, SLIDING_WINDOW = 1, 2, 3, 5, 6
+local TOKEN_BUCKET, LEAKY_BUCKET, CALLER_WINDOW, CLOCK_WINDOW, CALENDAR_WINDOW, SLIDING_WINDOW = 1, 2, 3, 4, 5, 6
 local DAY_MS = 86400000
+local WEEK_MS, FIRST_MONDAY_MS = 7 * DAY_MS, 4 * DAY_MS
 local MAX_LIFETIME_MS = 36500 * DAY_MS
 local VALUE_BYTES = 61
 
@@ -40,7 +41,8 @@ local function fresh(shape)
     local first = month - month % months
     return 0, month_start(first + months), month_start(first)
   end
-  local start = kind == CALLER_WINDOW and now or floor(now / period) * period
+  local origin = kind == CLOCK_WINDOW and period % WEEK_MS == 0 and FIRST_MONDAY_MS or 0
+  local start = kind == CALLER_WINDOW and now or origin + floor((now - origin) / period) * period
   return 0, kind == SLIDING_WINDOW and 0 or start + period, start
 end
 

@@ -1,7 +1,11 @@
 import type { Meter, State } from './meter.ts'
 import { KIND, type Shape } from './shape.ts'
 
-const NOMINAL_MONTH_MS = 30 * 86_400_000
+const DAY_MS = 86_400_000
+const WEEK_MS = 7 * DAY_MS
+const NOMINAL_MONTH_MS = 30 * DAY_MS
+/** Unix time began on a Thursday. */
+const FIRST_MONDAY_MS = 4 * DAY_MS
 
 /** `used` counts from `startMs` until `mark`, the window's end. */
 export const fixedWindow: Meter = {
@@ -13,7 +17,8 @@ export const fixedWindow: Meter = {
       const first = month - (month % months)
       return { used: 0, mark: Date.UTC(1970, first + months), startMs: Date.UTC(1970, first) }
     }
-    const startMs = kind === KIND.callerWindow ? nowMs : Math.floor(nowMs / periodMs) * periodMs
+    const originMs = periodMs % WEEK_MS === 0 ? FIRST_MONDAY_MS : 0
+    const startMs = kind === KIND.callerWindow ? nowMs : originMs + Math.floor((nowMs - originMs) / periodMs) * periodMs
     return { used: 0, mark: startMs + periodMs, startMs }
   },
 

@@ -10,7 +10,7 @@ const links = await virtualTimeLinks()
 const rules = fc
   .record({
     amount: fc.constantFrom(1, 2.5, 3, 7, 600, 999_983, 1e9),
-    periodMs: fc.constantFrom(SECOND, 7 * SECOND, MINUTE, HOUR, DAY, MONTH, 3 * MONTH),
+    periodMs: fc.constantFrom(SECOND, 7 * SECOND, MINUTE, HOUR, DAY, 7 * DAY, MONTH, 3 * MONTH),
     burstShare: fc.constantFrom(1, 0.4, 3),
     algorithm: fc.constantFrom(...ALGORITHMS),
     align: fc.constantFrom('clock', 'caller'),
