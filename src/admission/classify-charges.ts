@@ -32,11 +32,11 @@ export function claimsOn(request: Matched, caller: Caller): Claims {
   for (const { limit } of request.route.limits) {
     const terms = termsFor(limit, caller.tier, caller.id)
     if (terms === undefined) continue
-    const { rule, pool } = terms
+    const { rule, counter = '' } = terms
     const cost = costFor(limit, request.method, request.route.endpoint)
     if (rule !== undefined && limit.per.length === 1 && limit.per[0]?.kind === 'caller') {
       charges.push({ rule, owner: caller.id, subject: '', cost })
-    } else if (rule === undefined || !addKeyedCharges(charges, { limit, rule, pool, cost }, request, caller)) {
+    } else if (rule === undefined || !addKeyedCharges(charges, { limit, rule, counter, cost }, request, caller)) {
       denials = [...denials, { name: limit.name, shadow: limit.shadow }]
     }
   }
@@ -57,7 +57,7 @@ export function preflightClaims({ preflight: { rule }, tiers }: Policy, route: R
 /** A part with several values, such as a repeated query parameter, charges each: the upstream may act on any. */
 function addKeyedCharges(
   charges: Charge[],
-  { limit, rule, pool, cost }: { limit: Limit; rule: Rule; pool: string; cost: number },
+  { limit, rule, counter, cost }: { limit: Limit; rule: Rule; counter: string; cost: number },
   request: Matched,
   caller: Caller,
 ): boolean {
@@ -75,7 +75,7 @@ function addKeyedCharges(
     }
     subjects = extended
   }
-  const suffix = owner === undefined ? pool : ''
+  const suffix = owner === undefined ? counter : ''
   // A counter of an address is listed and reset with the anonymous caller at that address.
   if (limit.per.length === 1 && limit.per[0]?.kind === 'ip') owner = request.address.callerId
   for (const subject of subjects)

@@ -181,8 +181,10 @@ export interface Limit {
 export interface Terms {
   /** Undefined for `deny`. */
   readonly rule: Rule | undefined
-  /** Tells apart the numbers of one limit, since callers with different numbers cannot share a counter. */
+  /** Tells apart the numbers of one limit. Empty for those that no tier or caller has to itself. */
   readonly pool: string
+  /** Sets these callers' counters apart in a limit that callers share. */
+  readonly counter?: string
   readonly line: number
 }
 

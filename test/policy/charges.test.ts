@@ -92,6 +92,42 @@ test("a small tier's requests do not shrink a large tier's shared counter", asyn
   expect(await exhaust('GET /', { ...bob, plan: 'paid' })).toEqual([10, 'l'])
 })
 
+test('one rate for all stays one when tiers or overrides differ only in concurrent or maxDelay', async () => {
+  const { exhaust, send } = enforce(`${CALLERS}limits:
+  l: { match: /l, per: all, rate: 3/min, concurrent: { free: 1, paid: 5 } }
+  paced: { match: /paced, per: all, rate: 1/min, algorithm: leaky-bucket }
+overrides: { cy: { l: { concurrent: 9 }, paced: { maxDelay: 5s } } }`)
+  expect(await exhaust('GET /l', { ...ann, plan: 'free' })).toEqual([3, 'l'])
+  for (const headers of [{ ...bob, plan: 'paid' }, { user: 'cy' }, {}]) expect(await send('GET /l', headers)).toBe('l')
+  expect([await send('GET /paced', ann), await send('GET /paced', { user: 'cy' })]).toEqual(['ok', 'paced'])
+})
+
+describe.each(['fixed-window', 'sliding-window'])("an organisation's %s", (algorithm) => {
+  const policy = (paidRate, override) =>
+    enforce(`${CALLERS}limits: { l: { per: org, algorithm: ${algorithm}, rate: { free: 10/day, paid: ${paidRate} } } }
+overrides: { cy: { l: { rate: ${override} } } }`)
+  const passed = async ({ exhaust }) => [
+    (await exhaust('GET /', { ...ann, org: 'x', plan: 'free' }))[0],
+    (await exhaust('GET /', { ...ann, org: 'x', plan: 'paid' }))[0],
+    (await exhaust('GET /', { user: 'cy', org: 'x', plan: 'paid' }))[0],
+  ]
+
+  test('keeps its count through a change of tier or an override', async () => {
+    expect(await passed(policy('15/day', '17/day'))).toEqual([10, 5, 2])
+  })
+
+  test('is counted apart for a rate of another period', async () => {
+    expect(await passed(policy('15/h', '17/day'))).toEqual([10, 15, 17])
+    expect(await passed(policy('15/day', '17/h'))).toEqual([10, 5, 17])
+  })
+})
+
+test('with no rate, each tier has its own requests in flight', async () => {
+  const { exhaust } = withLimit('{ per: all, concurrent: { free: 1, paid: 3 } }')
+  expect(await exhaust('GET /', { ...bob, plan: 'paid' }, { response: null })).toEqual([3, 'l'])
+  expect(await exhaust('GET /', { ...ann, plan: 'free' }, { response: null })).toEqual([1, 'l'])
+})
+
 test('a cost by method covers HEAD with GET, and falls back to default or to the endpoint', () => {
   const costs = (cost) => {
     const { classify } = enforce(`endpoints: [{ match: /, cost: 7 }]\nlimits: { l: { rate: 9/s, cost: ${cost} } }`)

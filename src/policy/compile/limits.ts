@@ -2,13 +2,12 @@ import type { Limit, Terms, Tier } from '../model.ts'
 import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import type { Path } from '../text/yaml-file.ts'
+import { BY_TIER, isListed, ownCounter } from './counters.ts'
 import type { Draft } from './draft.ts'
 import type { Override } from './overrides.ts'
 import { checkAlgorithmSettings, compileCost, ruleMaker } from './rules.ts'
 
 export const PREFLIGHT_LIMIT = 'cors-preflight'
-
-const BY_TIER = ['rate', 'burst', 'concurrent'] as const
 
 interface Definition {
   readonly name: string
@@ -89,6 +88,7 @@ function compileLimit(draft: Draft, definition: Definition, allOverrides: readon
       const shared = byPool.get(pool) ?? {
         rule: numbers.rate === 'deny' ? undefined : makeRule(numbers, rate),
         pool,
+        counter: ownCounter(written, tier, override, rate !== undefined),
         line: override ? draft.line(override.path) : line,
       }
       byPool.set(pool, shared)
@@ -115,10 +115,6 @@ function compileLimit(draft: Draft, definition: Definition, allOverrides: readon
     terms: termsByTier(),
     overrides,
   }
-}
-
-function isListed(written: WrittenLimit, tier: Tier): boolean {
-  return BY_TIER.some((key): boolean => written[key] instanceof Map && written[key].has(tier.name))
 }
 
 function numbersFor(written: WrittenLimit, tier: Tier): WrittenNumbers {
