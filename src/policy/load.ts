@@ -27,6 +27,7 @@ export function parsePolicy(text: string, path: string, env: Environment = proce
   const findings = new Findings()
   findings.files.add(resolve(path))
   const draft = new Draft(text, path, env, findings)
+  draft.addToDigest(draft.data)
   const written = draft.read(tolerantSchema, {})
   const policy = written && compilePolicy(draft, written, findings)
   if (policy === undefined || findings.problems.length > 0)

@@ -1,17 +1,15 @@
-import { createHash } from 'node:crypto'
 import type { JSONWebKeySet } from 'jose'
 import type { z } from 'zod'
 import { parseKeySet } from '../key-set.ts'
-import type { ApiKeySource, CallerFields, CallerSource, JwtSource, Tier } from '../model.ts'
-import { type callerSourceSchema, keyListSchema, PUBLIC_KEY_ALGORITHMS, SECRET_ALGORITHMS } from '../schema/callers.ts'
+import type { ApiKeySource, CallerFields, CallerSource, JwtSource } from '../model.ts'
+import { type callerSourceSchema, PUBLIC_KEY_ALGORITHMS, SECRET_ALGORITHMS } from '../schema/callers.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import { listOf } from '../text/wording.ts'
 import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
+import { compileKeyFile, compileKeyList, type Key, type Tiers } from './keys.ts'
 
 type WrittenSource = Required<z.output<typeof callerSourceSchema>>
-/** Undefined when `tiers` could not be read, so that no name can be judged. */
-type Tiers = ReadonlyMap<string, Tier> | undefined
 type Unnamed<T> = Omit<T, 'name' | 'line'>
 
 const KINDS = ['apiKey', 'jwt', 'header'] as const
@@ -48,40 +46,13 @@ function compileApiKeys(
   tiers: Tiers,
 ): Unnamed<ApiKeySource> {
   const listPath = [...path, 'keys']
-  const readKeyFile = (text: string, name: string): Map<string, CallerFields> => {
-    const file = draft.include(text, name)
-    return compileKeyList(file, [], file.read(keyListSchema) ?? [], tiers)
-  }
-  const keys =
+  const list =
     typeof written.keys === 'string'
-      ? (draft.readFile(listPath, written.keys, readKeyFile) ?? new Map<string, CallerFields>())
+      ? draft.readFile(listPath, written.keys, (text, name): Key[] => compileKeyFile(draft, text, name, tiers))
       : compileKeyList(draft, listPath, written.keys, tiers)
+  const keys = new Map(list?.map(({ digest, caller }): [string, CallerFields] => [digest, caller]))
   const ids = new Set([...keys.values()].map(({ id }): string => id))
   return { kind: 'apiKey', header: written.header ?? 'x-api-key', keys, ids, isFromFile: !Array.isArray(written.keys) }
-}
-
-function compileKeyList(
-  draft: Draft,
-  path: Path,
-  list: z.output<typeof keyListSchema>,
-  tiers: Tiers,
-): Map<string, CallerFields> {
-  const keys = new Map<string, CallerFields>()
-  const lines = new Map<string, number>()
-  for (const [index, entry] of list.entries()) {
-    if (entry === undefined) continue
-    const at = [...path, index]
-    const { id, tier, org, key, sha256 } = entry
-    draft.checkOneOf(at, entry, ['key', 'sha256'], 'key or sha256')
-    if (tier !== undefined && tiers && !tiers.has(tier)) draft.unknownName([...at, 'tier'], 'tier', tier, tiers.keys())
-    // An entry whose key is at fault still lists its id, so that an override of it is not reported too.
-    const digest =
-      key === undefined ? (sha256?.toLowerCase() ?? `#${index}`) : createHash('sha256').update(key).digest('hex')
-    if (lines.has(digest)) draft.error(at, `the same key is on line ${lines.get(digest)}; a key names one caller`)
-    lines.set(digest, draft.line(at))
-    keys.set(digest, { id, tier, org })
-  }
-  return keys
 }
 
 function compileJwt(draft: Draft, path: Path, written: WrittenSource['jwt']): Unnamed<JwtSource> {

@@ -36,13 +36,25 @@ export class Draft {
   read<T>(schema: z.ZodType<T>, blank?: unknown): T | undefined {
     const data = this.#file.data === '' ? blank : this.#file.data
     if (this.#file.data === '' && blank === undefined) this.error([], 'the file is empty; for no keys, write []')
-    this.#findings.digest.update(JSON.stringify(data ?? null, withoutPasswords))
     const { value, removed = [] } = data === undefined ? {} : validate(schema, this.#file, data)
     for (const path of removed) {
       for (let length = 0; length <= path.length; length++) this.#damaged.add(path.slice(0, length).join('\n'))
     }
     for (const problem of this.#file.problems) this.#findings.problems.push(problem)
     return value
+  }
+
+  get data(): unknown {
+    return this.#file.data
+  }
+
+  /** In all of the policy's files so far. */
+  get problemCount(): number {
+    return this.#findings.problems.length
+  }
+
+  addToDigest(data: unknown): void {
+    this.#findings.digest.update(JSON.stringify(data ?? null, withoutPasswords))
   }
 
   /** Whether nothing at or under `path` was taken out. Checks of what is missing would otherwise repeat an error. */
