@@ -2,6 +2,7 @@ import { isIP } from 'node:net'
 import { buildConnector, Client } from 'undici'
 import type { Log } from '../log.ts'
 import type { Upstream } from '../policy/model.ts'
+import { keepEarlyAnswers } from './early-answer.ts'
 
 const FIRST_REST_MS = 500
 const MAX_REST_MS = 5000
@@ -41,7 +42,11 @@ export class Replica {
     const servername = certificateName(url, host)
     this.#options = {
       // Left alone, undici checks the certificate against the Host header, which the client chose.
-      connect: (options, callback): void => connect({ ...options, servername }, callback),
+      connect: (options, callback): void =>
+        connect({ ...options, servername }, (...result) => {
+          if (result[1]) keepEarlyAnswers(result[1])
+          callback(...result)
+        }),
       // undici's timers are coarse and cut idle streams. Each call keeps its own deadline.
       headersTimeout: 0,
       bodyTimeout: 0,

@@ -137,6 +137,24 @@ describe('bodies', () => {
     expect(await call.answer()).toMatchObject({ status: 401, text: 'who?' })
   })
 
+  test('such an answer reaches it even if the upstream then hangs up on the upload', async () => {
+    const upstream = await holdingUpstream()
+    const { url } = await gatewayWith(`upstream: ${upstream.url}`)
+    const call = begin(url, '/hold', { method: 'POST', headers: { 'content-length': 10_000_000 } })
+    call.write(Buffer.alloc(200_000))
+    await upstream.holding(1)
+    let bytes = 0
+    upstream.seen[0].on('data', (chunk) => {
+      bytes += chunk.length
+    })
+    await eventually(() => bytes).toBe(200_000)
+    // In one turn, so that the gateway writes to the closed socket before it reads the answer.
+    call.socket.write(Buffer.alloc(1000))
+    upstream.sockets[0].write('HTTP/1.1 401 Unauthorized\r\nContent-Length: 4\r\n\r\nwho?')
+    upstream.sockets[0].resetAndDestroy()
+    expect(await call.answer()).toMatchObject({ status: 401, text: 'who?' })
+  })
+
   test('an end that reads nothing holds the other end back', async () => {
     const upstream = await holdingUpstream()
     const { url } = await gatewayWith(`upstream: ${upstream.url}`)
