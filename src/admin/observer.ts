@@ -13,7 +13,7 @@ export interface Observer {
   /** A shadow limit, or shadow shedding, would have refused. The request goes on. */
   wouldRefuse(request: Classified, refusal: Refusal, requestId: string): void
   /** `status` is 0 when the client left before one. `latencyMs` runs from arrival to the response's headers. */
-  ended(request: Classified, ending: Ending, status: number, latencyMs: number): void
+  ended(request: Classified, ending: Ending, status: number, latencyMs: number, requestId: string): void
   badRequest(reason: BadRequest): void
   reloaded(succeeded: boolean): void
 }

@@ -51,7 +51,7 @@ export class Recorder implements Observer {
     this.#requestLog.refused(request, refusal, requestId, true)
   }
 
-  ended(request: Classified, ending: Ending, status: number, latencyMs: number): void {
+  ended(request: Classified, ending: Ending, status: number, latencyMs: number, requestId: string): void {
     const counts = this.#countsOf(request)
     if (!counts) return
     if (ending === 'answered') counts.latency.add(latencyMs)
@@ -60,7 +60,7 @@ export class Recorder implements Observer {
     else {
       const failure = ending === 'answered' ? 'upstream_error' : ending
       counts.outcomes[failure]++
-      this.#requestLog.failed(request, failure, status, latencyMs)
+      this.#requestLog.failed(request, failure, status, latencyMs, requestId)
     }
   }
 

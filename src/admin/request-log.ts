@@ -36,9 +36,12 @@ export class RequestLog {
     this.#log.info(fields, shadow ? 'request would be refused' : 'request refused')
   }
 
-  failed(request: Classified, failure: UpstreamFailure, status: number, latencyMs: number): void {
+  failed(request: Classified, failure: UpstreamFailure, status: number, latencyMs: number, requestId: string): void {
     if (!this.#admits(failure)) return
-    this.#log.warn({ ...describe(request), failure, status, latencyMs: Math.round(latencyMs) }, 'upstream failed')
+    this.#log.warn(
+      { requestId, ...describe(request), failure, status, latencyMs: Math.round(latencyMs) },
+      'upstream failed',
+    )
   }
 
   close(): void {

@@ -123,7 +123,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   report(ending: Ending, status: number, answeredAtMs: number): void {
     if (this.#reported) return
     this.#reported = true
-    this.#snapshot.observer.ended(this.#request, ending, status, answeredAtMs - this.#arrivedAtMs)
+    this.#snapshot.observer.ended(this.#request, ending, status, answeredAtMs - this.#arrivedAtMs, this.client.id)
   }
 
   clientLeft(): void {

@@ -76,6 +76,7 @@ describe('replicas', () => {
     expect(answer).toMatchObject({ status: 502, headers: { 'content-type': 'application/problem+json' } })
     expect(answer.text).not.toMatch(new RegExp(`127\\.0|${dead.port}|ECONN`))
     expect(logs).toContainEqual(expect.objectContaining({ url: dead.url, code: 'ECONNREFUSED' }))
+    expect(logs).toContainEqual(expect.objectContaining({ status: 502, requestId: answer.headers['x-request-id'] }))
     await upstreamWith(answerOk, { port: dead.port })
     expect(await statuses(url, '/', '/')).toEqual([200, 429])
   })
