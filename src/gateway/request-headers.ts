@@ -12,6 +12,7 @@ const REWRITTEN = new Set([
   'expect',
   'host',
   'proxy-authorization',
+  'te',
   'trailer',
   'x-forwarded-for',
   'x-forwarded-host',

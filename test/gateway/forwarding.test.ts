@@ -181,7 +181,7 @@ describe('request headers', () => {
       'x-hop': '1',
       'keep-alive': 'max=1',
       'proxy-authorization': 'Basic x',
-      te: 'gzip',
+      te: 'trailers',
     }
     await send(url, '/', { headers: { ...kept, ...hop, 'x-twice': ['a', 'b'], x_under: '1' } })
     expect(seen[0].headers).toMatchObject({ ...kept, 'x-twice': 'a, b', x_under: '1', connection: 'keep-alive' })
