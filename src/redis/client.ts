@@ -57,7 +57,11 @@ export function createClient(settings: RedisSettings): Redis | Cluster {
   if (topology.kind === 'standalone') {
     const address = addressOf(topology.url, settings)
     const servername = isIP(address.host) ? undefined : address.host
-    return new Redis({ ...single, ...address, tls: tls && { servername, ...tls } })
+    const client = new Redis({ ...single, ...address, tls: tls && { servername, ...tls } })
+    // After a refused SELECT, ioredis would carry on in database 0, which may be somebody else's.
+    return client.on('error', (error: Error & { command?: { name: string } }): void => {
+      if (error.command?.name === 'select') client.disconnect(true)
+    })
   }
   return new Redis({
     ...single,

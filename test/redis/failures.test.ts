@@ -147,6 +147,19 @@ test.each([
   expect(await countGranted(store, ten, 20)).toBe(10)
 })
 
+test('a database that Redis refuses is an outage, and nothing is written to another', async () => {
+  const redis = await start()
+  await redis.call('ACL', 'SETUSER', 'default', '-select')
+  const gateway = openStore(redisSettings(`${redis.url}/3`))
+  const refusals = async () => Number(/errorstat_NOPERM:count=(\d+)/.exec(await redis.call('INFO', 'errorstats'))?.[1])
+  await expect.poll(refusals, PATIENTLY).toBeGreaterThan(4)
+  expect(await countGranted(gateway.store, ten, 20)).toBe(10)
+  expect(gateway.log.lines).toMatchObject([{ level: 'error', cause: expect.stringContaining('select') }])
+  await redis.call('ACL', 'SETUSER', 'default', '+select')
+  await untilExact(gateway)
+  expect(await redis.call('INFO', 'keyspace')).toMatch(/^# Keyspace\s+db3:\S+\s*$/)
+})
+
 test('onStoreFailure allows or denies, during the failing call and after it', async () => {
   const redis = await start()
   const { store } = await readyStore(redisSettings(redis.url))
