@@ -116,6 +116,15 @@ overrides: { cy: { l: { rate: ${override} } } }`)
     expect(await passed(policy('15/day', '17/day'))).toEqual([10, 5, 2])
   })
 
+  test('is left alone by a caller with no rate', async () => {
+    const { exhaust, send } = withLimit(
+      `{ per: org, algorithm: ${algorithm}, rate: { free: 10/day, default: unlimited }, concurrent: 5 }`,
+    )
+    const free = { ...ann, org: 'x', plan: 'free' }
+    expect(await exhaust('GET /', free)).toEqual([10, 'l'])
+    expect([await send('GET /', { ...bob, org: 'x', plan: 'paid' }), await send('GET /', free)]).toEqual(['ok', 'l'])
+  })
+
   test('is counted apart for a rate of another period', async () => {
     expect(await passed(policy('15/h', '17/day'))).toEqual([10, 15, 17])
     expect(await passed(policy('15/day', '17/h'))).toEqual([10, 5, 17])

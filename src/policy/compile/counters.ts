@@ -25,7 +25,9 @@ export function ownCounter(
   if (hasRate && isOneCountPerOrg(written, override?.numbers)) return ''
   const keys = hasRate ? RATE_NUMBERS : BY_TIER
   const isOverridden = override !== undefined && keys.some((key): boolean => override.numbers[key] !== undefined)
-  return `${isListed(written, tier, keys) ? tier.name : ''}${isOverridden ? `/${override.callerId}` : ''}`
+  const name = `${isListed(written, tier, keys) ? tier.name : ''}${isOverridden ? `/${override.callerId}` : ''}`
+  // A rule with no rate keeps no count, so it would wipe that of a counter which it shared.
+  return hasRate ? name : `#${name}`
 }
 
 /** Any amount can judge one window's count, so an organisation's usage outlasts a change of plan or an override. */
