@@ -17,6 +17,8 @@ const GUESSED_LATENCY_MS = 50
 const MAX_LINGER_MS = 1000
 /** The peak of useful concurrency fades over this many windows. */
 const PEAK_WINDOWS = 10
+/** A tick this late means that the process was paused, which the calls then in flight would blame on the upstream. */
+const PAUSE_MS = 1000
 
 /** Measures one upstream from this gateway, and decides when each call's slot is really free. */
 export class Meter {
@@ -165,7 +167,7 @@ export class Meter {
 
     for (const profile of this.profiles.active) {
       if (phase !== 'before' && phase !== 'during') profile.closeBatchIfDue(nowMs)
-      profile.learn(suspect, nowMs)
+      profile.learn(suspect || elapsedMs > PAUSE_MS, nowMs)
       profile.answers.close(elapsedMs, weight)
       const { perMs } = profile.answers
       reading.answersPerMs += perMs

@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { PRIORITIES } from '../../src/policy/priority.ts'
 import { Usage } from '../../src/shedding/usage.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
 import { ask, fixed, offer, policyOf, sheddingFor, workOf } from './support.ts'
 
 const OUTCOMES = ['served', 'declined', 'rejected', 'failed', 'timeout', 'abandoned', 'unmeasured']
@@ -104,6 +105,18 @@ test('a reload keeps the calls in flight and the baselines, and applies new boun
   const load = world.shedding.loads()[0]
   expect(load).toMatchObject({ limit: 12, inFlight: 12 })
   expect(load.unloadedMs.get('item')).toBeCloseTo(100, -1)
+})
+
+test('a process that was suspended does not take the pause for the upstream’s latency', () => {
+  const clock = new VirtualClock()
+  let pausedMs = 0
+  const pausable = { nowMs: () => clock.nowMs() + pausedMs, after: (delayMs, run) => clock.after(delayMs, run) }
+  const world = { shedding: sheddingFor({ default: {} }, pausable).shedding, clock }
+  const traffic = { perTick: 1, latencyMs: 50, work: () => workOf() }
+  offer(world, { ...traffic, seconds: 10 })
+  pausedMs = 300_000
+  offer(world, { ...traffic, seconds: 2 })
+  expect(world.shedding.loads()[0].unloadedMs.get('item')).toBeCloseTo(50)
 })
 
 test('requests for an upstream that a reload removed still get an answer', () => {
