@@ -12,6 +12,9 @@ const CRITICAL_DELAY_MS = 200
 /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
 const MIN_WAITING = 16
 const MIN_ADMITTED = 0.02
+/** Each prompt window admits this much more. The step doubles as promptness lasts, so that shedding ends with the flood. */
+const FIRST_RAISE = 0.04
+const RAISE_DOUBLING_MS = 500
 
 /** Sheds when the gateway's own event loop is the queue: the lowest class first, and in it the heaviest caller. */
 export class Saturation {
@@ -27,6 +30,7 @@ export class Saturation {
   #sinceSample = 0
   #delayMs = 0
   #promptMs = 0
+  #lateMs = 0
   #adjustedMs = 0
 
   constructor(clock: Clock) {
@@ -58,12 +62,14 @@ export class Saturation {
     this.#delayMs = delayMs
     this.#sinceSample = 0
     if (Math.min(delayMs, previousMs) <= DELAY_MS) this.#promptMs = nowMs
+    else this.#lateMs = nowMs
     if (nowMs - this.#adjustedMs < WINDOW_MS) return
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
     if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS) this.#adjust(1.04, nowMs)
+    else if (delayMs <= DELAY_MS)
+      this.#adjust(1 + Math.min(1, FIRST_RAISE * 2 ** ((nowMs - this.#lateMs) / RAISE_DOUBLING_MS)), nowMs)
   }
 
   #adjust(factor: number, nowMs: number): void {

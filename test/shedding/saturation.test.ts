@@ -8,11 +8,13 @@ const FORWARD_MS = 0.1
 const REFUSE_MS = 0.025
 const TIMER_MS = 10
 
+type Stream = { rps: number; priority: string; callers?: number; fromMs?: number; toMs?: number }
+
 /**
  * An event loop that can forward 10,000 requests a second. Each turn handles all that has arrived, and then runs the
  * timer. Returns the share of each stream that was forwarded after the first second, and the longest turn since.
  */
-function runLoop(streams: { rps: number; priority: string; callers?: number }[], stolenMs = (_turn: number) => 0) {
+function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
   const clock = new VirtualClock()
   const random = seededRandom(1)
   const saturation = new Saturation(clock)
@@ -22,7 +24,8 @@ function runLoop(streams: { rps: number; priority: string; callers?: number }[],
   for (let turn = 0; clock.nowMs() < 20_000; turn++) {
     const settled = clock.nowMs() > 1000
     let busyMs = stolenMs(turn)
-    for (const [index, { rps, priority, callers = 100 }] of streams.entries()) {
+    for (const [index, { rps, priority, callers = 100, fromMs = 0, toMs = Infinity }] of streams.entries()) {
+      if (clock.nowMs() < fromMs || clock.nowMs() >= toMs) continue
       const count = counts[index]
       for (count.owed += (rps * turnMs) / 1000; count.owed >= 1; count.owed--) {
         const shed = saturation.screen(workOf(priority, { caller: `${index}-${Math.floor(random() * callers)}` }))
@@ -66,6 +69,16 @@ test('critical traffic alone over capacity is shed too, rather than queued witho
   const { shares, longestTurnMs } = runLoop([{ priority: 'critical', rps: 20_000 }])
   expect(shares[0]).toBeGreaterThan(0.25)
   expect(longestTurnMs).toBeLessThan(1000)
+})
+
+test('it stops shedding within three seconds of the end of a flood', () => {
+  const { shares } = runLoop([
+    { priority: 'bulk', rps: 38_000, toMs: 5000 },
+    { priority: 'bulk', rps: 200, fromMs: 5000, toMs: 8000 },
+    { priority: 'bulk', rps: 200, fromMs: 8000 },
+  ])
+  expect(shares[0]).toBeLessThan(0.1)
+  expect(shares[2]).toBe(1)
 })
 
 test.each([
