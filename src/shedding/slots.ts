@@ -11,6 +11,8 @@ const MIN_PATIENCE_MS = 500
 const MAX_PATIENCE_MS = 30_000
 /** While a class loses more than this share, the classes below it may not queue. */
 const LOSING = 0.1
+/** Refusals are forgotten once they have faded to this many in a request's patience. */
+const FORGOTTEN_REFUSALS = 0.01
 /** Usage is tracked for this long after the limit last held a request back. Before that it would be wasted work. */
 const CONTENDED_MS = 5000
 
@@ -101,6 +103,8 @@ export class Slots {
       own.refused.close(elapsedMs, weight)
       // Idle slots show that the excess has gone, and the next burst deserves a full queue.
       if (this.inFlight + 1 < own.ceiling / 2) own.refused.perMs /= 2
+      // Both rates of a class that has gone quiet fade alike, so its loss would stand for ever.
+      if (own.refused.perMs * patienceMs < FORGOTTEN_REFUSALS) own.refused.perMs = 0
       own.meanInFlight += smoothing(elapsedMs, Math.max(100, latencyMs)) * (own.inFlight - own.meanInFlight)
       admitted += own.admitted.perMs
       refused += own.refused.perMs
