@@ -22,27 +22,36 @@ const MEMORY_MS = 60_000
 export class Isolation {
   share: number
   readonly #gateways: number
+  readonly #lastShare: number
+  /** Whether nothing but the policy's maximum limits the upstream. */
+  #open: boolean
   #changedMs: number
 
-  constructor(lastShare: number, gateways: number, nowMs: number) {
-    this.share = lastShare
+  constructor(lastShare: number, open: boolean, gateways: number, nowMs: number) {
+    this.share = this.#lastShare = lastShare
+    this.#open = open
     this.#gateways = gateways
     this.#changedMs = nowMs
   }
 
   /** `boundMs` is when the limit last held a request back. */
   ceilings(reading: Reading, { min, max }: Bounds, boundMs: number, nowMs: number): number[] {
-    const before = this.share
-    if (before === Infinity) {
+    if (this.#open) {
       if (reading.inFlight > suspectAbove(reading, this.#gateways))
-        this.share = suspectAbove({ ...reading, young: 0 }, this.#gateways)
-    } else if (isStalled(reading) && nowMs - this.#changedMs > STALL_REST_MS) this.share /= 2
-    else if (nowMs - Math.max(boundMs, this.#changedMs) > MEMORY_MS) this.share = Infinity
-    if (this.share !== before) this.#changedMs = nowMs
+        this.#change(Math.min(this.share, suspectAbove({ ...reading, young: 0 }, this.#gateways)), false, nowMs)
+    } else if (isStalled(reading) && nowMs - this.#changedMs > STALL_REST_MS) this.#change(this.share / 2, false, nowMs)
+    else if (nowMs - Math.max(boundMs, this.#changedMs) > MEMORY_MS)
+      this.#change(Math.max(this.#lastShare, max / this.#gateways), true, nowMs)
 
     const bounds = { min: min / this.#gateways, max: Math.max(max / this.#gateways, Math.min(max, this.share)) }
     return CLASSES.map(({ gain, kept }): number =>
       clamp(Math.max(kept * this.share, gain * (reading.useful + 0.5)), bounds),
     )
+  }
+
+  #change(share: number, open: boolean, nowMs: number): void {
+    this.share = share
+    this.#open = open
+    this.#changedMs = nowMs
   }
 }

@@ -153,7 +153,7 @@ export class Lane implements FleetMember {
     if (this.#peers.length > 0) {
       const { step, limit, steadyLimit } = this.plan
       const lastShare = limit === Infinity ? limit : (this.#allowance.share * steadyLimit) / limit
-      this.#isolation = new Isolation(lastShare, this.#peers.length + 1, nowMs)
+      this.#isolation = new Isolation(lastShare, steadyLimit >= this.#bounds.max, this.#peers.length + 1, nowMs)
       this.#controller = undefined
       this.#peers = []
       this.#follow({ ...this.plan, step: step + 1, phase: 'watch', lesson: 'nothing', limit: steadyLimit })
