@@ -42,7 +42,8 @@ export class Shedding implements Admitter {
       previous.delete(name)
       lane.configure(upstream.concurrency, this.#shadow, endpoints)
       this.#lanes.set(name, lane)
-      const urls = upstream.urls.toSorted().join(' ')
+      // A gateway in shadow mode can neither lead a trial nor take part in one, so such gateways form their own fleet.
+      const urls = upstream.urls.toSorted().join(' ') + (this.#shadow ? ' (shadow)' : '')
       // Two names for one service are two limits by intent.
       if (upstream.shared) this.shared.set(this.shared.has(urls) ? `${urls} ${name}` : urls, lane)
       else lane.hear({ leads: true, plan: undefined, peers: [] })
