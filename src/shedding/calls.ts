@@ -1,10 +1,14 @@
-import { smoothing } from './average.ts'
+import { Rate, smoothing } from './average.ts'
 import { type Batch, logLatency } from './batch.ts'
 import { DEAD_STREAK } from './dead-endpoints.ts'
 import type { Profile } from './profile.ts'
 
 /** No call is late before this, however fast its endpoint: shorter pauses are routine. */
 const MIN_LATE_MS = 40
+/** An answer within this many unloaded latencies is prompt. About three quarters are, when nothing queues. */
+const PROMPT_LATENCIES = 1.25
+/** "Recent" is one latency, but long enough for several ticks. */
+const MIN_RECENT_MS = 300
 
 /** A request on its way to the upstream. */
 export interface Call {
@@ -27,6 +31,8 @@ export class Calls {
   /** Counts that fade within about a latency. */
   recentAnswered = 0
   recentLost = 0
+  /** The unloaded latencies of recent prompt answers. */
+  readonly promptWork = new Rate()
   /** When a call was last sent or answered. */
   movedMs = 0
   readonly #running = new Set<Call>()
@@ -61,7 +67,8 @@ export class Calls {
     this.#lingering.set(call, untilMs)
   }
 
-  answered({ sentMs }: Call, nowMs: number): void {
+  answered({ profile, sentMs }: Call, nowMs: number): void {
+    if (nowMs - sentMs <= PROMPT_LATENCIES * profile.unloadedMs) this.promptWork.add(profile.unloadedMs)
     this.#overtakerSentMs = Math.max(this.#overtakerSentMs, sentMs)
     this.recentAnswered++
     this.movedMs = nowMs
@@ -70,7 +77,8 @@ export class Calls {
   }
 
   scan(nowMs: number, elapsedMs: number, latencyMs: number): void {
-    const kept = 1 - smoothing(elapsedMs, Math.max(300, latencyMs))
+    const kept = 1 - smoothing(elapsedMs, Math.max(MIN_RECENT_MS, latencyMs))
+    this.promptWork.close(elapsedMs, 1 - kept)
     this.recentAnswered *= kept
     this.recentLost *= kept
     this.young = 0

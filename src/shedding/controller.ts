@@ -11,6 +11,7 @@ import {
   windowMs,
 } from './plan.ts'
 import { Pressure } from './pressure.ts'
+import { Recovery } from './recovery.ts'
 import { DOUBTFUL_INFLATION, Trial, type TrialDesign } from './trial.ts'
 import { baselinesChanged, fellInFull, isRejecting, isStalled } from './verdict.ts'
 
@@ -46,6 +47,7 @@ export class Controller {
   #limitedMs: number
   #ceiling: Ceiling | undefined
   #trial: Trial | undefined
+  #recovery: Recovery | undefined
   /** Useful concurrency after the last trial. Undefined until one has confirmed that the upstream is full. */
   #triedUseful: number | undefined
   #design = { depth: ROUTINE_DEPTH, effort: 1 }
@@ -72,6 +74,7 @@ export class Controller {
   update(reading: Reading, inStep: boolean, bounds: Bounds, nowMs: number): Plan {
     this.#pressure.update(reading, nowMs)
     if (this.#limit < Infinity && isStalled(reading)) this.#backOff(reading, nowMs)
+    else if (this.#recovery) this.#recover(this.#recovery, reading, nowMs)
     else if (!this.#trial) this.#watch(reading, inStep, bounds, nowMs)
     else if (inStep) this.#advance(this.#trial, reading, bounds, nowMs)
 
@@ -139,9 +142,16 @@ export class Controller {
   #backOff({ peakUseful }: Reading, nowMs: number): void {
     if (nowMs - this.#stalledMs < STALL_REST_MS) return
     this.#stalledMs = nowMs
+    this.#recovery ??= new Recovery(GAIN * peakUseful + 1, nowMs)
     this.#limit = this.#floor = Math.max(MIN_LIMIT, Math.min(this.#limit / 2, GAIN * peakUseful + 4))
     this.#triedUseful = this.#limit / GAIN
     this.#endTrial(nowMs, STALL_REST_MS)
+  }
+
+  #recover(recovery: Recovery, reading: Reading, nowMs: number): void {
+    const limit = recovery.next(this.#limit, reading, nowMs)
+    if (limit === undefined) this.#recovery = undefined
+    else this.#limit = this.#floor = limit
   }
 
   #begin(question: TrialDesign['question'], nowMs: number): void {

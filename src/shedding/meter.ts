@@ -155,11 +155,11 @@ export class Meter {
   /** Closes an interval. `fleet` is the previous reading of all gateways together. */
   read(inFlight: number, fleet: Reading, elapsedMs: number, nowMs: number): Reading {
     const { phase, limit, steadyLimit } = this.#plan
-    const { young, stuck, recentAnswered, recentLost } = this.calls
+    const { young, stuck, recentAnswered, recentLost, promptWork } = this.calls
     // Until the first call of a step is sent, what is in flight is the excess of the step before.
     const step = this.#step
     if (step.stepSent > 0) step.stepMeanInFlight += (inFlight - step.stepMeanInFlight) / ++this.#stepTicks
-    const reading = { ...step, inFlight, young, stuck, recentAnswered, recentLost }
+    const reading = { ...step, inFlight, young, stuck, recentAnswered, recentLost, promptUseful: promptWork.perMs }
     const suspect = fleet.inFlight > suspectAbove(fleet) || (fleet.bound > 0 && fleet.busy > 1.1 * fleet.useful)
     // Throughput below the knee says what the trial allowed, not what the upstream can do.
     const frozen = limit < steadyLimit && limit < fleet.useful

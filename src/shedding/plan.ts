@@ -64,6 +64,8 @@ export const EMPTY_READING = {
   useful: 0,
   /** The part of `useful` that was answered, and not abandoned, stuck or failed. */
   answeredUseful: 0,
+  /** The part of it that was answered with no sign of a queue, over about the last latency only. */
+  promptUseful: 0,
   /** The same calls as `useful` at their real latency. Their ratio is the inflation of latency. */
   busy: 0,
   /** The recent peak of `useful`. */
