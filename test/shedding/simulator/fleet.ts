@@ -11,9 +11,8 @@ export class Fleet {
   readonly gateways: (Shedding | undefined)[] = []
   connected = true
   readonly #stops = []
-  readonly #reports = new Map()
-  #leader
-  #plan
+  /** What Redis would hold, by the fleet's name for the upstream. */
+  readonly #stored = new Map()
   readonly #clock: Clock
   readonly #random: () => number
   readonly #policy
@@ -24,15 +23,16 @@ export class Fleet {
     this.#random = random
   }
 
-  start(index: number) {
+  /** `changes` sets this gateway's policy apart from the others'. */
+  start(index: number, changes = {}) {
     const shedding = new Shedding({ clock: this.#clock, random: this.#random })
-    shedding.configure(this.#policy)
+    shedding.configure({ ...this.#policy, ...changes })
     this.gateways[index] = shedding
-    const [member] = shedding.shared.values()
-    this.#exchange(member)
+    const [[upstream, member]] = shedding.shared
+    this.#exchange(upstream, member)
     // Real gateways' timers are not in phase.
     let timer = this.#clock.after(this.#random() * EXCHANGE_MS, () => {
-      timer = every(this.#clock, EXCHANGE_MS, () => this.#exchange(member))
+      timer = every(this.#clock, EXCHANGE_MS, () => this.#exchange(upstream, member))
     })
     this.#stops[index] = () => timer.cancel()
   }
@@ -43,15 +43,17 @@ export class Fleet {
     this.gateways[index] = undefined
   }
 
-  #exchange(member) {
+  #exchange(upstream: string, member) {
     if (!this.connected) return
     const nowMs = this.#clock.nowMs()
-    this.#reports.set(member, { report: member.report, atMs: nowMs })
-    for (const [peer, { atMs }] of this.#reports) if (nowMs - atMs >= NEWS_LIFE_MS) this.#reports.delete(peer)
-    const plan = this.#plan
-    if (this.#leader === member) this.#plan = member.plan
-    else if (!this.#reports.has(this.#leader)) this.#leader = member
-    const peers = [...this.#reports].filter(([peer]) => peer !== member).map(([, { report }]) => report)
-    member.hear({ leads: this.#leader === member, plan, peers })
+    const stored = this.#stored.get(upstream) ?? { reports: new Map() }
+    this.#stored.set(upstream, stored)
+    const { reports, plan } = stored
+    reports.set(member, { report: member.report, atMs: nowMs })
+    for (const [peer, { atMs }] of reports) if (nowMs - atMs >= NEWS_LIFE_MS) reports.delete(peer)
+    if (stored.leader === member) stored.plan = member.plan
+    else if (!reports.has(stored.leader)) stored.leader = member
+    const peers = [...reports].filter(([peer]) => peer !== member).map(([, { report }]) => report)
+    member.hear({ leads: stored.leader === member, plan, peers })
   }
 }

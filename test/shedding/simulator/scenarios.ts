@@ -163,6 +163,47 @@ export const ONE_GATEWAY: Record<string, Checked> = {
     traffic: mix(140),
     checks: [served([14, 30], critical, 99), served([17, 30], {}, 99.5)],
   },
+  'a large service comes back after forty seconds of silence': {
+    seconds: 70,
+    timeoutMs: 5000,
+    service: { workers: 600, serviceMs: { item: 500 }, sigma: 1 },
+    events: [
+      [10, change({ serviceMs: { item: Infinity } })],
+      [50, change({ serviceMs: { item: 500 } })],
+    ],
+    traffic: mix(600),
+    checks: [shedAtMost([56, 70], critical, 0.5), shedAtMost([60, 70], {}, 0.5)],
+  },
+  'a service comes back with a twentieth of its workers': {
+    seconds: 50,
+    service: { ...small, workers: 100 },
+    events: [
+      [5, change({ serviceMs: { item: Infinity } })],
+      [25, change({ workers: 5, serviceMs: { item: 50 } })],
+    ],
+    traffic: mix(600),
+    checks: [served([28, 50], critical, 99), goodput([28, 50], 100, 90)],
+  },
+  'a hundred connections that each wait for an answer': {
+    seconds: 20,
+    timeoutMs: 10_000,
+    service: small,
+    traffic: [
+      { ...bulk, rps: 50, connections: 100 },
+      { ...critical, rps: 20 },
+    ],
+    checks: [served([0, 20], critical, 100), goodput([2, 20], 200, 95), latencyMs([5, 20], critical, 0.99, 220)],
+  },
+  'a class that was refused and has gone quiet': {
+    seconds: 40,
+    service: small,
+    concurrency: { min: 2, max: 2 },
+    traffic: [
+      { ...critical, rps: 200, to: 3 },
+      { ...interactive, rps: 16, from: 10 },
+    ],
+    checks: [served([10, 40], interactive, 99.5)],
+  },
   'a fixed semaphore': {
     seconds: 20,
     service: small,
@@ -363,6 +404,23 @@ export const FLEET: Record<string, Checked> = {
     seconds: 120,
     events: [[2, setConnected(false)]],
     checks: [served([5, 120], critical, 99.9), served([8, 120], interactive, 98), goodput([8, 120], 300, 93)],
+  },
+  'Redis goes before an overload, under a generous maximum': {
+    ...lopsided,
+    concurrency: { min: 1, max: 1000 },
+    events: [[2, setConnected(false)]],
+    checks: [served([5, 40], critical, 99.9), served([8, 40], interactive, 98), goodput([8, 40], 300, 93)],
+  },
+  'the first gateway to start is in shadow mode': {
+    seconds: 30,
+    gateways: 0,
+    service: small,
+    events: [
+      [0, ({ fleet }) => fleet.start(0, { shedding: { shadow: true } })],
+      [0, ({ fleet }) => fleet.start(1)],
+    ],
+    traffic: [...mix(20, { gateway: 0 }), ...stepTo(400).map((stream) => ({ ...stream, gateway: 1 }))],
+    checks: [served([0, 30], critical, 99.9), goodput([8, 30], 200, 95)],
   },
   'a fixed semaphore for the whole fleet': {
     ...lopsided,

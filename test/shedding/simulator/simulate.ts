@@ -5,10 +5,12 @@ import { seededRandom } from '../../support/random.ts'
 import { Fleet } from './fleet.ts'
 import { Service, type ServiceSettings } from './service.ts'
 
-/** Poisson arrivals that never wait for an answer. Times are in seconds. */
+/** Poisson arrivals that never wait for an answer, unless it has `connections`. Times are in seconds. */
 export interface Stream {
   priority: Priority
   rps: number
+  /** Makes it a closed loop: each connection sends again once answered, `rps` times a second at most. */
+  connections?: number
   /** Multiplies `rps` at each moment, by at most 1. */
   shape?: (second: number) => number
   from?: number
@@ -60,7 +62,7 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world, secon
   const requests: Request[] = []
   const timeoutOf = (stream: Stream) => stream.timeoutMs ?? scenario.timeoutMs ?? 1000
 
-  function send(stream: Stream) {
+  function send(stream: Stream, onEnd?: () => void) {
     const running = fleet.gateways.filter(Boolean)
     const gateway = fleet.gateways[stream.gateway] ?? running[Math.floor(random() * running.length)]
     const { priority, endpoint = 'item', knownAs = endpoint, cost = 1, group = 'user', callers = 50 } = stream
@@ -76,6 +78,7 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world, secon
       request.result = result
       request.latencyMs = clock.nowMs() - request.atMs
       timeout?.cancel()
+      onEnd?.()
     }
     const proceed = (answer) => {
       held = answer
@@ -99,7 +102,7 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world, secon
   }
 
   for (const stream of scenario.traffic) {
-    const { from = 0, to = scenario.seconds, rps, shape } = stream
+    const { from = 0, to = scenario.seconds, rps, shape, connections = 0 } = stream
     const gapMs = () => (-1000 * Math.log(1 - random())) / rps
     const arrive = () => {
       const second = clock.nowMs() / 1000
@@ -107,7 +110,11 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world, secon
       if (!shape || random() < shape(second)) send(stream)
       clock.after(gapMs(), arrive)
     }
-    clock.after(from * 1000 + gapMs(), arrive)
+    const loop = () => {
+      if (clock.nowMs() < to * 1000) send(stream, () => clock.after(1000 / rps, loop))
+    }
+    for (let index = 0; index < connections; index++) clock.after(from * 1000 + index / 10, loop)
+    if (connections === 0) clock.after(from * 1000 + gapMs(), arrive)
   }
   clock.advance(scenario.seconds * 1000 + Math.max(...scenario.traffic.map(timeoutOf)))
   return requests
