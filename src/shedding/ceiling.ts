@@ -1,3 +1,4 @@
+/** The part by which the ceiling is raised. It doubles with each raise that meets no 503. */
 const FIRST_RAISE = 0.03
 const MAX_RAISE = 0.5
 /** After a raise meets 503s, this many quiet windows pass before the next, so that few requests pay for asking. */

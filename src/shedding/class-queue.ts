@@ -5,6 +5,8 @@ import type { Permit, Shed, Work } from './work.ts'
 const MAX_WAITING = 10_000
 /** A class that loses this share of its requests may queue for its full patience. Losing more shortens the queue. */
 const TOLERATED_LOSS = 0.03
+/** A caller this many levels below those being refused uses clearly less than they do. */
+const LIGHTER_LEVELS = 1.5
 
 export interface Waiter {
   readonly work: Work
@@ -54,7 +56,7 @@ export class ClassQueue {
   /** The queue is short because of the callers being refused. One who uses far less may wait all the same. */
   hasRoomFor(level: number, waiting: number): boolean {
     if (waiting < this.room) return true
-    return this.room > 0 && waiting < MAX_WAITING && level < this.#refusedLevel - 1.5
+    return this.room > 0 && waiting < MAX_WAITING && level < this.#refusedLevel - LIGHTER_LEVELS
   }
 
   countRefusal(level: number): void {

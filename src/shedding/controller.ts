@@ -3,6 +3,7 @@ import {
   type Bounds,
   clamp,
   type Lesson,
+  MEMORY_MS,
   type Phase,
   type Plan,
   type Reading,
@@ -13,7 +14,7 @@ import {
 import { Pressure } from './pressure.ts'
 import { Recovery } from './recovery.ts'
 import { DOUBTFUL_INFLATION, Trial, type TrialDesign } from './trial.ts'
-import { baselinesChanged, fellInFull, isRejecting, isStalled } from './verdict.ts'
+import { baselinesChanged, fellInFull, isRejecting, isStalled, STALL_REST_MS } from './verdict.ts'
 
 /** limit = GAIN × useful concurrency + 1: enough above the knee that no worker waits for the gateway. */
 const GAIN = 1.5
@@ -29,13 +30,21 @@ const SEARCHING_DEPTH = 0.45
 /** The rest between routine trials, in trial lengths. It doubles while they agree. */
 const FIRST_REST = 2
 const LONGEST_REST = 32
-/** Calls that were sent before a stall's cut are still being given up on for about this long. */
-const STALL_REST_MS = 2000
-/** A limit that holds nothing back is dropped after this long. */
-const MEMORY_MS = 60_000
+/** A slow upstream's idle limit is kept for this many windows, if that is longer than `MEMORY_MS`. */
 const MEMORY_WINDOWS = 100
 /** It is dropped after only this many windows if it has been outgrown, or has never refused anything. */
 const DISPROVED_WINDOWS = 5
+/** Useful concurrency this many times that of the last trial has outgrown the limit. */
+const OUTGROWN = 1.3
+/** A trial comes early if latency is this inflated under a limit that only its floor holds up, */
+const EARLY_INFLATION = 1.8
+/** or, after this many windows, if useful concurrency has grown this much since the last. */
+const EARLY_WINDOWS = 8
+const EARLY_GROWTH = 1.5
+/** Two trials agree if useful concurrency differs by less than this factor. */
+const AGREEMENT = 1.25
+/** Each unclear trial doubles the samples of the next, up to this many times. */
+const MAX_EFFORT = 8
 
 /** Finds one upstream's limit from the whole fleet's readings. docs/shedding.md gives the reasoning. */
 export class Controller {
@@ -107,7 +116,7 @@ export class Controller {
     const { boundMs, refusedMs } = this.#pressure
     const window = windowMs(reading)
     const forgotten = nowMs - boundMs > Math.max(MEMORY_MS, MEMORY_WINDOWS * window)
-    const needless = refusedMs < this.#limitedMs || reading.useful > 1.3 * (this.#triedUseful ?? 0)
+    const needless = refusedMs < this.#limitedMs || reading.useful > OUTGROWN * (this.#triedUseful ?? 0)
     if (forgotten) this.#ceiling = undefined
     if (forgotten || (needless && nowMs - boundMs > DISPROVED_WINDOWS * window)) {
       this.#limit = Infinity
@@ -124,10 +133,10 @@ export class Controller {
   #wantsTrial(reading: Reading, nowMs: number): boolean {
     const { useful, busy } = reading
     if (!this.#pressure.standing || busy <= INFLATED * useful) return false
-    const doubtful = busy > 1.8 * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
-    const grown = useful > 1.5 * (this.#triedUseful ?? Infinity)
+    const doubtful = busy > EARLY_INFLATION * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
+    const grown = useful > EARLY_GROWTH * (this.#triedUseful ?? Infinity)
     const restedWindows = (nowMs - this.#trialEndedMs) / windowMs(reading)
-    return nowMs >= this.#nextTrialMs || (doubtful && restedWindows > 1) || (grown && restedWindows > 8)
+    return nowMs >= this.#nextTrialMs || (doubtful && restedWindows > 1) || (grown && restedWindows > EARLY_WINDOWS)
   }
 
   #watchRejections(reading: Reading, canCut: boolean, nowMs: number): void {
@@ -184,7 +193,7 @@ export class Controller {
   #conclude(trial: Trial, reading: Reading, nowMs: number): Lesson {
     const verdict = trial.verdict(reading)
     const { cut, belowKnee, inFlightBefore } = trial
-    this.#design.effort = verdict === 'unclear' ? Math.min(8, 2 * this.#design.effort) : 1
+    this.#design.effort = verdict === 'unclear' ? Math.min(MAX_EFFORT, 2 * this.#design.effort) : 1
     if (trial.design.question === 'rejections') {
       if (verdict === 'helped') this.#ceiling = new Ceiling(Math.max(cut, Math.floor(inFlightBefore)), cut)
       else
@@ -211,7 +220,7 @@ export class Controller {
     if (trial.design.question === 'latency' && this.#limit < Infinity) {
       const { lesson } = this.plan
       const change = reading.useful / (this.#triedUseful ?? reading.useful)
-      const agreed = lesson === 'unqueued' && change > 0.8 && change < 1.25
+      const agreed = lesson === 'unqueued' && change > 1 / AGREEMENT && change < AGREEMENT
       this.#rest = agreed ? Math.min(LONGEST_REST, 2 * this.#rest) : FIRST_REST
       this.#design.depth = lesson === 'changed' && change < 0.9 ? SEARCHING_DEPTH : ROUTINE_DEPTH
       this.#triedUseful = lesson === 'slower' && !trial.belowKnee ? undefined : reading.useful

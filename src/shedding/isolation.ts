@@ -1,5 +1,5 @@
-import { type Bounds, clamp, type Reading, suspectAbove } from './plan.ts'
-import { isStalled } from './verdict.ts'
+import { type Bounds, clamp, MEMORY_MS, type Reading, suspectAbove } from './plan.ts'
+import { isStalled, STALL_REST_MS } from './verdict.ts'
 
 /** By rank. */
 const CLASSES = [
@@ -8,8 +8,6 @@ const CLASSES = [
   { gain: 2, kept: 0.5 },
   { gain: 1.4, kept: 0.25 },
 ]
-const STALL_REST_MS = 2000
-const MEMORY_MS = 60_000
 
 /**
  * The limit of a gateway that has lost touch with its fleet. It runs no trials: it would take the other gateways'

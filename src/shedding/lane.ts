@@ -23,7 +23,10 @@ import type { Outcome, Permit, Shed, UpstreamLoad, Work } from './work.ts'
 
 export const TICK_MS = 50
 const MIN_TICK_MS = 10
+/** A tick comes early once the number in flight has grown by this factor, and by this many calls more. */
 const SURGE = 1.05
+const SURGE_CALLS = 8
+/** No scout call is sent after a shorter silence, however fast the upstream. */
 const MIN_SILENCE_MS = 150
 
 /** One upstream on this gateway: its slots, their measurement, and its part in the fleet. */
@@ -133,7 +136,7 @@ export class Lane implements FleetMember {
 
   /** A surge can bury an open upstream between two ticks. */
   #tickIfSurging(): void {
-    const surging = this.slots.inFlight > SURGE * this.report.reading.inFlight + 8
+    const surging = this.slots.inFlight > SURGE * this.report.reading.inFlight + SURGE_CALLS
     if (surging && this.#clock.nowMs() - this.#tickMs >= MIN_TICK_MS) this.tick()
   }
 

@@ -43,6 +43,9 @@ export function clamp(slots: number, { min, max }: Bounds): number {
   return Math.min(max, Math.max(min, slots))
 }
 
+/** A limit that holds nothing back is dropped after this long. */
+export const MEMORY_MS = 60_000
+
 export const OPEN_PLAN: Plan = {
   step: 0,
   phase: 'watch',

@@ -40,6 +40,7 @@ export class Trial {
           return reading.stepSent < REJECTIONS_SAMPLED / LEAST_REJECTED_SHARE ? phase : 'watch'
         }
         this.#chooseCut(reading, bounds, nowMs)
+        // The policy's minimum may leave too small a cut to show anything.
         return this.cut > 0.85 * this.inFlightBefore ? 'watch' : 'drain'
       case 'drain':
         // Borrowing can keep a fleet above a small cut for good, so one turnover of the slots also ends the wait.
@@ -60,6 +61,7 @@ export class Trial {
     return this.design.question === 'latency' ? judgeLatency(reading, this.belowKnee) : judgeRejections(reading)
   }
 
+  /** Enough calls to tell a fall of a third from chance, and as much work, so that fast calls cannot fill the sample. */
   #sampled(reading: Reading, phaseMs: number): boolean {
     const samples = this.design.effort * (16 + 50 * Math.min(2, varianceLog(reading)))
     const latencyMs = unloadedMs(reading)

@@ -40,6 +40,9 @@ export function isRejecting({ stepRejected, stepUsualRejected, stepAnswered }: R
   return stepAnswered > 0 && excess >= Math.max(atLeast, 0.005 * stepAnswered)
 }
 
+/** Calls that were sent before a stall's cut are still being given up on for about this long. */
+export const STALL_REST_MS = 2000
+
 /** Whether nearly every call is being given up on before it is answered. */
 export function isStalled({ recentLost, recentAnswered }: Reading): boolean {
   return recentLost > 3 && recentLost > 3 * recentAnswered
