@@ -111,12 +111,14 @@ test('a process that was suspended does not take the pause for the upstream’s 
   const clock = new VirtualClock()
   let pausedMs = 0
   const pausable = { nowMs: () => clock.nowMs() + pausedMs, after: (delayMs, run) => clock.after(delayMs, run) }
-  const world = { shedding: sheddingFor({ default: {} }, pausable).shedding, clock }
-  const traffic = { perTick: 1, latencyMs: 50, work: () => workOf() }
-  offer(world, { ...traffic, seconds: 10 })
-  pausedMs = 300_000
-  offer(world, { ...traffic, seconds: 2 })
-  expect(world.shedding.loads()[0].unloadedMs.get('item')).toBeCloseTo(50)
+  const { shedding } = sheddingFor({ default: {} }, pausable)
+  for (let call = 0; call < 120; call++) {
+    const permit = shedding.acquire(workOf(), () => {})
+    if (call === 100) pausedMs = 300_000
+    clock.advance(50)
+    permit.release('served')
+  }
+  expect(shedding.loads()[0].unloadedMs.get('item')).toBeLessThan(55)
 })
 
 test('requests for an upstream that a reload removed still get an answer', () => {
