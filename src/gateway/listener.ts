@@ -7,6 +7,7 @@ import type { ServerSettings } from '../policy/model.ts'
 import { ClientConnection } from './client-connection.ts'
 import { drain } from './drain.ts'
 import { Incoming, responseToHandshake } from './incoming.ts'
+import { Intake } from './intake.ts'
 import * as problems from './problems.ts'
 
 export interface Address {
@@ -82,7 +83,9 @@ export class Listener {
       const connection = incoming.socket.writable && this.#connections.get(incoming.socket)
       if (connection) onRequest(incoming as Incoming, outgoing, connection)
     }
-    server.on('request', handle).on('checkContinue', handle)
+    const intake = new Intake(handle)
+    server.on('request', intake.add).on('checkContinue', intake.add)
+    for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, intake.flush)
     server.on('upgrade', (incoming, duplex, early) => {
       const socket = duplex as Socket
       socket.on('error', () => socket.destroy())

@@ -12,9 +12,8 @@ const CRITICAL_DELAY_MS = 200
 /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
 const MIN_WAITING = 16
 const MIN_ADMITTED = 0.02
-/** Each prompt window admits this much more. The step doubles as promptness lasts, so that shedding ends with the flood. */
-const FIRST_RAISE = 0.04
-const RAISE_DOUBLING_MS = 500
+/** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
+const MIN_CRITICAL_ADMITTED = 0.15
 
 /** Sheds when the gateway's own event loop is the queue: the lowest class first, and in it the heaviest caller. */
 export class Saturation {
@@ -30,7 +29,6 @@ export class Saturation {
   #sinceSample = 0
   #delayMs = 0
   #promptMs = 0
-  #lateMs = 0
   #adjustedMs = 0
 
   constructor(clock: Clock) {
@@ -62,21 +60,20 @@ export class Saturation {
     this.#delayMs = delayMs
     this.#sinceSample = 0
     if (Math.min(delayMs, previousMs) <= DELAY_MS) this.#promptMs = nowMs
-    else this.#lateMs = nowMs
     if (nowMs - this.#adjustedMs < WINDOW_MS) return
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
     if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS)
-      this.#adjust(1 + Math.min(1, FIRST_RAISE * 2 ** ((nowMs - this.#lateMs) / RAISE_DOUBLING_MS)), nowMs)
+    else if (delayMs <= DELAY_MS) this.#adjust(1.04, nowMs)
   }
 
   #adjust(factor: number, nowMs: number): void {
     const criticalToo = this.#cutoff < LEVELS || (factor < 1 && this.#delayMs > CRITICAL_DELAY_MS)
-    const admitted = Math.max(MIN_ADMITTED, this.#admitted * factor, criticalToo ? 0 : this.#criticalShare())
-    this.#admitted = Math.min(1, admitted)
-    this.#cutoff = Math.max(this.#standingAt(this.#admitted), criticalToo ? 0 : LEVELS)
+    const criticalShare = this.#criticalShare()
+    const kept = criticalToo ? Math.min(criticalShare, MIN_CRITICAL_ADMITTED) : criticalShare
+    this.#admitted = Math.min(1, Math.max(MIN_ADMITTED, kept, this.#admitted * factor))
+    this.#cutoff = Math.max(this.#standingAt(this.#admitted), this.#admitted < criticalShare ? 0 : LEVELS)
     this.#arrivals.fill(0)
     this.#adjustedMs = nowMs
   }
