@@ -11,6 +11,7 @@ import { type Admitted, Forwarding, isEventStreamType } from './forwarding.ts'
 import * as problems from './problems.ts'
 import type { Forward } from './proxy.ts'
 import { addRateLimitFields, addRateLimitPolicy } from './rate-limit-fields.ts'
+import type { RefusalPacer } from './refusal-pacer.ts'
 import type { Responder } from './responder.ts'
 import { Upload, type UploadOwner } from './upload.ts'
 import type { Upstreams } from './upstreams.ts'
@@ -24,6 +25,7 @@ export interface Snapshot {
   readonly classifier: Classifier
   readonly upstreams: Upstreams
   readonly refusals: problems.RefusalProblems
+  readonly pacer: RefusalPacer
   readonly gate: Gate
   readonly forward: Forward
   readonly observer: Observer
@@ -114,6 +116,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     client.sendProblem(this.#snapshot.refusals.for(refusal, request.priority), headers)
     this.close()
     this.#snapshot.observer.refused(request, refusal, client.id)
+    if (!client.hasBody && client.connection.open.length === 0) this.#snapshot.pacer.refusedOn(client.connection.socket)
   }
 
   wouldRefuse(refusal: Refusal): void {

@@ -16,6 +16,7 @@ import { Exchange, type Snapshot } from './exchange.ts'
 import { Listener, type RequestHandler } from './listener.ts'
 import { RefusalProblems } from './problems.ts'
 import type { Forward } from './proxy.ts'
+import { RefusalPacer } from './refusal-pacer.ts'
 import { Responder } from './responder.ts'
 import { Upstreams } from './upstreams.ts'
 
@@ -38,6 +39,7 @@ export class Runtime implements GatewayView {
   readonly #forward: Forward
   readonly #shedding: Shedding
   readonly #gate: Gate
+  readonly #pacer = new RefusalPacer()
   readonly #retiring = new Set<Counting>()
   #counting: Counting
 
@@ -60,7 +62,7 @@ export class Runtime implements GatewayView {
   async start(sharesEventLoop: boolean): Promise<void> {
     await this.#counting.waitForRedis()
     this.#counting.joinFleet(this.#shedding)
-    if (!sharesEventLoop) this.#shedding.watchEventLoop()
+    if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.#pacer.delayMs)
   }
 
   /** Requests go on under the old policy while what the new one needs gets ready. Calls must not overlap. */
@@ -133,7 +135,17 @@ export class Runtime implements GatewayView {
     gate.jitterMs = policy.jitterMs
     const refusals = new RefusalProblems(policy.shedding.status)
     const { observer } = this.admin
-    return { policy, classifier, upstreams, refusals, gate, forward: this.#forward, observer, log: this.#log }
+    return {
+      policy,
+      classifier,
+      upstreams,
+      refusals,
+      pacer: this.#pacer,
+      gate,
+      forward: this.#forward,
+      observer,
+      log: this.#log,
+    }
   }
 
   async #awaitKeys(classifier: Classifier): Promise<void> {

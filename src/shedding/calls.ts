@@ -76,7 +76,8 @@ export class Calls {
     for (const [call, untilMs] of this.#lingering) if (!this.#stopLingering(call, untilMs, nowMs)) break
   }
 
-  scan(nowMs: number, elapsedMs: number, latencyMs: number): void {
+  /** `ownDelayMs` is how much of a call's age the gateway itself may have caused. */
+  scan(nowMs: number, elapsedMs: number, latencyMs: number, ownDelayMs: number): void {
     const kept = 1 - smoothing(elapsedMs, Math.max(MIN_RECENT_MS, latencyMs))
     this.promptWork.close(elapsedMs, 1 - kept)
     this.recentAnswered *= kept
@@ -86,7 +87,7 @@ export class Calls {
     for (const call of this.#running) {
       const { profile, sentMs } = call
       if (profile.unloadedMs === 0) this.young += profile.lostStreak < DEAD_STREAK ? 1 : 0
-      else if (nowMs - sentMs <= Math.max(profile.unloadedMs, MIN_LATE_MS)) this.young++
+      else if (nowMs - sentMs <= Math.max(profile.unloadedMs, MIN_LATE_MS) + ownDelayMs) this.young++
       else if (isFarBehind(profile, this.#overtakerSentMs - sentMs)) {
         this.#running.delete(call)
         this.#stuck.add(call)

@@ -102,7 +102,7 @@ export class Lane implements FleetMember {
 
     const { slots } = this
     const meter = this.#meter
-    meter.calls.scan(nowMs, elapsedMs, meter.latencyMs)
+    meter.calls.scan(nowMs, elapsedMs, meter.latencyMs, 2 * Math.max(0, elapsedMs - TICK_MS))
     const reading = meter.read(slots.inFlight, this.#fleet, elapsedMs, nowMs)
     slots.tick(elapsedMs, meter.latencyMs, nowMs)
     // Two ticks, so that no exchange misses it.

@@ -11,6 +11,8 @@ const WINDOW_MS = 100
 const CRITICAL_DELAY_MS = 200
 /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
 const MIN_WAITING = 16
+/** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
+const REFUSAL_DISCOUNT = 4
 const MIN_ADMITTED = 0.02
 /** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
 const MIN_CRITICAL_ADMITTED = 0.15
@@ -26,7 +28,11 @@ export class Saturation {
   /** Standings below this are admitted, and the fraction says how much of the next. */
   #cutoff = Infinity
   #owed = 0
+  // Arrivals.
   #sinceSample = 0
+  #sinceAdjusted = 0
+  #arrivalsPerMs = 0
+
   #delayMs = 0
   #promptMs = 0
   #adjustedMs = 0
@@ -53,26 +59,35 @@ export class Saturation {
   }
 
   /** Takes how late a timer ran. */
-  observe(lateMs: number): void {
+  observe(lateMs: number, refusalDelayMs = 0): void {
     const nowMs = this.#clock.nowMs()
     const previousMs = this.#delayMs
-    const delayMs = this.#sinceSample >= MIN_WAITING ? lateMs : 0
+    const delayMs = Math.max(
+      this.#sinceSample >= MIN_WAITING ? lateMs : 0,
+      Math.min(refusalDelayMs / REFUSAL_DISCOUNT, CRITICAL_DELAY_MS),
+    )
     this.#delayMs = delayMs
+    this.#sinceAdjusted += this.#sinceSample
     this.#sinceSample = 0
     if (Math.min(delayMs, previousMs) <= DELAY_MS) this.#promptMs = nowMs
     if (nowMs - this.#adjustedMs < WINDOW_MS) return
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
-    if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS) this.#adjust(1.04, nowMs)
+    if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * DELAY_MS) / delayMs)), nowMs)
+    else if (delayMs <= DELAY_MS) this.#adjust(delayMs > DELAY_MS / 5 ? 1.04 : 1.15, nowMs)
   }
 
+  /** `factor` applies to the rate admitted, so that the share is whole again as soon as a flood ends. */
   #adjust(factor: number, nowMs: number): void {
+    const arrivalsPerMs = (1 + this.#sinceAdjusted) / (nowMs - this.#adjustedMs)
+    const change = this.#admitted < 1 ? (factor * this.#arrivalsPerMs) / arrivalsPerMs : factor
+    this.#arrivalsPerMs = arrivalsPerMs
+    this.#sinceAdjusted = 0
     const criticalToo = this.#cutoff < LEVELS || (factor < 1 && this.#delayMs > CRITICAL_DELAY_MS)
     const criticalShare = this.#criticalShare()
     const kept = criticalToo ? Math.min(criticalShare, MIN_CRITICAL_ADMITTED) : criticalShare
-    this.#admitted = Math.min(1, Math.max(MIN_ADMITTED, kept, this.#admitted * factor))
+    this.#admitted = Math.min(1, Math.max(MIN_ADMITTED, kept, this.#admitted * change))
     this.#cutoff = Math.max(this.#standingAt(this.#admitted), this.#admitted < criticalShare ? 0 : LEVELS)
     this.#arrivals.fill(0)
     this.#adjustedMs = nowMs

@@ -51,11 +51,12 @@ export class Shedding implements Admitter {
     for (const lane of previous.values()) this.#retired.add(lane)
   }
 
-  watchEventLoop(): void {
+  /** `refusalDelayMs` says how long refused connections wait to be read again, which is the event loop's other queue. */
+  watchEventLoop(refusalDelayMs: () => number): void {
     const dueMs = this.#clock.nowMs() + LOOP_SAMPLE_MS
     this.#loopTimer = this.#clock.after(LOOP_SAMPLE_MS, (): void => {
-      this.#saturation.observe(this.#clock.nowMs() - dueMs)
-      this.watchEventLoop()
+      this.#saturation.observe(this.#clock.nowMs() - dueMs, refusalDelayMs())
+      this.watchEventLoop(refusalDelayMs)
     })
   }
 
