@@ -132,7 +132,7 @@ export class Controller {
 
   #wantsTrial(reading: Reading, nowMs: number): boolean {
     const { useful, busy } = reading
-    if (!this.#pressure.standing || busy <= INFLATED * useful) return false
+    if (reading.late > 0 || !this.#pressure.standing || busy <= INFLATED * useful) return false
     const doubtful = busy > EARLY_INFLATION * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
     const grown = useful > EARLY_GROWTH * (this.#triedUseful ?? Infinity)
     const restedWindows = (nowMs - this.#trialEndedMs) / windowMs(reading)
@@ -181,10 +181,11 @@ export class Controller {
     else this.#endTrial(nowMs, FIRST_REST * windowMs(reading))
   }
 
-  /** Whether the trouble that started a trial has gone by itself. */
+  /** Whether the trouble that started a trial has gone by itself, or a gateway's own delay would spoil the samples. */
   #hasPassed({ design }: Trial, reading: Reading, nowMs: number): boolean {
     const { phase } = this.plan
     const quietWindows = (nowMs - this.#pressure.boundMs) / windowMs(reading)
+    if (reading.late > 0 && phase !== 'learn') return true
     if (phase === 'during') return quietWindows > 2
     if (phase !== 'before' || design.question === 'rejections') return false
     return quietWindows > 1 || (this.#triedUseful === undefined && reading.inFlight < 1.5 * reading.useful)

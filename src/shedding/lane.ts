@@ -36,6 +36,7 @@ export class Lane implements FleetMember {
   report: Report = { step: 0, reading: EMPTY_READING, demand: [] }
   readonly #clock: Clock
   readonly #random: Random
+  readonly #loop: { readonly late: boolean }
   readonly #meter: Meter
   readonly #allowance = new Allowance()
   #bounds: Bounds = { min: 1, max: Infinity }
@@ -48,7 +49,8 @@ export class Lane implements FleetMember {
   #newsMs = -Infinity
   #tickMs: number
 
-  constructor(clock: Clock, random: Random) {
+  constructor(clock: Clock, random: Random, loop: { readonly late: boolean }) {
+    this.#loop = loop
     this.#clock = clock
     this.#random = random
     this.#tickMs = clock.nowMs()
@@ -108,6 +110,7 @@ export class Lane implements FleetMember {
     // Two ticks, so that no exchange misses it.
     reading.bound = nowMs - slots.boundMs <= elapsedMs + TICK_MS ? 1 : 0
     reading.refused = nowMs - slots.refusedMs <= elapsedMs + TICK_MS ? 1 : 0
+    reading.late = this.#loop.late ? 1 : 0
     this.report = { step: this.plan.step, reading, demand: slots.demand(meter.latencyMs) }
     this.#fleet = sumReadings([this.report, ...this.#peers])
 

@@ -81,6 +81,8 @@ export const EMPTY_READING = {
   bound: 0,
   /** 1 if one has just been shed. */
   refused: 0,
+  /** 1 if the gateway's own event loop is adding to the latency that it measures. */
+  late: 0,
   /** Calls answered, and given up on, within about the last latency. */
   recentAnswered: 0,
   recentLost: 0,

@@ -13,6 +13,10 @@ const CRITICAL_DELAY_MS = 200
 const MIN_WAITING = 16
 /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
 const REFUSAL_DISCOUNT = 4
+const LATE_MEMORY_MS = 300
+/** Each prompt window admits this much more, and the second with time to spare. */
+const RAISE = 1.04
+const IDLE_RAISE = 1.15
 const MIN_ADMITTED = 0.02
 /** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
 const MIN_CRITICAL_ADMITTED = 0.15
@@ -35,10 +39,16 @@ export class Saturation {
 
   #delayMs = 0
   #promptMs = 0
+  #lateMs = -Infinity
   #adjustedMs = 0
 
   constructor(clock: Clock) {
     this.#clock = clock
+  }
+
+  /** Whether requests have lately been waiting on the event loop. */
+  get late(): boolean {
+    return this.#clock.nowMs() - this.#lateMs < LATE_MEMORY_MS
   }
 
   screen(work: Work): Shed | undefined {
@@ -70,12 +80,13 @@ export class Saturation {
     this.#sinceAdjusted += this.#sinceSample
     this.#sinceSample = 0
     if (Math.min(delayMs, previousMs) <= DELAY_MS) this.#promptMs = nowMs
+    if (delayMs > DELAY_MS) this.#lateMs = nowMs
     if (nowMs - this.#adjustedMs < WINDOW_MS) return
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
     if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * DELAY_MS) / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS) this.#adjust(delayMs > DELAY_MS / 5 ? 1.04 : 1.15, nowMs)
+    else if (delayMs <= DELAY_MS) this.#adjust(delayMs > DELAY_MS / 5 ? RAISE : IDLE_RAISE, nowMs)
   }
 
   /** `factor` applies to the rate admitted, so that the share is whole again as soon as a flood ends. */

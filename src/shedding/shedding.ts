@@ -38,7 +38,7 @@ export class Shedding implements Admitter {
     this.shared.clear()
     const endpoints = new Set(policy.endpoints.map(({ name }): string => name))
     for (const [name, upstream] of policy.upstreams) {
-      const lane = previous.get(name) ?? new Lane(this.#clock, this.#random)
+      const lane = previous.get(name) ?? new Lane(this.#clock, this.#random, this.#saturation)
       previous.delete(name)
       lane.configure(upstream.concurrency, this.#shadow, endpoints)
       this.#lanes.set(name, lane)
