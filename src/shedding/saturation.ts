@@ -5,14 +5,14 @@ import { LEVELS, Usage } from './usage.ts'
 import type { Shed, Work } from './work.ts'
 
 /** Requests are waiting once every timer for `WINDOW_MS` has run this late. One pause does not count. */
-const DELAY_MS = 25
+const DELAY_MS = 40
 const WINDOW_MS = 100
 /** Critical requests are shed only once the delay has passed this. */
 const CRITICAL_DELAY_MS = 200
 /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
 const MIN_WAITING = 16
 /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
-const REFUSAL_DISCOUNT = 4
+const REFUSAL_DISCOUNT = 3
 const LATE_MEMORY_MS = 300
 /** Each prompt window admits this much more, and the second with time to spare. */
 const RAISE = 1.04
