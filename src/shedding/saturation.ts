@@ -14,9 +14,10 @@ const MIN_WAITING = 16
 /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
 const REFUSAL_DISCOUNT = 3
 const LATE_MEMORY_MS = 300
-/** Each prompt window admits this much more, and the second with time to spare. */
+/** Each prompt window admits this much more, and the second once the loop has been prompt for `CAUTION_MS`. */
 const RAISE = 1.04
-const IDLE_RAISE = 1.15
+const BOLD_RAISE = 1.15
+const CAUTION_MS = 1500
 const MIN_ADMITTED = 0.02
 /** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
 const MIN_CRITICAL_ADMITTED = 0.15
@@ -86,7 +87,7 @@ export class Saturation {
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
     if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * DELAY_MS) / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS) this.#adjust(delayMs > DELAY_MS / 5 ? RAISE : IDLE_RAISE, nowMs)
+    else if (delayMs <= DELAY_MS) this.#adjust(nowMs - this.#lateMs < CAUTION_MS ? RAISE : BOLD_RAISE, nowMs)
   }
 
   /** `factor` applies to the rate admitted, so that the share is whole again as soon as a flood ends. */
