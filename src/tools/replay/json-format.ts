@@ -3,7 +3,7 @@ import { isObject, type JsonObject, textOf } from '../json.ts'
 import { type Entry, isBlank, parseRequestLine, requestOf, type Unreadable, withoutPort } from './entry.ts'
 import { parseTime } from './time.ts'
 
-/** The names of each field in nginx, Caddy, Envoy, pino and their kin, the best first. */
+/** The names of each field in nginx, Caddy, Envoy, Traefik, pino and their kin, the best first. */
 const NAMES = {
   start: 'start_time start_utc',
   end: 'msec ts time timestamp time_iso8601 time_local datetime date',
@@ -13,8 +13,8 @@ const NAMES = {
   requestLine: 'request request_line',
   peer: 'remote_addr remote_ip remote_address downstream_remote_address client_ip client_addr client_address ip',
   host: 'host authority request_host',
-  user: 'remote_user user_id user',
-  status: 'status status_code response_code response_status',
+  user: 'remote_user user_id user client_username',
+  status: 'status status_code response_code response_status downstream_status',
   seconds: 'request_time',
   milliseconds: 'duration_ms response_time',
   duration: 'duration',
@@ -33,8 +33,8 @@ const FIELD_ROLES = new Map(
     names.split(' ').map((name, rank): [string, Role] => [plain(name), { kind: 'field', field: field as Field, rank }]),
   ),
 )
-const HEADER = /^http-(.+)|^(x-.+|authorization|user-agent|referer|origin|baggage)$/
-const RESPONSE_HEADER = /^(?:sent|upstream)-http-(.+)/
+const HEADER = /^http-(.+)|^(?:request-)?(x-.+|authorization|user-agent|referer|origin|baggage)$/
+const RESPONSE_HEADER = /^(?:(?:sent|upstream)-http-|downstream-(?=x-))(.+)/
 const REQUEST_PARTS = new Set(['req', 'request', 'http', 'httpRequest'])
 
 const roles = new LRUCache<string, Role>({ max: 1000, memoMethod: roleOf })
@@ -103,11 +103,8 @@ export function parseJsonLine(line: string): Entry | Unreadable {
   const { method, target } = request
   const time = parseTime(values.start ?? values.end ?? '')
   if (time === undefined) return 'no time that can be read'
-  // Caddy, which calls its time `ts`, counts `duration` in seconds, and Envoy in milliseconds.
   const durationMs =
-    amountIn(values.milliseconds, 1) ??
-    amountIn(values.seconds, 1000) ??
-    amountIn(values.duration, record.ts ? 1000 : 1)
+    amountIn(values.milliseconds, 1) ?? amountIn(values.seconds, 1000) ?? amountIn(values.duration, unitMsOf(record))
   const isEnd = values.start === undefined && time.isPrecise
   if (values.host !== undefined) headers.host ??= values.host
   return {
@@ -124,6 +121,12 @@ export function parseJsonLine(line: string): Entry | Unreadable {
     durationMs,
     responseHeaders,
   }
+}
+
+/** `duration` is in seconds from Caddy, nanoseconds from Traefik and milliseconds from Envoy. */
+function unitMsOf({ ts, StartUTC }: JsonObject): number {
+  if (ts) return 1000
+  return StartUTC ? 1e-6 : 1
 }
 
 function amountIn(text: string | undefined, unitMs: number): number | undefined {
