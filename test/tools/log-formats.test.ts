@@ -13,6 +13,7 @@ describe('common and combined lines', () => {
     ['IPv6', `2001:db8:1::1 - - ${REST}`, { peer: '2001:db8:1::1', headers: { host: undefined } }],
     ['a port', `192.0.2.1:5000 - - ${REST}`, {}],
     ['a user with a space', `192.0.2.1 - Ann Lee ${REST}`, { user: 'Ann Lee' }],
+    ['a user with brackets', `192.0.2.1 - ci [bot] [2 ${REST}`, { user: 'ci [bot] [2' }],
     ['combined', `192.0.2.1 - - ${REST} "-" "a \\"b\\""`, { headers: { referer: undefined, 'user-agent': 'a "b"' } }],
     ['nginx main', `192.0.2.1 - - ${REST} "-" "-" "198.51.100.7"`, { headers: { 'x-forwarded-for': '198.51.100.7' } }],
     ['vhost_combined', `shop.test:443 192.0.2.1 - - ${REST} "-" "-"`, { headers: { host: 'shop.test:443' } }],

@@ -4,7 +4,7 @@ import { parseTime } from './time.ts'
 const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)"`
 /** Apache's vhost_combined puts a host before the address, and nginx's stock `main` format adds X-Forwarded-For last. */
 const LINE = new RegExp(
-  String.raw`^(?:(\S+) (?=[\da-f]*[.:]))?(\S+) \S+ ([^[]+) \[([^\]]+)\] ${QUOTED} (\d{3}|-)(?: \S+(?: ${QUOTED} ${QUOTED}(?: ${QUOTED})?)?)?`,
+  String.raw`^(?:(\S+) (?=[\da-f]*[.:]))?(\S+) \S+ ([^[]+|(?<= - ).+?) \[([^[\]]+)\] ${QUOTED} (\d{3}|-)(?: \S+(?: ${QUOTED} ${QUOTED}(?: ${QUOTED})?)?)?`,
 )
 const ESCAPE = /\\(?:x([\da-f]{2})|(["\\]))/gi
 const NO_HEADERS = {}
