@@ -1,5 +1,5 @@
 import type { Changes, Gap, LimitOutcome, Ranking, ReplayReport } from '../tools/replay/report.ts'
-import { duration, type Row, tableLines } from './operator-text.ts'
+import { type Row, tableLines } from './operator-text.ts'
 
 /** A policy made from OpenAPI can have hundreds of endpoints that one log never meets. */
 const MAX_ALIKE = 10
@@ -27,8 +27,7 @@ export function replayLines(report: ReplayReport, olderPath: string | undefined)
 }
 
 function logLines({ log }: ReplayReport): string[] {
-  const span = duration(Date.parse(log.to) - Date.parse(log.from))
-  const lines = [`${counted(log.requests, 'request')} over ${span}, from ${log.from.slice(0, 19)}Z.`]
+  const lines = [`${counted(log.requests, 'request')} from ${log.from.slice(0, 19)}Z to ${log.to.slice(0, 19)}Z.`]
   if (log.outOfOrder > 0) lines.push(`Put ${counted(log.outOfOrder, 'line')} back in time order.`)
   if (log.unreadable === 0) return lines
   return [

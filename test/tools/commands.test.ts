@@ -53,13 +53,14 @@ callers: [{ header: { from: [192.0.2.1], id: x-user } }]
 tiers: { anonymous: { rate: 2/min } }
 limits: { trial: { rate: 1/min, shadow: true } }`)
   const user = 'eve\x1b[2J\n\u009b\u202e'
-  const log = gzipSync([...times(5, jsonLine({ 'x-user': user })), 'noise', commonLine()].join('\n'))
+  const log = gzipSync([...times(5, jsonLine({ 'x-user': user })), 'noise', commonLine({ second: 130 })].join('\n'))
   const [text, json] = await Promise.all([
     run(['replay', policy, '-', '--against', fileWith(policyText(''))], log),
     run(['replay', policy, '-', '--json'], log),
   ])
   expect(text.stdout).toMatch(/^header:eve\\u001b\[2J\\u000a\\u009b\\u202e +anonymous +3 +1 +trial, anonymous$/m)
   expect(text.stdout).toMatch(/^trial \(shadow\) +5 +6 +1 /m)
+  expect(text.stdout).toContain('6 requests from 2025-03-04T10:00:00Z to 2025-03-04T10:02:10Z.')
   expect(text.stdout).toContain('line 6: not in common, combined or JSON format')
   expect(text.stdout).toContain('3 requests newly refused, from 1 caller:')
   expect(JSON.parse(json.stdout).callers.top[0].caller).toBe(`header:${user}`)
