@@ -21,8 +21,13 @@ export function registerInit(program: Command): void {
       api?.warnings.forEach(warn)
       const text = startingPolicy(upstream && new URL(upstream).origin, api, warn)
       if (openapi !== undefined) demandValid(text, openapi)
-      process.stdout.write(text)
+      process.stdout.on('error', ignoreClosedPipe).write(text)
     })
+}
+
+/** A reader such as `head` may leave before the end. */
+function ignoreClosedPipe(error: NodeJS.ErrnoException): void {
+  if (error.code !== 'EPIPE') throw error
 }
 
 /** A document can list more operations than a policy has room for. */

@@ -20,6 +20,12 @@ test('init, then check --openapi against a document that has grown', async () =>
   expect(check).toMatchObject({ status: 0, stdout: expect.stringMatching(/\(1\).*\n {2}POST \/v1\/b\/\{id\}\n$/) })
 })
 
+test('init ends quietly when its reader has left', async () => {
+  const { child, finished } = spawnCli(['init'])
+  child.stdout.destroy()
+  expect(await finished).toMatchObject({ status: 0, stderr: '' })
+})
+
 test('explain prints no key, wherever it stands and whatever goes wrong', async () => {
   const policy = fileWith(
     policyText(`
