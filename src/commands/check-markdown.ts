@@ -80,7 +80,8 @@ function refusalsSection({ shedding }: Policy, enforced: readonly Limit[]): stri
     denies && '| 403 | Your tier may not make this request. Sending it again will not help. |',
   ]
   const intro =
-    'A refused request never reached the service, so it is safe to send again. The body is `application/problem+json`.'
+    'The body is `application/problem+json`. A refused request is safe to send again, since the service never got the whole of it. ' +
+    'Ask for an event stream with `Accept: text/event-stream`: without that, it can be refused after the service has begun it.'
   return ['## Refusals', '', intro, '', '| Status | Meaning |', '|---|---|', ...rows.filter(Boolean)].join('\n')
 }
 

@@ -60,6 +60,7 @@ test('the page for clients has costs, allowances, headers and advice, and nothin
   }
   for (const part of ['RateLimit-Policy', 'Retry-After', '| 429 |', '| 503 |', '| 403 |']) expect(page).toContain(part)
   expect(page).not.toMatch(/hunter2|acme|127\.0|trial|12000/)
+  expect(page).toContain('`Accept: text/event-stream`')
   expect(clientPage(policyOf(''))).not.toMatch(/RateLimit-Policy|429/)
 })
 
