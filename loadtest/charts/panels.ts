@@ -14,7 +14,7 @@ interface Level {
   readonly name: string
 }
 
-export interface Curves {
+interface Curves {
   readonly title: string
   readonly xLabel: string
   readonly yLabel: string
@@ -62,7 +62,7 @@ export function curves({ title, xLabel, yLabel, series, yMax, level, band }: Cur
   return { title, keys: series, plot }
 }
 
-export interface Bars {
+interface Bars {
   readonly title: string
   readonly xLabel: string
   /** Each bar's parts, in the order of `keys`. */

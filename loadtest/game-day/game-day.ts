@@ -9,7 +9,7 @@ import { offer, type Stream } from '../load/offer.ts'
 import { CLASS_SHARES } from '../load/overload.ts'
 import type { Route } from './options.ts'
 
-export interface GameDay {
+interface GameDay {
   readonly url: URL
   readonly routes: readonly Route[] | undefined
   readonly headers: Readonly<Record<string, string>> | undefined

@@ -40,7 +40,7 @@ export function autocannonClient(url: string, timeoutSeconds: number): Send {
     })
 }
 
-export interface KeepAliveClient {
+interface KeepAliveClient {
   readonly send: Send
   /** How often each error, or each status that is neither a success nor a refusal, was met. */
   readonly failures: ReadonlyMap<string, number>

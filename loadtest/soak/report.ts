@@ -7,7 +7,7 @@ import { type Book, type Check, type Ending, FAULTS, type Fault } from './verdic
 
 const LISTED = 15
 
-export interface Soaked {
+interface Soaked {
   readonly book: Book
   readonly faults: readonly Fault[]
   readonly checks: readonly Check[]

@@ -4,13 +4,13 @@ import type { AddressInfo } from 'node:net'
 import { systemClock } from '../clock.ts'
 import { WorkerPool } from './worker-pool.ts'
 
-export interface ShopOptions {
+interface ShopOptions {
   readonly workers: number
   /** How long every request holds a worker. The capacity is `workers * 1000 / serviceMs` requests a second. */
   readonly serviceMs: number
 }
 
-export interface Shop {
+interface Shop {
   readonly url: string
   readonly pool: WorkerPool
   close(): Promise<void>

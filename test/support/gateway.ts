@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { startGateway } from '../../src/gateway/start.ts'
 
-export const ANY_PORT = { host: '127.0.0.1', port: 0 }
+const ANY_PORT = { host: '127.0.0.1', port: 0 }
 
 /** A folder holding `files`, removed when the test ends. */
 export function folderWith(files: Record<string, string>): string {

@@ -10,7 +10,7 @@ export interface Route {
   readonly limits: readonly LimitMatch[]
 }
 
-export interface LimitMatch {
+interface LimitMatch {
   readonly limit: Limit
   /** Where each `{name}` of the limit's pattern, or else of the endpoint's, stands in the path. */
   readonly params: ReadonlyMap<string, number>

@@ -3,7 +3,7 @@ import { CallerTally } from './caller-tally.ts'
 import type { Changes, Outcomes, Reclassified } from './report.ts'
 
 /** What one policy made of a request. */
-export interface Decision {
+interface Decision {
   readonly request: Classified
   readonly refusedBy: readonly string[]
 }

@@ -14,7 +14,7 @@ import { Trial } from './trial.ts'
 
 const UNREADABLE_SHOWN = 5
 
-export interface ReplayOptions {
+interface ReplayOptions {
   readonly against: Policy | undefined
   /** How many callers to rank. */
   readonly top: number

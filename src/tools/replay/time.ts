@@ -5,7 +5,7 @@ const UNIX = /^\d{9,19}(?:\.\d+)?$/
 /** As milliseconds this is 1973, and as seconds the year 5138, so a Unix time's size tells its unit. */
 const LEAST_UNIX_MS = 1e11
 
-export interface LoggedTime {
+interface LoggedTime {
   readonly unixMs: number
   /** False when the log gives whole seconds. */
   readonly isPrecise: boolean
