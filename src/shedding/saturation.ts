@@ -14,10 +14,8 @@ const MIN_WAITING = 16
 /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
 const REFUSAL_DISCOUNT = 3
 const LATE_MEMORY_MS = 300
-/** Each prompt window admits this much more, and the second once the loop has been prompt for `CAUTION_MS`. */
+/** Each prompt window admits this much more. */
 const RAISE = 1.04
-const BOLD_RAISE = 1.15
-const CAUTION_MS = 1500
 const MIN_ADMITTED = 0.02
 /** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
 const MIN_CRITICAL_ADMITTED = 0.15
@@ -36,7 +34,7 @@ export class Saturation {
   // Arrivals.
   #sinceSample = 0
   #sinceAdjusted = 0
-  #arrivalsPerMs = 0
+  #floodPerMs = 0
 
   #delayMs = 0
   #promptMs = 0
@@ -86,20 +84,24 @@ export class Saturation {
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
     const waiting = nowMs - this.#promptMs >= WINDOW_MS && delayMs > 0.75 * previousMs
-    if (waiting) this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * DELAY_MS) / delayMs)), nowMs)
-    else if (delayMs <= DELAY_MS) this.#adjust(nowMs - this.#lateMs < CAUTION_MS ? RAISE : BOLD_RAISE, nowMs)
+    const arrivalsPerMs = (1 + this.#sinceAdjusted) / (nowMs - this.#adjustedMs)
+    if (waiting) {
+      this.#floodPerMs = arrivalsPerMs
+      this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * DELAY_MS) / delayMs)), nowMs)
+    } else if (delayMs <= DELAY_MS) {
+      // When a flood ebbs, the same rate admitted is at once a larger share.
+      const ebb = arrivalsPerMs < this.#floodPerMs / 2 ? this.#floodPerMs / arrivalsPerMs : 1
+      this.#floodPerMs /= ebb
+      this.#adjust(RAISE * ebb, nowMs)
+    }
   }
 
-  /** `factor` applies to the rate admitted, so that the share is whole again as soon as a flood ends. */
   #adjust(factor: number, nowMs: number): void {
-    const arrivalsPerMs = (1 + this.#sinceAdjusted) / (nowMs - this.#adjustedMs)
-    const change = this.#admitted < 1 ? (factor * this.#arrivalsPerMs) / arrivalsPerMs : factor
-    this.#arrivalsPerMs = arrivalsPerMs
     this.#sinceAdjusted = 0
     const criticalToo = this.#cutoff < LEVELS || (factor < 1 && this.#delayMs > CRITICAL_DELAY_MS)
     const criticalShare = this.#criticalShare()
     const kept = criticalToo ? Math.min(criticalShare, MIN_CRITICAL_ADMITTED) : criticalShare
-    this.#admitted = Math.min(1, Math.max(MIN_ADMITTED, kept, this.#admitted * change))
+    this.#admitted = Math.min(1, Math.max(MIN_ADMITTED, kept, this.#admitted * factor))
     this.#cutoff = Math.max(this.#standingAt(this.#admitted), this.#admitted < criticalShare ? 0 : LEVELS)
     this.#arrivals.fill(0)
     this.#adjustedMs = nowMs
