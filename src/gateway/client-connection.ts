@@ -32,6 +32,11 @@ export class ClientConnection {
     this.scheme = socket instanceof TLSSocket ? 'https' : 'http'
   }
 
+  /** Whether it has nothing to answer and nothing left to send. */
+  get idle(): boolean {
+    return this.open.length === 0 && this.socket.writableLength === 0
+  }
+
   /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. */
   abandonAll(): void {
     for (let request = this.open.pop(); request; request = this.open.pop()) request.clientLeft()

@@ -15,8 +15,8 @@ export async function drain(
   const idleAtBytes = new Map<Socket, number>()
   const late = deadline.then(() => true)
   while (connections.size > 0) {
-    for (const { socket, open } of connections.values()) {
-      if (open.length > 0 || socket.writableLength > 0) idleAtBytes.delete(socket)
+    for (const { socket, idle } of connections.values()) {
+      if (!idle) idleAtBytes.delete(socket)
       else if (idleAtBytes.get(socket) === socket.bytesRead) socket.destroy()
       else idleAtBytes.set(socket, socket.bytesRead)
     }

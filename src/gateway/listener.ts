@@ -3,9 +3,11 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type AddressInfo, isIPv6, Server as NetServer, type Socket } from 'node:net'
 import type { BadRequest } from '../admin/observer.ts'
+import { systemClock } from '../clock.ts'
 import type { ServerSettings } from '../policy/model.ts'
 import { ClientConnection } from './client-connection.ts'
 import { drain } from './drain.ts'
+import { closeIdleConnections } from './idle-connections.ts'
 import { Incoming, responseToHandshake } from './incoming.ts'
 import { Intake } from './intake.ts'
 import * as problems from './problems.ts'
@@ -17,8 +19,6 @@ export interface Address {
 
 export type RequestHandler = (incoming: Incoming, outgoing: ServerResponse, connection: ClientConnection) => void
 
-/** Longer than the 60 s after which common load balancers drop an idle connection, so that they close first. */
-const KEEP_ALIVE_MS = 75_000
 const TCP_KEEP_ALIVE_MS = 60_000
 const HEADERS_CHECK_INTERVAL_MS = 250
 const BACKLOG = 4096
@@ -41,7 +41,7 @@ export class Listener {
       IncomingMessage: Incoming,
       keepAlive: true,
       keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
-      keepAliveTimeout: KEEP_ALIVE_MS,
+      keepAliveTimeout: 0,
       connectionsCheckingInterval: HEADERS_CHECK_INTERVAL_MS,
       // A large upload may take any time, so long as it keeps moving.
       requestTimeout: 0,
@@ -97,7 +97,8 @@ export class Listener {
       }
     })
     await once(server.listen({ host, port, backlog: BACKLOG }), 'listening')
-    server.on('error', onError)
+    const idleSweep = closeIdleConnections(this.#connections, systemClock)
+    server.on('error', onError).on('close', () => idleSweep.cancel())
     const { port: bound } = server.address() as AddressInfo
     return `${this.usesTls ? 'https' : 'http'}://${isIPv6(host) ? `[${host}]` : host}:${bound}`
   }

@@ -5,7 +5,7 @@ import type { Replica, UpstreamConnection } from './replica.ts'
 import type { HeaderList } from './request-headers.ts'
 import type { Balancer } from './upstreams.ts'
 
-export interface Outbound {
+interface Outbound {
   readonly method: string
   readonly path: string
   readonly headers: HeaderList

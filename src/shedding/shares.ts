@@ -1,7 +1,7 @@
 import { PRIORITIES } from '../policy/priority.ts'
 
 /** One gateway's part of the fleet's limit. */
-export interface Share {
+interface Share {
   /** Perhaps fractional. The shares of all gateways add up to the limit. */
   readonly slots: number
   /** The classes whose rank is below this get all that they want here, and may borrow `loan` more. */

@@ -6,7 +6,7 @@ import type { Admitter, Permit, Shed, Ticket, UpstreamLoad, Work } from './work.
 
 const LOOP_SAMPLE_MS = 10
 
-export type SheddingPolicy = Pick<Policy, 'shedding' | 'endpoints'> & {
+type SheddingPolicy = Pick<Policy, 'shedding' | 'endpoints'> & {
   readonly upstreams: ReadonlyMap<string, Pick<Upstream, 'urls' | 'concurrency' | 'shared'>>
 }
 

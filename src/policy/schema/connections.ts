@@ -39,7 +39,7 @@ export const upstreamSchema = z.union([
       .union([count, fields({ min: count.optional(), max: count.optional() })])
       .optional()
       .describe('Bounds on the adaptive limit. One number fixes it.'),
-    maxStreams: count.optional().describe('Open event streams and WebSockets. Default: 10000.'),
+    maxStreams: count.optional().describe('Open streams, large uploads and slow readers. Default: 10000.'),
     shared: flag.optional().describe("False keeps this upstream's limit out of the fleet. Default: true."),
     host: matching('a host name, with or without a port', /^[\w.:[\]-]+$/)
       .optional()
