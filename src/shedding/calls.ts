@@ -68,7 +68,9 @@ export class Calls {
   }
 
   answered({ profile, sentMs }: Call, nowMs: number): void {
-    if (nowMs - sentMs <= PROMPT_LATENCIES * profile.unloadedMs) this.promptWork.add(profile.unloadedMs)
+    const prompt = nowMs - sentMs <= PROMPT_LATENCIES * profile.unloadedMs
+    if (prompt) this.promptWork.add(profile.unloadedMs)
+    profile.countPromptness(prompt || profile.unloadedMs === 0, sentMs)
     this.#overtakerSentMs = Math.max(this.#overtakerSentMs, sentMs)
     this.recentAnswered++
     this.movedMs = nowMs
@@ -95,7 +97,7 @@ export class Calls {
       } else if (this.#overtakerSentMs > sentMs && profile.answeredMs < sentMs + profile.unloadedMs / 2) {
         // Its endpoint has gone silent while others answer later calls. That is a hang, not a queue.
         this.young++
-      }
+      } else if (profile.hasPromptlyPassed(sentMs)) this.young++
     }
   }
 

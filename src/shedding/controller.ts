@@ -20,13 +20,15 @@ import { baselinesChanged, fellInFull, isRejecting, isStalled, STALL_REST_MS } f
 const GAIN = 1.5
 /** The gain while throughput does not show capacity: demand is not pressing, or latency is not inflated. */
 const ROOMY_GAIN = 2.5
+/** The gain until a trial has confirmed that the upstream is full. A false suspicion is then soon outgrown. */
+const UNTRIED_GAIN = 3
 const INFLATED = 1.15
 /** Without a trial, the limit stays above this part of its peak. A slower upstream must not talk it down. */
 const UNTRIED_FLOOR = 0.85
 const MIN_LIMIT = 2
 /** A routine trial cuts to this part of useful concurrency, and to the second after one that found it overrated. */
 const ROUTINE_DEPTH = 0.75
-const SEARCHING_DEPTH = 0.45
+const SEARCHING_DEPTH = 0.55
 /** The rest between routine trials, in trial lengths. It doubles while they agree. */
 const FIRST_REST = 2
 const LONGEST_REST = 32
@@ -126,17 +128,20 @@ export class Controller {
 
   #track({ useful, busy }: Reading): void {
     const saturated = this.#pressure.standing && busy > INFLATED * useful
+    const gain = this.#triedUseful === undefined ? UNTRIED_GAIN : saturated ? GAIN : ROOMY_GAIN
     this.#floor = Math.max(this.#floor, UNTRIED_FLOOR * (GAIN * useful + 1))
-    this.#limit = Math.max(MIN_LIMIT, this.#floor, (saturated ? GAIN : ROOMY_GAIN) * useful + 1)
+    this.#limit = Math.max(MIN_LIMIT, this.#floor, gain * useful + 1)
   }
 
   #wantsTrial(reading: Reading, nowMs: number): boolean {
     const { useful, busy } = reading
     if (reading.late > 0 || !this.#pressure.standing || busy <= INFLATED * useful) return false
+    if (this.#triedUseful === undefined && busy < EARLY_INFLATION * useful) return false
     const doubtful = busy > EARLY_INFLATION * useful && this.#limit > DOUBTFUL_INFLATION * useful + 1
     const grown = useful > EARLY_GROWTH * (this.#triedUseful ?? Infinity)
     const restedWindows = (nowMs - this.#trialEndedMs) / windowMs(reading)
-    return nowMs >= this.#nextTrialMs || (doubtful && restedWindows > 1) || (grown && restedWindows > EARLY_WINDOWS)
+    if (doubtful && restedWindows > 1) return true
+    return this.#pressure.lasting && (nowMs >= this.#nextTrialMs || (grown && restedWindows > EARLY_WINDOWS))
   }
 
   #watchRejections(reading: Reading, canCut: boolean, nowMs: number): void {
@@ -170,10 +175,13 @@ export class Controller {
 
   #advance(trial: Trial, reading: Reading, bounds: Bounds, nowMs: number): void {
     const { phase } = this.plan
+    const unconfirmed = this.#triedUseful === undefined && trial.design.question === 'latency'
+    if (unconfirmed && phase === 'before') this.#track(reading)
     const next = this.#hasPassed(trial, reading, nowMs)
       ? 'watch'
       : trial.next(phase, reading, nowMs - this.#stepStartedMs, bounds, nowMs)
-    if (next === phase) return
+    // A queue shows in the answers before long. Until it does, the late calls may have another cause.
+    if (next === phase || (unconfirmed && next === 'drain' && reading.busy < GAIN * reading.useful)) return
     if (next === 'drain' && trial.belowKnee) this.#limit = Math.min(this.#limit, 2 * reading.useful + 1)
     if (next === 'learn') this.#enter(next, nowMs, this.#conclude(trial, reading, nowMs))
     else if (next !== 'watch') this.#enter(next, nowMs)

@@ -13,6 +13,8 @@ const COMPLETE_SHARE = 0.9
 const MAX_CLOSED_BATCHES = 32
 /** How far each answer moves the recent latency. */
 const RECENT_WEIGHT = 0.15
+/** A service that shares its CPUs still answers some calls promptly under overload, but fewer than this. */
+const PASSING_SHARE = 0.3
 /** After this many 503s in a row an endpoint is broken, and its 503s say nothing about load. */
 const BROKEN_STREAK = 20
 
@@ -29,6 +31,9 @@ export class Profile {
   lostStreak = 0
   lostMs = -Infinity
   rejectedStreak = 0
+  /** The share of the latest answers that were prompt, and when the newest of those was sent. */
+  #promptShare = 1
+  #promptSentMs = -Infinity
   #batch: Batch | undefined
   /** Batches that take no more calls, and wait for enough of theirs to end. */
   readonly #closed = new Map<Batch, Evidence>()
@@ -54,6 +59,16 @@ export class Profile {
     this.answeredMs = nowMs
     this.recentLog += this.recentLog === 0 ? log : RECENT_WEIGHT * (log - this.recentLog)
     this.rejectedStreak = 0
+  }
+
+  countPromptness(prompt: boolean, sentMs: number): void {
+    this.#promptShare += RECENT_WEIGHT * (Number(prompt) - this.#promptShare)
+    if (prompt) this.#promptSentMs = Math.max(this.#promptSentMs, sentMs)
+  }
+
+  /** Whether later calls are coming back promptly. One from then is late by itself, as when it waits for a connection. */
+  hasPromptlyPassed(sentMs: number): boolean {
+    return this.#promptSentMs > sentMs && this.#promptShare > PASSING_SHARE
   }
 
   /** Ends the open batch and hands it over. */

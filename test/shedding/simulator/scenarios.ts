@@ -241,6 +241,13 @@ export const HARMLESS: Record<string, Checked> = {
     traffic: mix(600),
     checks: [served([0, 20], {}, 100)],
   },
+  'a start before a large service that is slow to accept connections': {
+    seconds: 10,
+    timeoutMs: 3000,
+    service: { workers: 600, serviceMs: { item: 500 }, acceptMs: 4 },
+    traffic: mix(600),
+    checks: [shedAtMost([0, 10], {}, 0.2)],
+  },
   'a start before a large, slow service with a heavy tail': {
     seconds: 20,
     timeoutMs: 60_000,

@@ -16,6 +16,8 @@ export interface ServiceSettings {
   faulty?: Record<string, number>
   /** An endpoint that is answered at once, without a worker. */
   cached?: string
+  /** A call that finds no idle connection waits its turn to be accepted, which takes this long each. */
+  acceptMs?: number
   frozen?: boolean
 }
 
@@ -25,6 +27,8 @@ export class Service {
   #waiting = []
   #next = 0
   #working = 0
+  #idleConnections = 0
+  #acceptedAtMs = 0
   #sharing = []
   #sharedAtMs = 0
   #sharingTimer
@@ -47,6 +51,22 @@ export class Service {
   }
 
   call(endpoint: string, answer: (status: number) => void) {
+    const { acceptMs } = this.settings
+    if (!acceptMs) return this.#receive(endpoint, answer)
+    const receive = () =>
+      this.#receive(endpoint, (status) => {
+        this.#idleConnections++
+        answer(status)
+      })
+    if (this.#idleConnections > 0) {
+      this.#idleConnections--
+      return receive()
+    }
+    this.#acceptedAtMs = Math.max(this.#acceptedAtMs, this.#clock.nowMs()) + acceptMs
+    this.#clock.after(this.#acceptedAtMs - this.#clock.nowMs(), receive)
+  }
+
+  #receive(endpoint: string, answer: (status: number) => void) {
     const { workers, backlog = Infinity, faulty, serviceMs, discipline } = this.settings
     if (serviceMs[endpoint] === Infinity) return
     if (endpoint === this.settings.cached) this.#clock.after(this.#drawMs(endpoint), () => answer(200))
