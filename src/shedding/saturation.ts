@@ -14,8 +14,12 @@ const MIN_WAITING = 16
 /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
 const REFUSAL_DISCOUNT = 3
 const LATE_MEMORY_MS = 300
-/** Each prompt window admits this much more. */
+/** Each prompt window admits this much more, and the second after a delay that lasted less than `BURST_MS`. */
 const RAISE = 1.04
+const BURST_RAISE = 1.3
+const BURST_MS = 700
+/** Delays with less than this between them are one episode. */
+const EPISODE_GAP_MS = 5000
 const MIN_ADMITTED = 0.02
 /** Critical requests are never cut below this share of arrivals. By then refusing is the work, and more would not help. */
 const MIN_CRITICAL_ADMITTED = 0.15
@@ -39,6 +43,7 @@ export class Saturation {
   #delayMs = 0
   #promptMs = 0
   #lateMs = -Infinity
+  #episodeMs = 0
   #adjustedMs = 0
 
   constructor(clock: Clock) {
@@ -79,7 +84,10 @@ export class Saturation {
     this.#sinceAdjusted += this.#sinceSample
     this.#sinceSample = 0
     if (Math.min(delayMs, previousMs) <= DELAY_MS) this.#promptMs = nowMs
-    if (delayMs > DELAY_MS) this.#lateMs = nowMs
+    if (delayMs > DELAY_MS) {
+      if (nowMs - this.#lateMs > EPISODE_GAP_MS) this.#episodeMs = nowMs
+      this.#lateMs = nowMs
+    }
     if (nowMs - this.#adjustedMs < WINDOW_MS) return
 
     // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
@@ -92,7 +100,7 @@ export class Saturation {
       // When a flood ebbs, the same rate admitted is at once a larger share.
       const ebb = arrivalsPerMs < this.#floodPerMs / 2 ? this.#floodPerMs / arrivalsPerMs : 1
       this.#floodPerMs /= ebb
-      this.#adjust(RAISE * ebb, nowMs)
+      this.#adjust((this.#lateMs - this.#episodeMs < BURST_MS ? BURST_RAISE : RAISE) * ebb, nowMs)
     }
   }
 

@@ -81,6 +81,12 @@ test('it stops shedding within three seconds of the end of a flood', () => {
   expect(shares[2]).toBe(1)
 })
 
+test('a delay of a few turns costs a steady load less than a second of its traffic', () => {
+  const { shares } = runLoop([{ priority: 'bulk', rps: 4000 }], (turn) => (turn >= 200 && turn < 204 ? 120 : 0))
+  expect(shares[0]).toBeLessThan(1)
+  expect(shares[0]).toBeGreaterThan(0.95)
+})
+
 test.each([
   ['busy but prompt', 9800, () => 0],
   ['paused for 300 ms now and then', 5000, (turn) => (turn % 200 === 0 ? 300 : 0)],
