@@ -15,6 +15,8 @@ import { classAreas, goodput, OVER_TIME, offeredLine } from './by-class.ts'
 import type { Experiment, Findings } from './experiment.ts'
 
 const CONNECTIONS = 4000
+/** So that no critical call goes unsent, and uncounted, for want of a connection. */
+const KEPT_FOR_CRITICAL = 500
 const MIX = [
   { name: 'critical', weight: 5 },
   { name: 'interactive', weight: 25 },
@@ -50,7 +52,11 @@ export const saturation: Experiment = {
     const random = seededRandom(1)
     function callAt(index: number): RawCall {
       const { name } = pick(MIX, random)
-      return { group: name, text: textOf(calls(index, RANK[name])) }
+      return {
+        group: name,
+        text: textOf(calls(index, RANK[name])),
+        leavesIdle: name === 'critical' ? 0 : KEPT_FOR_CRITICAL,
+      }
     }
     await flood.open(contender.url, CONNECTIONS, callAt)
     const [memory] = await Promise.all([

@@ -12,6 +12,8 @@ const readBuffer = Buffer.alloc(65_536)
 export interface RawCall {
   readonly group: string
   readonly text: string
+  /** It is sent only if more than this many connections are idle, which leaves those to other calls. */
+  readonly leavesIdle?: number
 }
 
 /** The status of a response with a Content-Length, once all of it has arrived. */
@@ -87,8 +89,8 @@ export class Flood {
     return socket
   }
 
-  #send({ group, text }: RawCall, nowMs: number): void {
-    let connection = this.#idle.shift()
+  #send({ group, text, leavesIdle = 0 }: RawCall, nowMs: number): void {
+    let connection = this.#idle.length > leavesIdle ? this.#idle.shift() : undefined
     while (connection && !connection.socket.writable) connection = this.#idle.shift()
     if (!connection) this.unsent++
     else {
