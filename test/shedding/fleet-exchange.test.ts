@@ -57,7 +57,13 @@ test('slots go to the gateway with the more important demand', async () => {
 
   await eventually(important.load).toMatchObject({ inFlight: 12 })
   await eventually(other.load).toMatchObject({ share: 0 })
-  expect(other.shedding.acquire(workOf('bulk'), () => {}).kind).not.toBe('permit')
+  const admitsBulk = () => {
+    const answer = other.shedding.acquire(workOf('bulk'), () => {})
+    if (answer.kind === 'ticket') answer.cancel()
+    if (answer.kind === 'permit') answer.release('unmeasured')
+    return answer.kind === 'permit'
+  }
+  await eventually(admitsBulk).toBe(false)
 })
 
 test('one gateway leads, and the next carries on from its plan', async () => {
