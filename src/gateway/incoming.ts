@@ -1,8 +1,7 @@
 import { IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
+import { ABSOLUTE_FORM } from '../policy/matching/target.ts'
 import type { Forwarding } from './forwarding.ts'
-
-const ABSOLUTE_FORM = /^https?:\/\/(?:[^/?#\\]*@)?([^/?#\\]*)/i
 
 /** A request on the public port. */
 export class Incoming extends IncomingMessage {

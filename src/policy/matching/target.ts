@@ -15,7 +15,7 @@ export interface Target {
   readonly readings: readonly (readonly string[])[]
 }
 
-const ABSOLUTE_FORM = /^https?:\/\/(?:[^/?#\\]*@)?([^/?#\\]*)/i
+export const ABSOLUTE_FORM = /^https?:\/\/(?:[^/?#\\]*@)?([^/?#\\]*)/i
 const SLASH = String.raw`[/\\]|%(?:25)*(?:2f|5c)|%c0%af|%c1%9c`
 const DOT = String.raw`\.|%(?:25)*2e|%c0%ae|%u002e`
 const DOT_SEGMENT = new RegExp(`(?:${SLASH})(?:${DOT}){1,2}(?:%20|%09)*(?:$|;|%(?:25)*(?:3b|00)|${SLASH})`, 'i')
