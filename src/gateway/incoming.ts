@@ -9,6 +9,32 @@ export class Incoming extends IncomingMessage {
   forwarding: Forwarding | undefined
   /** Declared, not initialised, because Node's constructor already sets it through `upgrade`. */
   declare offersUpgrade: boolean
+  #endedEmpty = false
+
+  get hasBody(): boolean {
+    const { headers } = this
+    return headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0'
+  }
+
+  /**
+   * A request with no body ends at once and emits nothing, which spares five callbacks that nobody waits for.
+   * Node does the same from 24.12, as `optimizeEmptyRequests`.
+   */
+  override push(chunk: unknown, encoding?: BufferEncoding): boolean {
+    if (chunk !== null || this.hasBody) return super.push(chunk, encoding)
+    this.#endedEmpty = true
+    return false
+  }
+
+  override resume(): this {
+    return this.#endedEmpty ? this : super.resume()
+  }
+
+  /** Node's parser holds on to a request until this is true. */
+  // @ts-expect-error Node's types call this getter a field.
+  override get readableEnded(): boolean {
+    return this.#endedEmpty || Reflect.get(IncomingMessage.prototype, 'readableEnded', this)
+  }
 
   /**
    * Node takes any request with an Upgrade header away from its parser, body and all. Only a WebSocket should go that

@@ -27,9 +27,8 @@ export class Responder {
     this.connection = connection
     this.policy = policy
     this.#ordinal = ++connection.received
-    const { headers } = incoming
-    this.id = requestId(headers['x-request-id'])
-    this.hasBody = headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0'
+    this.id = requestId(incoming.headers['x-request-id'])
+    this.hasBody = incoming.hasBody
   }
 
   /** What every answer's headers start from. */
