@@ -9,6 +9,7 @@ const MAX_GROUPS = 8
 function isAlike(group: RefusalGroup, request: Classified, refusal: Refusal, shadow: boolean): boolean {
   if (group.reason !== refusal.reason || group.shadow !== shadow) return false
   if (group.endpoint !== request.endpoint.name || group.priority !== request.priority) return false
+  if (group.limits === refusal.limits) return true
   if (group.limits.length !== refusal.limits.length) return false
   for (let index = 0; index < group.limits.length; index++) {
     if (group.limits[index] !== refusal.limits[index]) return false

@@ -1,5 +1,5 @@
 import type { Clock, Random } from '../clock.ts'
-import type { Upstream } from '../policy/model.ts'
+import type { Rule, Upstream } from '../policy/model.ts'
 import type { Balance, QuotaStore } from '../quota/store.ts'
 import type { Admitter, Permit } from '../shedding/work.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
@@ -11,6 +11,7 @@ export const MAX_EXEMPT_IN_FLIGHT = 64
 /** For refusals whose end nobody can foresee. */
 const UNKNOWN_WAIT_MS = 1000
 const NO_LIMITS: readonly string[] = []
+const namesByRule = new WeakMap<Rule, readonly string[]>()
 
 /** What all requests on their way in share. Each one goes through it as a `Passage`. */
 export class Gate {
@@ -38,13 +39,14 @@ export class Gate {
 
   /** Names every enforced limit that tripped, and waits for the slowest. */
   quotaRefusal(request: Classified, balances: readonly (Balance | undefined)[]): Refusal {
-    const limits: string[] = []
+    let limits = NO_LIMITS
     let waitMs = 0
     for (let index = 0; index < balances.length; index++) {
       const balance = balances[index]
       const rule = request.charges[index]?.rule
       if (!balance?.exceeded || !rule || rule.shadow) continue
-      if (!limits.includes(rule.name)) limits.push(rule.name)
+      if (limits.length === 0) limits = nameAlone(rule)
+      else if (!limits.includes(rule.name)) limits = [...limits, rule.name]
       waitMs = Math.max(waitMs, balance.waitMs)
     }
     return this.refusal(request, 'quota', waitMs, limits)
@@ -69,6 +71,16 @@ export class Gate {
   countStream(upstream: Upstream, change: 1 | -1): void {
     add(this.streams, upstream.name, change)
   }
+}
+
+/** Shared, because the refusal book keeps some of these lists, and V8 would then put every new one in its old space. */
+function nameAlone(rule: Rule): readonly string[] {
+  let names = namesByRule.get(rule)
+  if (!names) {
+    names = [rule.name]
+    namesByRule.set(rule, names)
+  }
+  return names
 }
 
 function add(counts: Map<string, number>, name: string, change: number): void {
