@@ -34,11 +34,13 @@ export class Classifier {
     return this.#callers.ready
   }
 
-  /** Returns a promise only for a JWT that is not yet verified. It never throws or rejects. */
-  classify(facts: RequestFacts): Classified | Malformed | Promise<Classified> {
+  /**
+   * Returns a promise only for a JWT that is not yet verified. It never throws or rejects.
+   * A connection passes `peer`, which it parses once for all of its requests.
+   */
+  classify(facts: RequestFacts, peer = peerAddress(facts.peer)): Classified | Malformed | Promise<Classified> {
     const target = parseTarget(facts.method, facts.target)
     if (typeof target === 'string') return { kind: 'malformed', detail: target }
-    const peer = peerAddress(facts.peer)
     const named = this.#callers.find(facts.headers, peer)
     if (named instanceof Promise) return this.#classifyOnceNamed(facts, target, peer, named)
     return this.#classify(facts, target, peer, named)

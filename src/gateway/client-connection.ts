@@ -1,5 +1,7 @@
 import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
+import { peerAddress } from '../identity/client-address.ts'
+import type { Address } from '../policy/address-ranges.ts'
 
 /** A request that has not been answered in full. */
 export interface OpenRequest {
@@ -15,6 +17,7 @@ export interface OpenRequest {
 export class ClientConnection {
   readonly socket: Socket
   readonly peer: string
+  readonly peerAddress: Address
   readonly port: string
   readonly scheme: 'http' | 'https'
   readonly open: OpenRequest[] = []
@@ -28,6 +31,7 @@ export class ClientConnection {
   constructor(socket: Socket) {
     this.socket = socket
     this.peer = (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '')
+    this.peerAddress = peerAddress(this.peer)
     this.port = String(socket.localPort)
     this.scheme = socket instanceof TLSSocket ? 'https' : 'http'
   }

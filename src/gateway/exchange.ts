@@ -62,12 +62,8 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     try {
       if (this.#answerAtOnce()) return
       const { method = '', headers } = incoming
-      const request = this.#snapshot.classifier.classify({
-        method,
-        target: this.target,
-        headers,
-        peer: connection.peer,
-      })
+      const facts = { method, target: this.target, headers, peer: connection.peer }
+      const request = this.#snapshot.classifier.classify(facts, connection.peerAddress)
       if (request instanceof Promise) request.then((late) => this.#enter(late)).catch((error) => this.crashed(error))
       else this.#enter(request)
     } catch (error) {
