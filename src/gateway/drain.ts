@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { systemClock } from '../clock.ts'
 import type { ClientConnection } from './client-connection.ts'
+import { idleSweep } from './idle-connections.ts'
 
 const SWEEP_INTERVAL_MS = 100
 
@@ -12,14 +14,10 @@ export async function drain(
   connections: ReadonlyMap<Socket, ClientConnection>,
   deadline: Promise<void>,
 ): Promise<number> {
-  const idleAtBytes = new Map<Socket, number>()
+  const closeIdle = idleSweep(connections, 0, systemClock)
   const late = deadline.then(() => true)
   while (connections.size > 0) {
-    for (const { socket, idle } of connections.values()) {
-      if (!idle) idleAtBytes.delete(socket)
-      else if (idleAtBytes.get(socket) === socket.bytesRead) socket.destroy()
-      else idleAtBytes.set(socket, socket.bytesRead)
-    }
+    closeIdle()
     if (await Promise.race([late, sleep(SWEEP_INTERVAL_MS, false)])) break
   }
 

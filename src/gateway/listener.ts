@@ -97,8 +97,8 @@ export class Listener {
       }
     })
     await once(server.listen({ host, port, backlog: BACKLOG }), 'listening')
-    const idleSweep = closeIdleConnections(this.#connections, systemClock)
-    server.on('error', onError).on('close', () => idleSweep.cancel())
+    const sweeps = closeIdleConnections(this.#connections, systemClock)
+    server.on('error', onError).on('close', () => sweeps.cancel())
     const { port: bound } = server.address() as AddressInfo
     return `${this.usesTls ? 'https' : 'http'}://${isIPv6(host) ? `[${host}]` : host}:${bound}`
   }
