@@ -27,6 +27,7 @@ export class Relay {
   #bytesLeft: number
   #last: Buffer | undefined
   #timer: NodeJS.Timeout | undefined
+  #stopped = false
   #pausedAtMs: number | undefined
   #patienceMs = SLOW_READER_MS
 
@@ -42,7 +43,8 @@ export class Relay {
     this.#reason = head.reason === standard || !PLAIN_TEXT.test(head.reason) ? standard : head.reason
     this.#headers = head.headers
     this.#bytesLeft = head.length
-    if (Number.isNaN(head.length)) this.#timer = setTimeout(() => this.flushHead(), HEAD_HOLD_MS)
+    // Most bodies come in the same read as their head, and then need no timer.
+    process.nextTick(Relay.#limitHold, this)
   }
 
   flushHead(): void {
@@ -68,6 +70,15 @@ export class Relay {
   }
 
   stop(): void {
+    this.#stopped = true
+    this.#stopWaiting()
+  }
+
+  static #limitHold(relay: Relay): void {
+    if (relay.#headers && !relay.#stopped) relay.#timer = setTimeout(() => relay.flushHead(), HEAD_HOLD_MS)
+  }
+
+  #stopWaiting(): void {
     clearTimeout(this.#timer)
     this.#pausedAtMs = undefined
   }
@@ -97,7 +108,7 @@ export class Relay {
   #onDrain(): void {
     if (this.#pausedAtMs === undefined) return
     this.#patienceMs -= performance.now() - this.#pausedAtMs
-    this.stop()
+    this.#stopWaiting()
     if (this.#patienceMs <= 0) this.#source.readerIsSlow()
     // Node can emit `drain` inside another response's write, and undici's parser must not be re-entered.
     process.nextTick(() => this.#source.resumeBody())

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { gatewayWith } from '../support/gateway.ts'
-import { rawClient, rawUpstream, send, upstreamWith } from '../support/gateway-http.ts'
+import { begin, rawClient, rawUpstream, send, upstreamWith } from '../support/gateway-http.ts'
 
 async function answeredWith(text) {
   const upstream = await rawUpstream((socket) => socket.end(text, 'latin1'))
@@ -47,6 +47,17 @@ test.each([
   const answer = await answeredWith(raw)
   expect(answer.json()).toMatchObject({ status: 502 })
   for (const name of ['content-encoding', 'cache-control']) expect(answer.headers).not.toHaveProperty(name)
+})
+
+test.each([
+  ['declares its length', 'Content-Length: 4', 'late'],
+  ['is chunked', 'Transfer-Encoding: chunked', '4\r\nlate\r\n0\r\n\r\n'],
+])('a head does not wait for a late body that %s', async (_, framing, body) => {
+  const upstream = await rawUpstream((socket) => socket.write(`HTTP/1.1 200 OK\r\n${framing}\r\n\r\n`))
+  const request = begin((await gatewayWith(`upstream: ${upstream.url}`)).url).end()
+  expect((await request.response).statusCode).toBe(200)
+  upstream.sockets[0].write(body)
+  expect((await request.answer()).text).toBe('late')
 })
 
 test('a body that breaks off is never passed as whole', async () => {
