@@ -27,9 +27,17 @@ describe('targets', () => {
   test('odd ones are forwarded as written', async () => {
     const { url, seen } = await proxied()
     const targets = ['/a//b', '/a/%2F/b', '//a', '/a%5Cb', '/%zz', '/A/%61;v=1/', '/a?', '/a?b=1&b=%20+&c', '/?a?b=%']
-    targets.push(`/${'long'.repeat(500)}`, '/a|b^{c}"', '/caf\xc3\xa9?\xff')
+    targets.push(`/${'long'.repeat(500)}`, '/a|b^{c}"')
     expect(await statuses(url, ...targets)).toEqual(targets.map(() => 200))
     expect(seen.map((request) => request.url)).toEqual(targets)
+  })
+
+  test("bytes above 127 are forwarded as written where Node's parser takes them, which it did before 22", async () => {
+    const { url, seen } = await proxied()
+    const target = '/caf\xc3\xa9?\xff'
+    const { status } = await send((await upstreamWith()).url, target)
+    expect(await statuses(url, target)).toEqual([status])
+    expect(seen.map((request) => request.url)).toEqual(status === 200 ? [target] : [])
   })
 
   test('dot segments get 400 and go nowhere', async () => {
