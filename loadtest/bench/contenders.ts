@@ -3,7 +3,8 @@ import { join } from 'node:path'
 import { CALLER_HEADER, startGateway } from '../harness/gateway.ts'
 import { RESULTS } from '../harness/output.ts'
 import { freePort, type Started, startProcess, temporaryFolder } from '../harness/processes.ts'
-import { type RedisServer, startRedis } from '../harness/redis.ts'
+import { startRedis } from '../harness/redis.ts'
+import { type RedisFleet, startCluster } from '../harness/redis-cluster.ts'
 import type { PeerSettings } from './peers/fastify.ts'
 import type { Rig } from './rig.ts'
 import { policyOf, type Workload } from './workload.ts'
@@ -24,11 +25,11 @@ export interface Contender {
   readonly url: string
   readonly gateway: Started
   /** Its own, so that Redis's CPU time is this contender's alone. */
-  readonly redis: RedisServer
+  readonly redis: RedisFleet
 }
 
 export async function startSpillway(label: string, workload: Workload, rig: Rig, profile = label): Promise<Contender> {
-  const redis = await startRedis()
+  const redis = await (workload.shards > 1 ? startCluster(workload.shards) : startRedis())
   const node = [...rig.pinned, process.execPath, ...rig.nodeFlags(profile)]
   const gateway = await startGateway(policyOf(workload, rig.upstream, redis.url), { node })
   return { label, url: gateway.url, gateway, redis }

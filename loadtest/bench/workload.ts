@@ -8,12 +8,21 @@ export interface Workload {
   readonly endpoints: number
   readonly callers: number
   readonly limits: number
+  /** More than one makes Redis a Cluster. */
+  readonly shards: number
   readonly identity: 'header' | 'apiKey' | 'jwt'
   /** How many calls each caller may make before it is refused. */
   readonly allowance: number
 }
 
-export const BASE: Workload = { endpoints: 10, callers: 1000, limits: 1, identity: 'header', allowance: 100_000_000 }
+export const BASE: Workload = {
+  endpoints: 10,
+  callers: 1000,
+  limits: 1,
+  shards: 1,
+  identity: 'header',
+  allowance: 100_000_000,
+}
 
 const JWT_SECRET = 'a secret for this benchmark, and for nothing else'
 /** A prime, so that successive calls are for distant endpoints. */
@@ -36,7 +45,7 @@ function callerSources({ identity, callers }: Workload): object[] {
 
 /** Everything is on: identity, exact quotas in Redis, adaptive shedding, metrics and the RateLimit fields. */
 export function policyOf(workload: Workload, upstream: string, redisUrl: string): object {
-  const { endpoints, limits, allowance } = workload
+  const { endpoints, limits, shards, allowance } = workload
   const rate = `${allowance}/day`
   const further = [
     { rate, algorithm: 'fixed-window' },
@@ -47,7 +56,7 @@ export function policyOf(workload: Workload, upstream: string, redisUrl: string)
   return {
     upstream,
     // A timeout would have it count in memory, which is less work than the one being measured.
-    redis: { url: redisUrl, timeout: '5s' },
+    redis: { ...(shards > 1 ? { cluster: [redisUrl] } : { url: redisUrl }), timeout: '5s' },
     callers: callerSources(workload),
     defaultTier: 'member',
     // The slow refill keeps every counter alive. A caller that goes unrecognised is denied, which fails the run.
