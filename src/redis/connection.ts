@@ -9,6 +9,7 @@ import { Breaker } from './breaker.ts'
 import { createClient } from './client.ts'
 import { watchForDataLoss } from './data-loss.ts'
 import { withDeadline } from './deadline.ts'
+import { GatheredWrites } from './gathered-writes.ts'
 import type { QuotaLink } from './link.ts'
 
 type Argument = string | number | Buffer
@@ -31,6 +32,7 @@ export class RedisConnection implements QuotaLink {
   readonly #log: Log
   readonly #client: Redis | Cluster
   readonly #cluster: Cluster | undefined
+  readonly #writes: GatheredWrites | undefined
   readonly #whole: Breaker
   /** By address. A slot that fails over moves to another address, and so to a closed breaker. */
   readonly #shards = new Map<string, Breaker>()
@@ -48,6 +50,7 @@ export class RedisConnection implements QuotaLink {
     this.#whole = this.#newBreaker(WHOLE)
     this.#client = createClient(settings)
     this.#cluster = this.#client instanceof Cluster ? this.#client : undefined
+    this.#writes = this.#cluster && new GatheredWrites(this.#cluster)
     this.#client.on('error', (error: Error & { lastNodeError?: Error }): void => {
       this.#whole.open(error.lastNodeError ?? error)
     })
@@ -137,6 +140,7 @@ export class RedisConnection implements QuotaLink {
       this.#client.defineCommand(name, { lua: readFileSync(new URL(`../../${name}.lua`, import.meta.url), 'utf8') })
     }
     const command: ScriptCommand = Reflect.get(this.#client, name + form)
+    this.#writes?.begin()
     return withDeadline(command.call(this.#client, keys.length, keys, args), this.#timeoutMs, this.#clock)
   }
 

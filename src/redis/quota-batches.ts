@@ -3,7 +3,7 @@ import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
 import type { CounterKey } from '../quota/counter-keys.ts'
 import type { QuotaLink } from './link.ts'
-import { encode, hashKey, type Item, type Operation, Reply, type Verb } from './quota-wire.ts'
+import { encode, type Item, type Operation, Reply, type Verb } from './quota-wire.ts'
 
 /** How long a crashed gateway's requests still count as in flight. */
 export const LEASE_MS = 10_000
@@ -42,8 +42,9 @@ export class QuotaBatches {
     return Math.floor(this.#offsetMs === undefined ? this.#clock.unixMs() : this.#clock.nowMs() + this.#offsetMs)
   }
 
+  /** The group is the hash tag of its keys, so it has their slot. */
   slotOf(key: CounterKey): number {
-    return this.#link.slotOf(hashKey(this.#link.prefix, key.group))
+    return this.#link.slotOf(key.group)
   }
 
   bySlot<Some extends Item>(items: Some[]): Some[][] {

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
-import { expect, onTestFinished, test } from 'vitest'
+import { Socket } from 'node:net'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { groupOf } from '../../src/quota/counter-keys.ts'
 import { hashKey } from '../../src/redis/quota-wire.ts'
 import { makeCertificates } from '../support/certificates.ts'
@@ -116,6 +117,24 @@ test('Cluster, with TLS and an ACL user, enforces limits in different slots and 
     balances: [{ remaining: 1 }, { remaining: 9 }, { exceeded: 'rate' }],
   })
   expect(await store.inspect('d')).toEqual([])
+  expect(link.stats.failures).toBe(0)
+})
+
+test("a turn's checks reach each Cluster shard together, and each gets its own answer", async () => {
+  const { nodes, topology } = await startCluster()
+  const { store, link } = await readyStore(redisSettings('', { topology }))
+  const owners = Array.from({ length: 90 }, (_, index) => `caller-${index}`)
+  const chargeAll = () =>
+    Promise.all(owners.map((owner, index) => store.charge([charge(rule(1000, MONTH), index, owner)])))
+  await chargeAll()
+  const writes = vi.spyOn(Socket.prototype, '_writeGeneric')
+  onTestFinished(() => writes.mockRestore())
+
+  const verdicts = await chargeAll()
+  expect(verdicts.map(({ balances }) => balances[0].remaining)).toEqual(owners.map((_, index) => 1000 - 2 * index))
+  // Not an exact count, since the client and the watch for lost data write on timers of their own.
+  expect(writes.mock.calls.length).toBeGreaterThanOrEqual(nodes.length)
+  expect(writes.mock.calls.length).toBeLessThan(owners.length / 3)
   expect(link.stats.failures).toBe(0)
 })
 
