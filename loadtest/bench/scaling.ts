@@ -5,11 +5,13 @@ import type { Rig } from './rig.ts'
 import { alternate, medianOf, ratios, totalUs, WARM_UP_SECONDS, withRange } from './rounds.ts'
 import { BASE, callsOf, type Workload } from './workload.ts'
 
-export const DIMENSIONS = ['endpoints', 'callers', 'limits', 'identity', 'cluster'] as const
+export const DIMENSIONS = ['endpoints', 'callers', 'refused', 'limits', 'identity', 'cluster'] as const
 export type Dimension = (typeof DIMENSIONS)[number]
 
 const INTRODUCTION_BATCH = 20_000
 const LONE_CALLS = 500
+/** So many that none returns while the gateway still remembers its last refusal. */
+const REFUSED_CROWD = 100_000
 
 type Case = readonly [label: string, changes: Partial<Workload>]
 
@@ -17,6 +19,9 @@ function pairOf(dimension: Dimension, callers: number): Case[] {
   const pairs: Record<Dimension, Case[]> = {
     endpoints: [10, 2000].map((endpoints): Case => [`${figure(endpoints)} endpoints`, { endpoints }]),
     callers: [BASE.callers, callers].map((count): Case => [`${figure(count)} callers`, { callers: count }]),
+    refused: [BASE.callers, REFUSED_CROWD].map(
+      (count): Case => [`${figure(count)} callers, refused`, { callers: count, allowance: 1 }],
+    ),
     limits: [
       ['one limit', { limits: 1 }],
       ['five limits', { limits: 5 }],
@@ -46,6 +51,7 @@ async function introduce(driver: Driver, callers: number): Promise<void> {
 }
 
 async function measurePair(dimension: Dimension, callers: number, rig: Rig): Promise<string[][]> {
+  const status = dimension === 'refused' ? 429 : 200
   const drivers: Driver[] = []
   for (const [label, changes] of pairOf(dimension, callers)) {
     const workload = { ...BASE, ...changes }
@@ -55,14 +61,14 @@ async function measurePair(dimension: Dimension, callers: number, rig: Rig): Pro
   }
   // Side by side, or the one started first would have sat idle through the other's introductions.
   await alternate('warm-up', drivers, WARM_UP_SECONDS, (driver) => driver.warmUp(1))
-  const results = await alternate(dimension, drivers, rig.rounds, (driver) => driver.round(rig.seconds, 200))
+  const results = await alternate(dimension, drivers, rig.rounds, (driver) => driver.round(rig.seconds, status))
   const base = results[0] as Round[]
 
   const rows: string[][] = []
   for (const [index, driver] of drivers.entries()) {
     const rounds = results[index] as Round[]
     // On one connection nothing is batched, so this counts a request's own round trips.
-    const alone = await driver.measure(LONE_CALLS, 200, 1)
+    const alone = await driver.measure(LONE_CALLS, status, 1)
     await stopContender(driver.contender)
     const residentMb = medianOf(rounds, 'residentMb')
     rows.push([
@@ -79,10 +85,10 @@ async function measurePair(dimension: Dimension, callers: number, rig: Rig): Pro
   return rows
 }
 
-/** How Spillway's cost of forwarding grows with its work, one dimension at a time. */
+/** How Spillway's cost grows with its work, one dimension at a time. */
 export async function scaling(dimensions: readonly Dimension[], callers: number, rig: Rig): Promise<string> {
   const rows: string[][] = []
   for (const dimension of dimensions) rows.push(...(await measurePair(dimension, callers, rig)))
   const calls = ['Redis calls a request', 'Unbatched']
-  return table(['Forward with', 'Gateway µs', 'Redis µs', 'CPU a request', ...calls, 'Resident MB', 'Added MB'], rows)
+  return table(['With', 'Gateway µs', 'Redis µs', 'CPU a request', ...calls, 'Resident MB', 'Added MB'], rows)
 }
