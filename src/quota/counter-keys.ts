@@ -41,7 +41,7 @@ export class CounterKeys {
   readonly #byOwner = newCache()
   readonly #bySubject = newCache()
   /** A key is cached at second sight, so that a flood of one-time keys neither churns the heap nor empties the cache. */
-  readonly #seenOnce = new Float64Array(CACHED_TEXTS)
+  readonly #seenOnce = new Float64Array(2 * CACHED_TEXTS)
 
   of({ rule, owner, subject }: Charge): CounterKey {
     const plain = owner !== undefined && subject === ''
@@ -52,12 +52,20 @@ export class CounterKeys {
     if (keys) for (const key of keys) if (key.limit === rule.name) return key
 
     const key = this.#derive(rule.name, owner, subject)
-    const place = key.id & (CACHED_TEXTS - 1)
     if (keys) keys.push(key)
-    else if (this.#seenOnce[place] !== key.id) this.#seenOnce[place] = key.id
     // A copy, because a slice of a header would keep the whole header alive.
-    else cache.set(structuredClone(text), [key])
+    else if (this.#wasSeen(key.id)) cache.set(structuredClone(text), [key])
     return key
+  }
+
+  /** A place holds its last two ids. With one, two callers that take turns would never be cached. */
+  #wasSeen(id: number): boolean {
+    const seen = this.#seenOnce
+    const place = 2 * (id & (CACHED_TEXTS - 1))
+    if (seen[place] === id || seen[place + 1] === id) return true
+    seen[place + 1] = seen[place] as number
+    seen[place] = id
+    return false
   }
 
   #derive(limit: string, owner: string | undefined, subject: string): CounterKey {
