@@ -10,6 +10,7 @@ import { CONNECTIONS } from './driver.ts'
 import { type Rig, type RigOptions, setUpRig } from './rig.ts'
 import { DIMENSIONS, type Dimension, scaling } from './scaling.ts'
 import { sizing } from './sizing.ts'
+import { watchStolenTime } from './stolen-time.ts'
 import { BASE } from './workload.ts'
 
 const NAMES = Object.keys(CONTENDERS) as ContenderName[]
@@ -35,10 +36,18 @@ function methodOf({ rounds, seconds }: RigOptions, rig?: Rig): string {
 
 async function report(mode: string, method: string, tables: AsyncIterable<string> | Promise<string>[]): Promise<void> {
   const parts = [method]
+  const stolenTime = watchStolenTime()
   console.log(method)
-  for await (const table of tables) {
-    console.log(`\n${table}\n`)
-    parts.push(table)
+  try {
+    for await (const table of tables) {
+      console.log(`\n${table}\n`)
+      parts.push(table)
+    }
+  } finally {
+    // A void run needs this most: a starved gateway sheds.
+    const note = stolenTime()
+    console.log(note)
+    parts.push(note)
   }
   save(join(RESULTS, `bench-${mode}.md`), `${parts.join('\n\n')}\n`)
 }
