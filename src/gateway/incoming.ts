@@ -13,7 +13,7 @@ export class Incoming extends IncomingMessage {
 
   get hasBody(): boolean {
     const { headers } = this
-    return headers['transfer-encoding'] !== undefined || (headers['content-length'] ?? '0') !== '0'
+    return headers['transfer-encoding'] !== undefined || Number(headers['content-length'] ?? 0) > 0
   }
 
   /**
@@ -59,8 +59,7 @@ export class Incoming extends IncomingMessage {
   }
 }
 
-function isWebSocketHandshake({ method, headers }: IncomingMessage): boolean {
-  const hasBody = headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0
+function isWebSocketHandshake({ method, headers, hasBody }: Incoming): boolean {
   return method === 'GET' && !hasBody && headers.upgrade?.toLowerCase() === 'websocket'
 }
 

@@ -124,6 +124,13 @@ describe('bodies', () => {
     expect(seen[0].body.toString()).toBe('body')
   })
 
+  test('a length of zero written with more digits is no body', async () => {
+    const { url, seen } = await proxied()
+    const head = 'POST / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 00\r\n\r\n'
+    expect(await (await rawClient(url, head)).ended).toMatch(/^HTTP\/1.1 200/)
+    expect(seen[0].body).toHaveLength(0)
+  })
+
   test('an offer of h2c is ignored, and its body forwarded', async () => {
     const { url, seen } = await proxied()
     const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABk' }
