@@ -5,7 +5,7 @@ import { ROOT } from '../harness/processes.ts'
 import { median } from '../harness/statistics.ts'
 import { CONTENDERS, type Contender, type ContenderName, startContender, stopContender } from './contenders.ts'
 import { Driver, type Round } from './driver.ts'
-import { addedLatency } from './latency.ts'
+import { halfLoad } from './half-load.ts'
 import type { Rig } from './rig.ts'
 import { alternate, medianOf, ratios, totalUs, WARM_UP_SECONDS, withRange } from './rounds.ts'
 import { BASE, callsOf } from './workload.ts'
@@ -15,9 +15,10 @@ export type Measure = (typeof MEASURES)[number]
 
 const ONE_CALL_EACH = { ...BASE, allowance: 1 }
 
+const baseIndex = (names: readonly ContenderName[]): number => Math.max(0, names.indexOf('fastify'))
+
 function costs(title: string, names: readonly ContenderName[], results: Round[][]): string {
-  const baseIndex = Math.max(0, names.indexOf('fastify'))
-  const base = results[baseIndex] as Round[]
+  const base = results[baseIndex(names)] as Round[]
   const rows = results.map((rounds, index): string[] => {
     const withRatio = (field: 'rps' | 'residentMb'): string => {
       const ratio = median(ratios(rounds, base, (round): number => round[field]))
@@ -55,7 +56,8 @@ export async function* compare(names: ContenderName[], measures: Measure[], rig:
     const results = await alternate('forward', drivers, rig.rounds, (driver) => driver.round(rig.seconds, 200))
     yield costs('Forward', names, results)
     const slowestRps = Math.min(...results.map((rounds): number => medianOf(rounds, 'rps')))
-    if (measures.includes('latency')) yield await addedLatency(drivers.map(contenderOf), slowestRps / 2, rig)
+    const base = drivers[baseIndex(names)] as Driver
+    if (measures.includes('latency')) yield await halfLoad(drivers, base, slowestRps / 2, rig)
     await Promise.all(drivers.map(contenderOf).map(stopContender))
   }
 

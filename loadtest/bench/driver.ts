@@ -19,6 +19,11 @@ export interface Round {
   readonly residentMb: number
 }
 
+interface Sent {
+  readonly count: number
+  readonly elapsedMs: number
+}
+
 interface Usage {
   readonly gatewayMs: number
   readonly redisMs: number
@@ -76,12 +81,21 @@ export class Driver {
     return round
   }
 
-  async measure(count: number, status: number, connections = CONNECTIONS): Promise<Round> {
+  measure(count: number, status: number, connections = CONNECTIONS): Promise<Round> {
+    return this.costOf(async (): Promise<Sent> => {
+      const { statuses, elapsedMs } = await this.send(count, connections)
+      statuses.verify(this.contender.label, status, count)
+      return { count, elapsedMs }
+    })
+  }
+
+  async costOf<Result extends Sent>(load: () => Promise<Result>): Promise<Round & Result> {
     const before = await this.#usage()
-    const { statuses, elapsedMs } = await this.send(count, connections)
+    const result = await load()
     const after = await this.#usage()
-    statuses.verify(this.contender.label, status, count)
+    const { count, elapsedMs } = result
     return {
+      ...result,
       rps: (1000 * count) / elapsedMs,
       gatewayUs: (1000 * (after.gatewayMs - before.gatewayMs)) / count,
       redisUs: (1000 * (after.redisMs - before.redisMs)) / count,

@@ -15,7 +15,9 @@ import { BASE } from './workload.ts'
 
 const NAMES = Object.keys(CONTENDERS) as ContenderName[]
 
-const program = new Command('npm run bench --').description('Measures what a request costs. It needs redis-server.')
+const program = new Command('npm run bench --')
+  .description('Measures what a request costs. It needs redis-server.')
+  .addHelpText('after', '\nEach command has its own options: npm run bench -- compare --help')
 
 function addMode(name: string, description: string): Command {
   return program
@@ -28,7 +30,7 @@ function addMode(name: string, description: string): Command {
 }
 
 function methodOf({ rounds, seconds }: RigOptions, rig?: Rig): string {
-  const method = `${MACHINE}. Medians of ${rounds} rounds of ${seconds} s`
+  const method = `${MACHINE}. ${rounds === 1 ? 'One round' : `Medians of ${rounds} rounds`} of ${seconds} s`
   if (!rig) return `${method}.`
   const core = rig.pinned.length > 0 ? 'The gateway has one core to itself' : 'No process is pinned to a core'
   return `${method}; ${CONNECTIONS} connections, ${figure(BASE.callers)} callers. ${core}.`
@@ -67,11 +69,14 @@ addMode('compare', 'Spillway beside its peers, as ratios to `fastify` or else th
   .option(...PROFILE)
   .action(async (options: RigOptions & { contenders?: ContenderName[]; only?: Measure[] }): Promise<void> => {
     const names = installed(options.contenders)
+    if (names.join() === 'bare' && options.only?.join() === 'refuse') {
+      throw new InputError('`bare` has no limiter, so it has no refusals to measure.')
+    }
     const rig = await setUpRig(options)
     await report('compare', methodOf(options, rig), compare(names, options.only ?? [...MEASURES], rig))
   })
 
-addMode('scaling', "how Spillway's cost grows with endpoints, callers, limits, JWTs and shards")
+addMode('scaling', "how Spillway's cost grows with endpoints, callers, limits and JWTs")
   .option('--only <dimensions>', `some of ${DIMENSIONS.join(',')}`, someOf(DIMENSIONS))
   .option('--callers <count>', 'the larger number of callers', wholeNumber(2000, 10_000_000), 1_000_000)
   .option(...PROFILE)
@@ -80,8 +85,8 @@ addMode('scaling', "how Spillway's cost grows with endpoints, callers, limits, J
     await report('scaling', methodOf(options, rig), [scaling(options.only ?? DIMENSIONS, options.callers, rig)])
   })
 
-addMode('sizing', "Redis's bytes a counter and checks a second").action(
-  (options: RigOptions): Promise<void> => report('sizing', methodOf(options), [sizing(options)]),
+addMode('sizing', "Redis's bytes a counter and checks a second, and a gateway's requests a second").action(
+  (options: RigOptions): Promise<void> => report('sizing', methodOf(options), sizing(options)),
 )
 
 await runCommand(program)

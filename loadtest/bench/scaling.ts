@@ -5,7 +5,7 @@ import type { Rig } from './rig.ts'
 import { alternate, medianOf, ratios, totalUs, WARM_UP_SECONDS, withRange } from './rounds.ts'
 import { BASE, callsOf, type Workload } from './workload.ts'
 
-export const DIMENSIONS = ['endpoints', 'callers', 'refused', 'limits', 'identity', 'cluster'] as const
+export const DIMENSIONS = ['endpoints', 'callers', 'refused', 'limits', 'identity'] as const
 export type Dimension = (typeof DIMENSIONS)[number]
 
 const INTRODUCTION_BATCH = 20_000
@@ -29,10 +29,6 @@ function pairOf(dimension: Dimension, callers: number): Case[] {
     identity: [
       ['API key', { identity: 'apiKey' }],
       ['JWT', { identity: 'jwt' }],
-    ],
-    cluster: [
-      ['three limits, one Redis', { limits: 3 }],
-      ['three limits, three shards', { limits: 3, shards: 3 }],
     ],
   }
   return pairs[dimension]

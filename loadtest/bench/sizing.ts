@@ -2,7 +2,8 @@ import { figure, table } from '../harness/output.ts'
 import { startRedis } from '../harness/redis.ts'
 import { times } from '../harness/statistics.ts'
 import { chargesUnder, connectStore } from '../harness/stores.ts'
-import type { RigOptions } from './rig.ts'
+import { replica } from './replica.ts'
+import { type RigOptions, setUpRig } from './rig.ts'
 import { alternate, medianOf } from './rounds.ts'
 
 const CALLERS = 100_000
@@ -49,8 +50,14 @@ async function sizeFor(limits: number, { rounds, seconds }: RigOptions): Promise
 }
 
 /** What a caller costs Redis in memory, and a request's check in CPU time. A shard has one core for scripts. */
-export async function sizing(options: RigOptions): Promise<string> {
+async function shard(options: RigOptions): Promise<string> {
   const rows = [...(await sizeFor(1, options)), ...(await sizeFor(LIMIT_NAMES.length, options))]
   const speed = ['Checks a call', 'Redis µs a check', 'Checks/s at a full core']
   return table(['Limits a caller', 'Bytes a caller', 'Bytes a counter', ...speed], rows, 0)
+}
+
+export async function* sizing(options: RigOptions): AsyncGenerator<string> {
+  // Before the rig, which would put Redis and its client on one core. No real shard runs so, and it costs far more.
+  yield await shard(options)
+  yield await replica(await setUpRig(options))
 }
