@@ -1,0 +1,78 @@
+// What shedding says of itself, for metrics, logs and the operator API.
+import type { Priority } from '../policy/priority.ts'
+
+export const BOTTLENECK_STATES = ['open', 'suspected', 'probing', 'limited', 'stalled'] as const
+export type BottleneckState = (typeof BOTTLENECK_STATES)[number]
+
+export const REPLICA_STATES = ['healthy', 'warming', 'ejected'] as const
+export type ReplicaState = (typeof REPLICA_STATES)[number]
+
+/** Why a state changed. The keys are metric labels, and the sentences are for people. */
+export const REASONS = {
+  'calls-late': 'More calls are in flight than the answers explain',
+  'calls-refused': 'The upstream answers 503, or too late, more often than usual',
+  'queue-cleared': 'The calls that were held back have all gone through',
+  'routine-probe': 'It is time to measure unloaded latency again',
+  'capacity-changed': 'Throughput no longer matches the last probe',
+  'queue-confirmed': 'Latency fell when fewer calls were sent',
+  'refusals-confirmed': 'Failures stopped when fewer calls were sent',
+  'no-queue': 'Sending fewer calls did not help, so the service is not full',
+  'no-answers': 'Clients give up and nothing is answered',
+  'answers-resumed': 'The service answers again',
+  'load-passed': 'The limit has held nothing back for a long time',
+  split: 'Some routes are late while others are prompt',
+  merged: 'Two sets of routes wait in the same queue',
+  unreachable: 'The replica takes no connections',
+  failing: 'The replica fails calls that others answer',
+  slow: 'The replica is far slower than the others',
+  silent: 'The replica has stopped answering while others answer',
+  'trial-passed': 'The replica answered a trial call',
+  'no-better-replica': 'The other replicas are no better',
+  'warmed-up': 'The replica keeps up with its full share',
+} as const
+export type Reason = keyof typeof REASONS
+
+/** A change of state. It holds no text from any request, so it may be logged. */
+export type SheddingEvent = { readonly unixMs: number; readonly upstream: string; readonly reason: Reason } & (
+  | { readonly kind: 'bottleneck'; readonly id: number; readonly state: BottleneckState; readonly limit: number }
+  | { readonly kind: 'replica'; readonly url: string; readonly state: ReplicaState }
+)
+
+export interface RouteStatus {
+  /** Learned from requests, such as `GET /users/*`. Only for those who hold the admin token. */
+  readonly route: string
+  readonly priority: Priority
+  /** Undefined until it has been measured. */
+  readonly unloadedMs: number | undefined
+  readonly inFlight: number
+}
+
+/** Routes that are limited together. */
+export interface BottleneckStatus {
+  readonly id: number
+  readonly state: BottleneckState
+  /** For the whole fleet. While `open`, it only paces growth. Infinity under a fixed `concurrency`. */
+  readonly limit: number
+  readonly inFlight: number
+  readonly queued: number
+  /** The classes that are being refused at once. */
+  readonly shedding: readonly Priority[]
+  /** Those that this gateway has seen, the busiest first. */
+  readonly routes: readonly RouteStatus[]
+}
+
+export interface ReplicaStatus {
+  readonly url: string
+  readonly state: ReplicaState
+  readonly inFlight: number
+  /** Its latency as a multiple of what is usual for the same routes. */
+  readonly slowness: number
+}
+
+export interface UpstreamStatus {
+  readonly upstream: string
+  readonly bottlenecks: readonly BottleneckStatus[]
+  readonly replicas: readonly ReplicaStatus[]
+  /** The latest changes, oldest first. */
+  readonly events: readonly SheddingEvent[]
+}
