@@ -8,6 +8,7 @@ import { registerInit } from './commands/init.ts'
 import { InputError } from './commands/input-error.ts'
 import { registerCallerCommands } from './commands/operator-callers.ts'
 import { registerFleetCommands } from './commands/operator-fleet.ts'
+import { registerSheddingCommand } from './commands/operator-shedding.ts'
 import { registerReplay } from './commands/replay.ts'
 import { registerServe } from './commands/serve.ts'
 import { ListenError } from './gateway/listen-error.ts'
@@ -30,6 +31,7 @@ registerServe(program)
 registerDemo(program)
 registerCallerCommands(program)
 registerFleetCommands(program)
+registerSheddingCommand(program)
 registerInit(program)
 registerCheck(program)
 registerExplain(program)

@@ -79,4 +79,4 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations:
-          summary: "Replica {{ $labels.replica }} of {{ $labels.upstream }} is being skipped"
+          summary: "Replica {{ $labels.replica }} of {{ $labels.upstream }} is ejected as unreachable, failing, silent or slow"

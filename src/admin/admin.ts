@@ -14,6 +14,8 @@ import { addProcessMetrics } from './process-metrics.ts'
 import { Recorder } from './recorder.ts'
 import { RefusalBook } from './refusal-book.ts'
 import { RequestLog } from './request-log.ts'
+import { SheddingLog } from './shedding-log.ts'
+import { addSheddingMetrics } from './shedding-metrics.ts'
 import { addStateMetrics } from './state-metrics.ts'
 import { Tally } from './tally.ts'
 import { Timeline } from './timeline.ts'
@@ -38,6 +40,7 @@ export class Admin {
   readonly #view: GatewayView
   readonly #clock: Clock
   readonly #requestLog: RequestLog
+  readonly #sheddingLog: SheddingLog
   readonly #timeline: Timeline
   readonly #fleet: Fleet
   #ticker: Timer | undefined
@@ -47,9 +50,10 @@ export class Admin {
     this.#view = view
     this.#clock = clock
     this.#requestLog = new RequestLog(clock, log)
+    this.#sheddingLog = new SheddingLog(clock, log)
     this.#timeline = new Timeline(this.#tally, clock)
     this.#fleet = new Fleet(view, this.#tally, book, this.#timeline)
-    this.observer = new Recorder(view, this.#tally, book, this.#requestLog)
+    this.observer = new Recorder(view, this.#tally, book, this.#requestLog, this.#sheddingLog)
 
     // A token read from a secret file often ends in a newline, which no header can carry.
     const tokens = [token?.trim(), demo?.token].filter((each): each is string => Boolean(each))
@@ -59,7 +63,7 @@ export class Admin {
     this.#server.register(
       async (api): Promise<void> => {
         guardApi(api, tokens, log)
-        addOperatorRoutes(api, { view, fleet, book, log })
+        addOperatorRoutes(api, { view, fleet, book, clock, log })
         if (demo) addDemoRoutes(api, demo)
       },
       { prefix: '/api' },
@@ -81,6 +85,7 @@ export class Admin {
   async close(): Promise<void> {
     this.#ticker?.cancel()
     this.#requestLog.close()
+    this.#sheddingLog.close()
     await Promise.all([this.#server.close(), this.#ticker && this.#fleet.leave()])
   }
 
@@ -88,6 +93,7 @@ export class Admin {
     const registry = new Registry()
     addTrafficMetrics(registry, this.#tally)
     addStateMetrics(registry, this.#view, this.#tally)
+    addSheddingMetrics(registry, this.#view, this.#tally)
     addProcessMetrics(registry)
 
     this.#server.get('/healthz', (): string => 'ok\n')

@@ -59,6 +59,13 @@ export class Fleet {
     return this.#board() ? { scope: 'fleet' } : NO_REDIS
   }
 
+  /** What the state that gateways keep in step covers now, and whose the rest is. */
+  standpoint(): Scope & { readonly host: string } {
+    const link = this.#view.redis()
+    const scope: Scope = !link ? NO_REDIS : link.available ? { scope: 'fleet' } : REDIS_AWAY
+    return { ...scope, host: this.#host }
+  }
+
   gateways(): FleetReport {
     if (!this.#others) return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()] }
     const others = this.#others.toSorted((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))

@@ -1,6 +1,7 @@
 import type { Policy } from '../policy/model.ts'
 import type { QuotaStore } from '../quota/store.ts'
 import type { RedisLink } from '../redis/link.ts'
+import type { UpstreamStatus } from '../shedding/status.ts'
 import type { UpstreamLoad } from '../shedding/work.ts'
 
 /** What the admin port may see of a running gateway. */
@@ -13,6 +14,6 @@ export interface GatewayView {
   loads(): UpstreamLoad[]
   /** Open event streams, WebSockets and slow transfers, by upstream name. */
   streams(): ReadonlyMap<string, number>
-  /** Each replica of each upstream, and whether it is being used. */
-  replicas(): { readonly upstream: string; readonly url: string; readonly up: boolean }[]
+  /** Each upstream's bottlenecks and replicas. Without `includeRoutes` every `routes` is empty, so scrapes stay cheap. */
+  shedding(includeRoutes: boolean): UpstreamStatus[]
 }

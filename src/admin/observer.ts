@@ -1,5 +1,6 @@
 import type { Refusal } from '../admission/refusal.ts'
 import type { Classified } from '../admission/request.ts'
+import type { SheddingEvent } from '../shedding/status.ts'
 
 /** How a request that was not refused ended. */
 export type Ending = 'answered' | 'unreachable' | 'timeout' | 'abandoned'
@@ -15,5 +16,7 @@ export interface Observer {
   /** `status` is 0 when the client left before one. `latencyMs` runs from arrival to the response's headers. */
   ended(request: Classified, ending: Ending, status: number, latencyMs: number, requestId: string): void
   badRequest(reason: BadRequest): void
+  /** A bottleneck or a replica has changed state. */
+  sheddingChanged(event: SheddingEvent): void
   reloaded(succeeded: boolean): void
 }

@@ -1,4 +1,5 @@
 import type { FastifyInstance } from 'fastify'
+import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
 import { ApiError } from './api-error.ts'
 import { resolveCaller } from './caller-id.ts'
@@ -7,13 +8,15 @@ import type { Fleet } from './fleet.ts'
 import type { GatewayView } from './gateway-view.ts'
 import { type RefusalBook, SPAN_MS } from './refusal-book.ts'
 import { MAX_RANKED, mergeRecords } from './refusal-summary.ts'
-import type { CallerReport, CostReport, FleetReport, RefusedReport, ResetReport } from './reports.ts'
+import type { CallerReport, CostReport, FleetReport, RefusedReport, ResetReport, SheddingReport } from './reports.ts'
 import { sharedLimitsAmong } from './shared-limits.ts'
+import { describeUpstream } from './shedding-report.ts'
 
 interface Sources {
   readonly view: GatewayView
   readonly fleet: Fleet
   readonly book: RefusalBook
+  readonly clock: Clock
   readonly log: Log
 }
 
@@ -25,7 +28,7 @@ const RANKING_QUERY = {
   properties: { top: { type: 'integer', minimum: 1, maximum: MAX_RANKED, default: 20 } },
 }
 
-export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, log }: Sources): void {
+export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, clock, log }: Sources): void {
   const sinceUnixMs = (): number => book.pages()[0].span * SPAN_MS
 
   api.get<CallerRoute>('/callers/*', async (request): Promise<CallerReport> => {
@@ -82,6 +85,10 @@ export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, log
     const [scope, measured] = await fleet.latencies()
     const { endpoints, unmatched } = view.policy()
     return { ...scope, ...suggestCosts([...endpoints, unmatched], measured) }
+  })
+
+  api.get('/shedding', (): SheddingReport => {
+    return { ...fleet.standpoint(), unixMs: clock.unixMs(), upstreams: view.shedding(true).map(describeUpstream) }
   })
 
   api.get('/fleet', (): FleetReport => fleet.gateways())

@@ -1,10 +1,12 @@
 import type { Refusal } from '../admission/refusal.ts'
 import type { Classified } from '../admission/request.ts'
 import { RANK } from '../policy/priority.ts'
+import type { SheddingEvent } from '../shedding/status.ts'
 import type { GatewayView } from './gateway-view.ts'
 import type { BadRequest, Ending, Observer } from './observer.ts'
 import type { RefusalBook } from './refusal-book.ts'
 import type { RequestLog } from './request-log.ts'
+import type { SheddingLog } from './shedding-log.ts'
 import type { ClassTally, Tally } from './tally.ts'
 
 /** Turns the gateway's reports into counts, refusal records and log lines. */
@@ -13,12 +15,14 @@ export class Recorder implements Observer {
   readonly #tally: Tally
   readonly #book: RefusalBook
   readonly #requestLog: RequestLog
+  readonly #sheddingLog: SheddingLog
 
-  constructor(view: GatewayView, tally: Tally, book: RefusalBook, requestLog: RequestLog) {
+  constructor(view: GatewayView, tally: Tally, book: RefusalBook, requestLog: RequestLog, sheddingLog: SheddingLog) {
     this.#view = view
     this.#tally = tally
     this.#book = book
     this.#requestLog = requestLog
+    this.#sheddingLog = sheddingLog
   }
 
   refused(request: Classified, refusal: Refusal, requestId: string): void {
@@ -66,6 +70,12 @@ export class Recorder implements Observer {
 
   badRequest(reason: BadRequest): void {
     this.#tally.badRequests[reason]++
+  }
+
+  sheddingChanged(event: SheddingEvent): void {
+    this.#tally.follow(this.#view.policy())
+    this.#tally.countChange(event)
+    this.#sheddingLog.changed(event)
   }
 
   reloaded(succeeded: boolean): void {

@@ -93,3 +93,57 @@ export type CostReport = Scope & { readonly msPerToken: number | null; readonly 
 
 /** The gateway that answers comes first. */
 export type FleetReport = Scope & { readonly gateways: readonly GatewayPresence[] }
+
+export interface RouteReport {
+  /** Learned from requests, so it is callers' text. */
+  readonly route: string
+  readonly priority: string
+  /** Null until the route has been measured. */
+  readonly unloadedMs: number | null
+  readonly inFlight: number
+}
+
+export interface BottleneckReport {
+  readonly id: number
+  readonly state: string
+  /** Null when none is learned, as under a fixed `concurrency`. */
+  readonly limit: number | null
+  readonly inFlight: number
+  readonly queued: number
+  readonly shedding: readonly string[]
+  /** The busiest first. */
+  readonly routes: readonly RouteReport[]
+}
+
+export interface ReplicaReport {
+  readonly url: string
+  readonly state: string
+  readonly inFlight: number
+  readonly slowness: number | null
+}
+
+export type ChangeReport = {
+  readonly unixMs: number
+  readonly state: string
+  readonly reason: string
+  /** The reason as a sentence. The gateway supplies it, so a command of another version can print any reason. */
+  readonly explanation: string
+} & (
+  | { readonly kind: 'bottleneck'; readonly bottleneck: number; readonly limit: number | null }
+  | { readonly kind: 'replica'; readonly replica: string }
+)
+
+export interface UpstreamReport {
+  readonly upstream: string
+  readonly bottlenecks: readonly BottleneckReport[]
+  readonly replicas: readonly ReplicaReport[]
+  /** Oldest first. Some may be of a bottleneck that has since merged into another. */
+  readonly changes: readonly ChangeReport[]
+}
+
+/** The scope is that of limits and bottleneck states. Counts, routes and replicas are always those of `host`. */
+export type SheddingReport = Scope & {
+  readonly host: string
+  readonly unixMs: number
+  readonly upstreams: readonly UpstreamReport[]
+}

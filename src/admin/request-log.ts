@@ -2,7 +2,7 @@ import type { Refusal, RefusalReason } from '../admission/refusal.ts'
 import type { Classified } from '../admission/request.ts'
 import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
-import { LogSampler } from './log-sampler.ts'
+import { LogSamplers } from './log-samplers.ts'
 
 type UpstreamFailure = 'upstream_error' | 'unreachable' | 'timeout'
 
@@ -18,26 +18,25 @@ function describe(request: Classified): object {
   }
 }
 
-/** Logs refusals and upstream failures. Each kind is sampled apart, so that a flood of one cannot hide another. */
+/** Logs refusals and upstream failures. */
 export class RequestLog {
-  readonly #samplers = new Map<string, LogSampler>()
-  readonly #clock: Clock
+  readonly #samplers: LogSamplers<RefusalReason | UpstreamFailure | 'shadow'>
   readonly #log: Log
 
   constructor(clock: Clock, log: Log) {
-    this.#clock = clock
+    this.#samplers = new LogSamplers(clock, log)
     this.#log = log
   }
 
   refused(request: Classified, refusal: Refusal, requestId: string, shadow: boolean): void {
-    if (!this.#admits(shadow ? 'shadow' : refusal.reason)) return
+    if (!this.#samplers.admits(shadow ? 'shadow' : refusal.reason)) return
     const { reason, limits, retryAfterSeconds } = refusal
     const fields = { requestId, ...describe(request), reason, limits, retryAfterSeconds, shadow }
     this.#log.info(fields, shadow ? 'request would be refused' : 'request refused')
   }
 
   failed(request: Classified, failure: UpstreamFailure, status: number, latencyMs: number, requestId: string): void {
-    if (!this.#admits(failure)) return
+    if (!this.#samplers.admits(failure)) return
     this.#log.warn(
       { requestId, ...describe(request), failure, status, latencyMs: Math.round(latencyMs) },
       'upstream failed',
@@ -45,15 +44,6 @@ export class RequestLog {
   }
 
   close(): void {
-    for (const sampler of this.#samplers.values()) sampler.flush()
-  }
-
-  #admits(kind: RefusalReason | UpstreamFailure | 'shadow'): boolean {
-    let sampler = this.#samplers.get(kind)
-    if (!sampler) {
-      sampler = new LogSampler(kind, this.#clock, this.#log)
-      this.#samplers.set(kind, sampler)
-    }
-    return sampler.admits()
+    this.#samplers.flush()
   }
 }

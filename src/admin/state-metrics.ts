@@ -4,7 +4,7 @@ import { addCounter, addGauge } from './scraped-metrics.ts'
 import type { Tally } from './tally.ts'
 
 const LOAD_GAUGES = [
-  ['limit', 'spillway_concurrency_limit', "The fleet's limit on requests in flight; +Inf until one is found."],
+  ['limit', 'spillway_concurrency_limit', "The fleet's limits, summed over bottlenecks that are not open; or +Inf."],
   ['share', 'spillway_concurrency_share', "This gateway's part of the limit."],
   ['inFlight', 'spillway_in_flight', 'Requests that hold a slot.'],
   ['queued', 'spillway_queued', 'Requests that wait for a slot.'],
@@ -36,14 +36,6 @@ function addUpstreamMetrics(registry: Registry, view: GatewayView): void {
     read(emit): void {
       const streams = view.streams()
       for (const upstream of view.policy().upstreams.keys()) emit(streams.get(upstream) ?? 0, { upstream })
-    },
-  })
-  addGauge(registry, {
-    name: 'spillway_replica_up',
-    help: '1 while a replica is in use, 0 while it is skipped.',
-    labelNames: ['upstream', 'replica'],
-    read(emit): void {
-      for (const { upstream, url, up } of view.replicas()) emit(Number(up), { upstream, replica: url })
     },
   })
 }

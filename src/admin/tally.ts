@@ -1,5 +1,6 @@
 import type { Policy } from '../policy/model.ts'
 import { PRIORITIES, type Priority } from '../policy/priority.ts'
+import type { SheddingEvent } from '../shedding/status.ts'
 import { LatencyHistogram } from './latency-histogram.ts'
 import type { BadRequest } from './observer.ts'
 
@@ -34,6 +35,11 @@ export interface LimitTally {
   shadow: number
 }
 
+/** Changes of state that were alike. */
+interface ChangeTally extends Pick<SheddingEvent, 'kind' | 'state' | 'reason'> {
+  count: number
+}
+
 function zeros<Key extends string>(keys: readonly Key[]): Record<Key, number> {
   return Object.fromEntries(keys.map((key): [Key, number] => [key, 0])) as Record<Key, number>
 }
@@ -58,6 +64,8 @@ export class Tally {
   /** By upstream name, then by rank. */
   upstreams: ReadonlyMap<string, readonly ClassTally[]> = new Map()
   limits: ReadonlyMap<string, LimitTally> = new Map()
+  /** By upstream name. An entry starts at its first change, because most pairs of state and reason never occur. */
+  changes: ReadonlyMap<string, Map<string, ChangeTally>> = new Map()
   readonly badRequests: Record<BadRequest, number> = {
     malformed: 0,
     headers_too_large: 0,
@@ -76,8 +84,15 @@ export class Tally {
     const limitNames = policy.limits.map((limit): string => limit.name)
     if (policy.preflight.rule) limitNames.push(policy.preflight.rule.name)
     this.limits = carryOver(this.limits, limitNames, (): LimitTally => ({ enforced: 0, shadow: 0 }))
-    this.upstreams = carryOver(this.upstreams, [...policy.upstreams.keys()], (): readonly ClassTally[] =>
-      PRIORITIES.map(emptyClass),
-    )
+    const upstreamNames = [...policy.upstreams.keys()]
+    this.upstreams = carryOver(this.upstreams, upstreamNames, (): readonly ClassTally[] => PRIORITIES.map(emptyClass))
+    this.changes = carryOver(this.changes, upstreamNames, (): Map<string, ChangeTally> => new Map())
+  }
+
+  countChange({ upstream, kind, state, reason }: SheddingEvent): void {
+    // The last calls to an upstream that a reload removed may still change its state.
+    const changes = this.changes.get(upstream)
+    const key = `${kind} ${state} ${reason}`
+    changes?.set(key, { kind, state, reason, count: (changes.get(key)?.count ?? 0) + 1 })
   }
 }

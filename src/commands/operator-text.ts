@@ -5,12 +5,15 @@ export function printable(text: string): string {
   })
 }
 
+export function quantity(value: number): string {
+  return value.toLocaleString('en', { maximumFractionDigits: 1 })
+}
+
 type Cell = string | number | null | undefined
 export type Row = readonly Cell[]
 
 export function tableLines(headings: readonly string[], rows: readonly Row[]): string[] {
-  const text = (cell: Cell): string =>
-    typeof cell === 'number' ? cell.toLocaleString('en', { maximumFractionDigits: 1 }) : printable(cell ?? '-')
+  const text = (cell: Cell): string => (typeof cell === 'number' ? quantity(cell) : printable(cell ?? '-'))
   const lines = [headings, ...rows].map((row): string[] => row.map(text))
   const widths = headings.map((_, column): number => Math.max(...lines.map((row): number => row[column]?.length ?? 0)))
   return lines.map((row): string =>

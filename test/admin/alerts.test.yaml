@@ -119,7 +119,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: { severity: ticket, job: j, upstream: u, replica: r }
-            exp_annotations: { summary: Replica r of u is being skipped }
+            exp_annotations: { summary: "Replica r of u is ejected as unreachable, failing, silent or slow" }
       - alertname: SpillwayNoGatewayReady
         eval_time: 3m
         exp_alerts:

@@ -9,6 +9,7 @@ const ROUTES = [
   ['DELETE', 'callers/ann'],
   ['GET', 'endpoints'],
   ['GET', 'fleet'],
+  ['GET', 'shedding'],
   ['PATCH', 'demo'],
 ]
 

@@ -2,7 +2,19 @@ import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { expect, onTestFinished, test } from 'vitest'
-import { shed, startAdmin, TOKEN } from './rig.ts'
+import { REASONS } from '../../src/shedding/status.ts'
+import {
+  bottleneck,
+  bottleneckEvent,
+  OTHER_REASON,
+  REASON,
+  replica,
+  replicaEvent,
+  route,
+  shed,
+  startAdmin,
+  TOKEN,
+} from './rig.ts'
 
 function spillway(adminUrl, args, token = TOKEN) {
   const env = { ...process.env, SPILLWAY_ADMIN_TOKEN: token }
@@ -49,6 +61,61 @@ test("a caller's control characters cannot drive the terminal, and --json keeps 
   for (const { stdout } of [list, one]) expect(stdout).toContain('user:\\u001b[2J\\u009b1m\\u000d\\u000a\\u202eé')
   for (const { stdout } of [list, one, json]) expect(stdout).toMatch(/^[\n -~é]+$/)
   expect(JSON.parse(json.stdout).callers[0].caller).toBe(id)
+})
+
+test('shedding shows each bottleneck with its busiest routes, each replica, and why they changed', async () => {
+  const { url, state, clock } = await startAdmin({ link: { available: true, stats: {}, run: async () => [] } })
+  const routes = Array.from({ length: 8 }, (_, index) => route({ route: `GET /r${index}`, inFlight: 8 - index }))
+  state.shedding = {
+    bottlenecks: [
+      bottleneck({ state: 'limited', limit: 24.04, inFlight: 36, queued: 3, shedding: ['background', 'bulk'], routes }),
+      bottleneck({ id: 2, routes: [route({ unloadedMs: undefined })] }),
+      bottleneck({ id: 3, limit: Infinity }),
+    ],
+    replicas: [replica(), replica({ url: 'http://b.invalid', state: 'ejected', slowness: 9.26 })],
+    events: [
+      replicaEvent({ reason: OTHER_REASON }),
+      ...Array.from({ length: 20 }, (_, limit) => bottleneckEvent({ limit })),
+    ],
+  }
+  clock.advance(30_000)
+
+  const { stdout } = await spillway(url, ['shedding'])
+  const lines = stdout.split('\n').map((line) => line.trim().replace(/ {2,}/g, ' | '))
+  expect(lines.filter(Boolean)).toEqual([
+    'Upstream default',
+    'Bottleneck 1: limited, limit 24. 36 in flight, 3 queued. Shedding background, bulk.',
+    'ROUTE | CLASS | UNLOADED MS | IN FLIGHT',
+    ...[0, 1, 2, 3, 4].map((index) => `GET /r${index} | interactive | 20 | ${8 - index}`),
+    'and 3 more, which --json lists',
+    'Bottleneck 2: open, may grow to 8. 0 in flight, 0 queued. Shedding nothing.',
+    'ROUTE | CLASS | UNLOADED MS | IN FLIGHT',
+    'GET /users/* | interactive | - | 0',
+    'Bottleneck 3: open, no learned limit. 0 in flight, 0 queued. Shedding nothing.',
+    'This gateway has seen none of its routes.',
+    'REPLICA | STATE | IN FLIGHT | SLOWNESS',
+    'http://a.invalid | healthy | 0 | 1',
+    'http://b.invalid | ejected | 0 | 9.3',
+    'CHANGED | AGO | WHAT | BECAME | WHY',
+    ...[19, 18, 17, 16, 15].map(
+      (limit) => `12:00:00Z | 30 s | bottleneck 1 | limited, limit ${limit} | ${REASONS[REASON]}`,
+    ),
+    `12:00:00Z | 30 s | http://b.invalid | ejected | ${REASONS[OTHER_REASON]}`,
+    expect.stringMatching(/^Limits and bottleneck states are the fleet's\. Counts, routes and replicas are those of /),
+  ])
+})
+
+test('a route cannot drive the terminal or stretch the table, and --json keeps it exact', async () => {
+  const { url, state } = await startAdmin()
+  const texts = ['GET /\u001b[2J\u009b1m\r\n\u202e', `GET /${'x'.repeat(5000)}`]
+  state.shedding = { bottlenecks: [bottleneck({ routes: texts.map((text) => route({ route: text })) })] }
+
+  const [text, json] = await Promise.all([spillway(url, ['shedding']), spillway(url, ['shedding', '--json'])])
+  expect(text.stdout).toContain('GET /\\u001b[2J\\u009b1m\\u000d\\u000a\\u202e ')
+  expect(text.stdout).not.toMatch(/.{120}/)
+  expect(text.stdout).not.toContain("the fleet's")
+  for (const { stdout } of [text, json]) expect(stdout).toMatch(/^[\n -~…]+$/)
+  expect(JSON.parse(json.stdout).upstreams[0].bottlenecks[0].routes.map((each) => each.route)).toEqual(texts)
 })
 
 test('each mistake gets a message that names it', async () => {

@@ -6,6 +6,7 @@ test('a refusal is logged with who, what and why, and without its path or query'
   observer.refused(request('GET /reports/secret-path?key=secret-query', 'ann'), overQuota('free'), 'request-1')
   expect(lines).toEqual([
     {
+      level: 'info',
       message: 'request refused',
       requestId: 'request-1',
       caller: 'user:ann',
@@ -30,7 +31,7 @@ test('a flood logs a few lines a window, and accounts for the rest', async () =>
   }
   expect(lines.filter((line) => line.message === 'request refused')).toHaveLength(30)
   expect(lines.filter((line) => line.message !== 'request refused')).toEqual(
-    Array(3).fill({ message: 'log lines omitted', kind: 'quota', omitted: 9990 }),
+    Array(3).fill({ level: 'info', message: 'log lines omitted', kind: 'quota', omitted: 9990 }),
   )
 })
 

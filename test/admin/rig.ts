@@ -3,6 +3,7 @@ import { Admin } from '../../src/admin/admin.ts'
 import { Classifier } from '../../src/admission/classify.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
 import { MemoryStore } from '../../src/quota/memory-store.ts'
+import { REASONS } from '../../src/shedding/status.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 
 export const TOKEN = 'operator-token'
@@ -27,6 +28,17 @@ limits:
 export const overQuota = (...limits) => ({ kind: 'refusal', reason: 'quota', limits, retryAfterSeconds: 7 })
 export const shed = (reason = 'upstream') => ({ kind: 'refusal', reason, limits: [], retryAfterSeconds: 2 })
 
+// The admin port treats all reasons alike, so any two will do.
+export const [REASON, OTHER_REASON] = Object.keys(REASONS)
+
+const building = (usual) => (changes) => ({ ...usual, ...changes })
+const event = { unixMs: NOON, upstream: 'default', reason: REASON }
+export const route = building({ route: 'GET /users/*', priority: 'interactive', unloadedMs: 20, inFlight: 0 })
+export const bottleneck = building({ id: 1, state: 'open', limit: 8, inFlight: 0, queued: 0, shedding: [], routes: [] })
+export const replica = building({ url: 'http://a.invalid', state: 'healthy', inFlight: 0, slowness: 1 })
+export const bottleneckEvent = building({ ...event, kind: 'bottleneck', id: 1, state: 'limited', limit: 24 })
+export const replicaEvent = building({ ...event, kind: 'replica', url: 'http://b.invalid', state: 'ejected' })
+
 export async function askApi(adminUrl, path, init = {}) {
   const headers = { authorization: `Bearer ${TOKEN}`, ...init.headers }
   const response = await fetch(`${adminUrl}/api/${path}`, { ...init, headers })
@@ -44,9 +56,9 @@ export async function scrape(adminUrl) {
 export async function startAdmin(options = {}) {
   const clock = new VirtualClock(NOON)
   const lines = []
-  const write = (fields, message) => lines.push({ message, ...fields })
-  const log = { info: write, warn: write, error: write }
-  const state = { unreadyReason: undefined, quotas: new MemoryStore(clock), load: {} }
+  const writeAt = (level) => (fields, message) => lines.push({ level, message, ...fields })
+  const log = { info: writeAt('info'), warn: writeAt('warn'), error: writeAt('error') }
+  const state = { unreadyReason: undefined, quotas: new MemoryStore(clock), load: {}, shedding: {}, routeReads: 0 }
   const usePolicy = (text) => {
     state.policy = parsePolicy(text, 'policy.yaml', {})
     state.classifier = new Classifier(state.policy, { clock, log })
@@ -62,7 +74,14 @@ export async function startAdmin(options = {}) {
     redis: () => options.link,
     loads: () => upstreams().map(({ name }) => ({ upstream: name, ...idle, ...state.load })),
     streams: () => new Map(),
-    replicas: () => upstreams().map(({ name, urls }) => ({ upstream: name, url: urls[0], up: true })),
+    shedding(includeRoutes) {
+      if (includeRoutes) state.routeReads++
+      return upstreams().map(({ name, urls }) => {
+        const { bottlenecks = [bottleneck()], replicas = [replica({ url: urls[0] })], events = [] } = state.shedding
+        const shown = bottlenecks.map((each) => (includeRoutes ? each : { ...each, routes: [] }))
+        return { upstream: name, bottlenecks: shown, replicas, events }
+      })
+    },
   }
   const admin = new Admin(view, { clock, log, token: 'token' in options ? options.token : TOKEN })
   const url = await admin.listen({ host: '127.0.0.1', port: 0 })
