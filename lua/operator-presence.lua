@@ -1,26 +1,26 @@
--- Renews one gateway's place in the fleet, drops the gateways that fell silent, and returns the others' presence.
--- KEYS: when each gateway was last heard (sorted set), their presence (hash), their endpoints' latencies (hash).
+-- Renews one gateway's place in the fleet, and drops the gateways whose place has expired. It returns nothing of the
+-- others, so that a fleet's traffic grows linearly with its size.
+-- KEYS: when each gateway expires (sorted set), their presence (hash), their endpoints' latencies (hash).
 -- ARGV: gateway id, lifetime in ms, presence ('' to leave), latencies ('' to keep the last).
-local heard, presence, latencies = KEYS[1], KEYS[2], KEYS[3]
+local expiries, presence, latencies = KEYS[1], KEYS[2], KEYS[3]
 local gateway, lifetime_ms = ARGV[1], tonumber(ARGV[2])
 
 local time = redis.call('TIME')
 local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
 
 local function drop(id)
-  redis.call('ZREM', heard, id)
+  redis.call('ZREM', expiries, id)
   redis.call('HDEL', presence, id)
   redis.call('HDEL', latencies, id)
 end
 
 if ARGV[3] == '' then
   drop(gateway)
-  return {}
+  return
 end
 
-redis.call('ZADD', heard, now_ms, gateway)
+redis.call('ZADD', expiries, now_ms + lifetime_ms, gateway)
 redis.call('HSET', presence, gateway, ARGV[3])
 if ARGV[4] ~= '' then redis.call('HSET', latencies, gateway, ARGV[4]) end
 for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, lifetime_ms) end
-for _, id in ipairs(redis.call('ZRANGEBYSCORE', heard, '-inf', now_ms - lifetime_ms)) do drop(id) end
-return redis.call('HVALS', presence)
+for _, id in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now_ms)) do drop(id) end

@@ -3,6 +3,7 @@ import { Registry } from 'prom-client'
 import { type Clock, every, type Timer } from '../clock.ts'
 import type { Log } from '../log.ts'
 import { guardApi } from './api-guard.ts'
+import { DashboardFleet } from './dashboard-fleet.ts'
 import { addDashboardRoutes } from './dashboard-routes.ts'
 import type { DemoControls } from './demo-controls.ts'
 import { addDemoRoutes } from './demo-routes.ts'
@@ -52,14 +53,20 @@ export class Admin {
     this.#requestLog = new RequestLog(clock, log)
     this.#sheddingLog = new SheddingLog(clock, log)
     this.#timeline = new Timeline(this.#tally, clock)
-    this.#fleet = new Fleet(view, this.#tally, book, this.#timeline)
+    this.#fleet = new Fleet(view, this.#tally, book, this.#timeline, clock)
     this.observer = new Recorder(view, this.#tally, book, this.#requestLog, this.#sheddingLog)
 
     // A token read from a secret file often ends in a newline, which no header can carry.
     const tokens = [token?.trim(), demo?.token].filter((each): each is string => Boolean(each))
     const fleet = this.#fleet
     this.#addProbes()
-    addDashboardRoutes(this.#server, { view, fleet, timeline: this.#timeline, apiEnabled: tokens.length > 0, demo })
+    addDashboardRoutes(this.#server, {
+      view,
+      fleet: new DashboardFleet(fleet, clock),
+      timeline: this.#timeline,
+      apiEnabled: tokens.length > 0,
+      demo,
+    })
     this.#server.register(
       async (api): Promise<void> => {
         guardApi(api, tokens, log)
@@ -73,11 +80,11 @@ export class Admin {
   /** Returns the port's URL. */
   async listen(address: { readonly host: string; readonly port: number }): Promise<string> {
     const url = await this.#server.listen({ host: address.host, port: address.port })
-    this.#fleet.exchange()
+    this.#fleet.publish()
     this.#ticker = every(this.#clock, TICK_MS, (): void => {
       this.#tally.follow(this.#view.policy())
       this.#timeline.sample(this.#view.loads())
-      this.#fleet.exchange()
+      this.#fleet.publish()
     })
     return url
   }

@@ -3,9 +3,9 @@ import { createRequire } from 'node:module'
 import { extname } from 'node:path'
 import type { FastifyInstance, FastifyReply } from 'fastify'
 import { PRIORITIES } from '../policy/priority.ts'
+import type { DashboardFleet } from './dashboard-fleet.ts'
 import type { DashboardState } from './dashboard-state.ts'
 import type { DemoControls } from './demo-controls.ts'
-import type { Fleet } from './fleet.ts'
 import type { GatewayView } from './gateway-view.ts'
 import type { Timeline } from './timeline.ts'
 
@@ -35,7 +35,7 @@ const STATE_QUERY = {
 
 interface Sources {
   readonly view: GatewayView
-  readonly fleet: Fleet
+  readonly fleet: DashboardFleet
   readonly timeline: Timeline
   readonly apiEnabled: boolean
   readonly demo: DemoControls | undefined
@@ -47,11 +47,12 @@ async function sendFile(reply: FastifyReply, file: URL | string): Promise<Fastif
   return reply.headers({ ...HEADERS, 'content-type': MEDIA_TYPES[extname(file.toString())] }).send(content)
 }
 
-function readState(
+async function readState(
   { view, fleet, timeline, apiEnabled, demo }: Sources,
   wanted: string,
   afterUnixMs: number,
-): DashboardState {
+): Promise<DashboardState> {
+  const gateways = await fleet.gateways()
   const upstreams = [...view.policy().upstreams.keys()]
   const upstream = upstreams.includes(wanted) ? wanted : (upstreams[0] ?? '')
   const redis = view.redis()
@@ -62,7 +63,7 @@ function readState(
     samples: timeline.since(upstream, upstream === wanted ? afterUnixMs : 0),
     unreadyReason: view.unreadyReason() ?? null,
     redis: !redis ? 'none' : redis.available ? 'available' : 'fallback',
-    fleet: fleet.gateways(),
+    fleet: gateways,
     apiEnabled,
     demo: demo ? { settings: demo.settings(), max: demo.max, rpsPerWorker: demo.rpsPerWorker } : null,
   }
@@ -85,7 +86,7 @@ export function addDashboardRoutes(server: FastifyInstance, sources: Sources): v
   server.get<{ Querystring: { upstream: string; afterUnixMs: number } }>(
     '/dashboard/state',
     { schema: { querystring: STATE_QUERY } },
-    ({ query }, reply): DashboardState => {
+    ({ query }, reply): Promise<DashboardState> => {
       reply.headers(HEADERS)
       return readState(sources, query.upstream, query.afterUnixMs)
     },

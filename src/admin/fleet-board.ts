@@ -13,7 +13,6 @@ import {
   refusedCaller,
 } from './reports.ts'
 
-const PRESENCE_LIFETIME_MS = 5000
 /** Keeps each call short, because it shares Redis and a connection with the quota checks. */
 const RECORDS_PER_CALL = 100
 const RECORDS_PER_SPAN = 10_000
@@ -32,14 +31,13 @@ export class FleetBoard {
     this.#gatewayId = gatewayId
   }
 
-  /** Returns the other gateways. */
-  async announce(presence: GatewayPresence, measured: Latencies | undefined): Promise<GatewayPresence[]> {
-    const reply = await this.#setPresence(JSON.stringify(presence), measured ? JSON.stringify(measured) : '')
-    return parseEach(gatewayPresence, reply).filter((gateway): boolean => gateway.id !== this.#gatewayId)
+  /** Without `measured`, the last latencies stay. */
+  async announce(presence: GatewayPresence, measured: Latencies | undefined, lifetimeMs: number): Promise<void> {
+    await this.#setPresence(lifetimeMs, JSON.stringify(presence), measured ? JSON.stringify(measured) : '')
   }
 
   async leave(): Promise<void> {
-    await this.#setPresence('', '')
+    await this.#setPresence(0, '', '')
   }
 
   /** Posts the page's ranking and some of its changed records. */
@@ -68,13 +66,21 @@ export class FleetBoard {
     return parseEach(callerRefusals, await this.#read(this.#spanKeys(page, 'rankings', 'records'), caller))
   }
 
-  async othersLatencies(): Promise<Latencies> {
-    return parseEach(latencies, await this.#read(this.#keys('latencies'))).flat()
+  async othersPresence(): Promise<GatewayPresence[]> {
+    return parseEach(gatewayPresence, await this.#readLive('presence'))
   }
 
-  #setPresence(presence: string, measured: string): Promise<unknown> {
-    const keys = this.#keys('heard', 'presence', 'latencies')
-    return this.#link.run('operator-presence', keys, [this.#gatewayId, PRESENCE_LIFETIME_MS, presence, measured])
+  async othersLatencies(): Promise<Latencies> {
+    return parseEach(latencies, await this.#readLive('latencies')).flat()
+  }
+
+  #setPresence(lifetimeMs: number, presence: string, measured: string): Promise<unknown> {
+    const keys = this.#keys('expiries', 'presence', 'latencies')
+    return this.#link.run('operator-presence', keys, [this.#gatewayId, lifetimeMs, presence, measured])
+  }
+
+  #readLive(name: 'presence' | 'latencies'): Promise<unknown> {
+    return this.#link.run('operator-gateways', this.#keys('expiries', name), [this.#gatewayId])
   }
 
   #read(keys: string[], ...caller: string[]): Promise<unknown> {
@@ -86,6 +92,6 @@ export class FleetBoard {
   }
 
   #keys(...names: string[]): string[] {
-    return names.map((name): string => `${this.#link.prefix}:o1:{operator}:${name}`)
+    return names.map((name): string => `${this.#link.prefix}:o2:{operator}:${name}`)
   }
 }

@@ -1,5 +1,8 @@
 import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
+import type { Clock } from '../clock.ts'
+import type { RedisLink } from '../redis/link.ts'
+import { Announcer } from './announcer.ts'
 import { FleetBoard } from './fleet-board.ts'
 import type { GatewayView } from './gateway-view.ts'
 import type { RefusalBook } from './refusal-book.ts'
@@ -7,9 +10,6 @@ import { mergeRankings } from './refusal-summary.ts'
 import type { CallerRefusals, FleetReport, GatewayPresence, Latencies, RefusedCaller, Scope } from './reports.ts'
 import type { Tally } from './tally.ts'
 import type { Timeline } from './timeline.ts'
-
-/** Latencies change slowly, and a policy may have thousands. */
-const EXCHANGES_PER_LATENCY_POST = 5
 
 const NO_REDIS: Scope = { scope: 'local', note: 'The policy names no Redis, so this covers this gateway only.' }
 const REDIS_AWAY: Scope = { scope: 'local', note: 'Redis is unavailable, so this covers this gateway only.' }
@@ -24,31 +24,29 @@ export class Fleet {
   readonly #tally: Tally
   readonly #book: RefusalBook
   readonly #timeline: Timeline
-  /** Undefined unless the last exchange succeeded. */
-  #others: GatewayPresence[] | undefined
-  #exchanges = 0
-  #exchanging: Promise<void> | undefined
+  readonly #announcer: Announcer
+  #publishing: Promise<void> | undefined
+  #lastPublishFailed = false
 
-  constructor(view: GatewayView, tally: Tally, book: RefusalBook, timeline: Timeline) {
+  constructor(view: GatewayView, tally: Tally, book: RefusalBook, timeline: Timeline, clock: Clock) {
     this.#view = view
     this.#tally = tally
     this.#book = book
     this.#timeline = timeline
+    this.#announcer = new Announcer(clock)
   }
 
-  /** Tells the others what is new here, and hears who they are. */
-  exchange(): void {
-    const board = this.#board()
-    if (!board) this.#others = undefined
-    else {
-      this.#exchanging ??= this.#exchangeWith(board).finally((): void => {
-        this.#exchanging = undefined
-      })
-    }
+  /** Tells the others what is new here, if anything is. It reads nothing. */
+  publish(): void {
+    const link = this.#view.redis()
+    if (!link) return
+    this.#publishing ??= this.#publishTo(link).finally((): void => {
+      this.#publishing = undefined
+    })
   }
 
   async leave(): Promise<void> {
-    await this.#exchanging
+    await this.#publishing
     const board = this.#board()
     // If Redis misses this, the presence expires by itself.
     if (board) await Promise.allSettled([board.share(this.#book.pages()[1]), board.leave()])
@@ -66,10 +64,17 @@ export class Fleet {
     return { ...scope, host: this.#host }
   }
 
-  gateways(): FleetReport {
-    if (!this.#others) return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()] }
-    const others = this.#others.toSorted((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))
-    return { scope: 'fleet', gateways: [this.#presence(), ...others] }
+  async gateways(): Promise<FleetReport> {
+    // A Redis that refuses writes still answers reads, with a list from which live gateways have expired.
+    if (this.#lastPublishFailed) return this.alone()
+    const [scope, others] = await this.#gather([], (board): Promise<GatewayPresence[]>[] => [board.othersPresence()])
+    others.sort((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))
+    return { ...scope, gateways: [this.#presence(), ...others] }
+  }
+
+  /** The list of gateways when the others cannot be read. */
+  alone(): FleetReport {
+    return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()] }
   }
 
   async ranking(): Promise<Gathered<RefusedCaller>> {
@@ -104,14 +109,15 @@ export class Fleet {
     }
   }
 
-  async #exchangeWith(board: FleetBoard): Promise<void> {
+  async #publishTo(link: RedisLink): Promise<void> {
     try {
-      const latenciesDue = !this.#others || ++this.#exchanges % EXCHANGES_PER_LATENCY_POST === 0
-      this.#others = await board.announce(this.#presence(), latenciesDue ? this.#ownLatencies() : undefined)
+      await this.#announcer.announce(link, this.#presence(), (): Latencies => this.#ownLatencies())
+      this.#lastPublishFailed = false
+      const board = new FleetBoard(link, this.#id)
       for (const page of this.#book.pages()) await board.share(page)
     } catch {
       // The link logs and counts its own failures.
-      this.#others = undefined
+      this.#lastPublishFailed = true
     }
   }
 

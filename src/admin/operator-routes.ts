@@ -91,5 +91,5 @@ export function addOperatorRoutes(api: FastifyInstance, { view, fleet, book, clo
     return { ...fleet.standpoint(), unixMs: clock.unixMs(), upstreams: view.shedding(true).map(describeUpstream) }
   })
 
-  api.get('/fleet', (): FleetReport => fleet.gateways())
+  api.get('/fleet', (): Promise<FleetReport> => fleet.gateways())
 }

@@ -19,7 +19,7 @@ async function join(prefix, { server = redis, settings, ...options } = {}) {
   return startAdmin({ link, ...options })
 }
 
-/** Polls, and lets each gateway make one exchange a time. */
+/** Polls, and gives each gateway one second a time. */
 function soon(gateways, read) {
   return expect.poll(
     () => {
@@ -81,13 +81,6 @@ test('the summaries are shared on a Cluster too', async () => {
   await soon([a, b], async () => (await b.api('callers/ann')).body).toMatchObject({ scope: 'fleet', refused: 1 })
 })
 
-test('a gateway that falls silent drops out', async () => {
-  const [a, b] = await Promise.all([join('silent'), join('silent')])
-  const gateways = async () => (await a.api('fleet')).body.gateways
-  await soon([a, b], gateways).toHaveLength(2)
-  await expect.poll(() => a.clock.advance(1000) ?? gateways(), { timeout: 30_000, interval: 250 }).toHaveLength(1)
-})
-
 test('what a flood leaves in Redis is bounded, versioned and expires', async () => {
   const a = await join('flood')
   const count = async (command, name) => {
@@ -97,7 +90,7 @@ test('what a flood leaves in Redis is bounded, versioned and expires', async () 
   for (let round = 0; round < 105; round++) {
     for (let caller = 0; caller < 100; caller++) a.refuse(`${round}-${caller}`)
     a.clock.advance(1000)
-    // One connection carries both, so this answer comes after the exchange's first call, and the next after its second.
+    // One connection carries both, so this answer comes after the gateway's first write, and the next after its second.
     await a.api('callers/nobody')
     await a.api('callers/nobody')
   }
@@ -106,7 +99,7 @@ test('what a flood leaves in Redis is bounded, versioned and expires', async () 
   expect([await count('HLEN', 'records'), await count('ZCARD', 'written')]).toEqual([10_000, 10_000])
 
   await join('flood')
-  const keys = await redis.call('KEYS', 'flood:o1:{operator}:*')
+  const keys = await redis.call('KEYS', 'flood:o2:{operator}:*')
   expect(keys.length).toBeGreaterThanOrEqual(3)
   for (const key of keys) expect(await redis.call('PTTL', key)).not.toBe(-1)
 })

@@ -58,7 +58,14 @@ export async function startAdmin(options = {}) {
   const lines = []
   const writeAt = (level) => (fields, message) => lines.push({ level, message, ...fields })
   const log = { info: writeAt('info'), warn: writeAt('warn'), error: writeAt('error') }
-  const state = { unreadyReason: undefined, quotas: new MemoryStore(clock), load: {}, shedding: {}, routeReads: 0 }
+  const state = {
+    unreadyReason: undefined,
+    quotas: new MemoryStore(clock),
+    load: {},
+    shedding: {},
+    routeReads: 0,
+    link: options.link,
+  }
   const usePolicy = (text) => {
     state.policy = parsePolicy(text, 'policy.yaml', {})
     state.classifier = new Classifier(state.policy, { clock, log })
@@ -71,7 +78,7 @@ export async function startAdmin(options = {}) {
     policy: () => state.policy,
     unreadyReason: () => state.unreadyReason,
     quotas: () => state.quotas,
-    redis: () => options.link,
+    redis: () => state.link,
     loads: () => upstreams().map(({ name }) => ({ upstream: name, ...idle, ...state.load })),
     streams: () => new Map(),
     shedding(includeRoutes) {

@@ -1,0 +1,169 @@
+import { setImmediate } from 'node:timers/promises'
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { systemClock } from '../../src/clock.ts'
+import { connectRedis } from '../../src/redis/connection.ts'
+import { redisSettings, startRedis } from '../support/redis.ts'
+import { POLICY, startAdmin } from './rig.ts'
+
+const quiet = { info() {}, warn() {}, error() {} }
+let redis
+beforeAll(async () => {
+  redis = await startRedis()
+})
+afterAll(() => redis.stop())
+
+/** A link to the real Redis that records its calls. `intercept` may stand in for one. */
+async function watchedLink(prefix) {
+  const real = connectRedis(redisSettings(redis.url, { prefix }), { clock: systemClock, log: quiet })
+  onTestFinished(() => real.close())
+  await real.waitUntilReady(30_000)
+  const link = {
+    prefix,
+    available: true,
+    stats: { outages: 0, losses: 0 },
+    calls: [],
+    intercept: undefined,
+    run(script, keys, args) {
+      const send = () => real.run(script, keys, args)
+      const reply = link.intercept?.(script, send) ?? send()
+      link.calls.push({ script, args, reply })
+      return reply
+    },
+  }
+  return link
+}
+
+async function join(prefix) {
+  const link = await watchedLink(prefix)
+  const gateway = await startAdmin({ link })
+  const settle = async () => {
+    await Promise.allSettled(gateway.state.link.calls.map(({ reply }) => reply))
+    await setImmediate()
+  }
+  await settle()
+  return {
+    ...gateway,
+    link,
+    /** Lets virtual seconds pass, each with its calls answered. */
+    async pass(seconds, eachSecond = () => {}) {
+      for (let second = 0; second < seconds; second++) {
+        eachSecond(second)
+        gateway.clock.advance(1000)
+        await settle()
+      }
+    },
+    serve(requests) {
+      for (let each = 0; each < requests; each++) gateway.observer.ended(gateway.request('GET /'), 'answered', 200, 1)
+    },
+    others: async () => (await gateway.api('fleet')).body.gateways.slice(1),
+    dashboard: async () => (await (await fetch(`${gateway.url}/dashboard/state`)).json()).fleet,
+  }
+}
+
+test('an idle gateway makes one call in ten seconds', async () => {
+  const a = await join('idle')
+  a.state.load = { unloadedMs: new Map([['GET /search', 30]]) }
+  a.link.calls.length = 0
+  await a.pass(9)
+  expect(a.link.calls).toHaveLength(0)
+  await a.pass(51)
+  expect(a.link.calls).toHaveLength(6)
+})
+
+test('in a busy fleet of fifty, each gateway makes one call a second and reads nothing until it is asked', async () => {
+  const fleet = await Promise.all(Array.from({ length: 50 }, () => join('fifty')))
+  for (const gateway of fleet) gateway.link.calls.length = 0
+  await Promise.all(fleet.map((gateway) => gateway.pass(10, (second) => gateway.serve(second + 1))))
+  for (const { link } of fleet) {
+    expect(await Promise.all(link.calls.map(({ reply }) => reply))).toEqual(Array(10).fill(null))
+    expect(link.calls.filter(({ args }) => args.at(-1) !== '')).toHaveLength(2)
+  }
+  expect(await fleet[0].others()).toMatchObject(Array(49).fill({ servedRps: 10 }))
+})
+
+test('each change shows after one second', async () => {
+  const [a, b] = await Promise.all([join('news'), join('news')])
+  const expectShown = async (presence) => {
+    await b.pass(1)
+    expect(await a.others()).toMatchObject([presence])
+  }
+  b.usePolicy(POLICY.replace('100/h', '200/h'))
+  await expectShown({ policyDigest: b.state.policy.digest })
+  b.observer.reloaded(false)
+  await expectShown({ lastReloadSucceeded: false })
+  b.serve(3)
+  await expectShown({ servedRps: 3 })
+  await expectShown({ servedRps: 0 })
+  b.state.unreadyReason = 'draining'
+  await expectShown({ ready: false })
+})
+
+test('a crashed gateway drops out after 25 seconds though nobody writes, and the next write deletes it', async () => {
+  const [a, b] = await Promise.all([join('crash'), join('crash')])
+  b.state.load = { unloadedMs: new Map([['GET /search', 30]]) }
+  await b.pass(10)
+  const [{ id }] = await a.others()
+  const measured = async () => (await a.api('endpoints')).body.msPerToken
+  expect(await measured()).toBe(30)
+
+  // Redis keeps its own time, so the test ages the record instead.
+  const age = (ms) => redis.call('ZINCRBY', 'crash:o2:{operator}:expiries', -ms, id)
+  await age(10_000)
+  expect(await a.others()).toHaveLength(1)
+  await age(15_000)
+  expect([await a.others(), await measured()]).toEqual([[], null])
+
+  await a.pass(10)
+  for (const name of ['presence', 'latencies']) expect(await redis.call('HLEN', `crash:o2:{operator}:${name}`)).toBe(1)
+})
+
+test.each(['losses', 'outages'])('an idle gateway is back one second after its link counts more %s', async (count) => {
+  const [a, b] = await Promise.all([join(count), join(count)])
+  b.state.load = { unloadedMs: new Map([['GET /search', 30]]) }
+  await redis.call('FLUSHALL')
+  b.link.stats[count]++
+  await b.pass(1)
+  expect([(await a.others()).length, (await a.api('endpoints')).body.msPerToken]).toEqual([1, 30])
+})
+
+test('an idle gateway joins the fleet of a new Redis after one second', async () => {
+  const [link, a, b] = await Promise.all([watchedLink('new'), join('new'), join('old')])
+  b.state.link = link
+  await b.pass(1)
+  expect(await a.others()).toHaveLength(1)
+})
+
+test('a write whose answer was lost is corrected, and meanwhile the gateway claims no view of the fleet', async () => {
+  const [a, b] = await Promise.all([join('lost'), join('lost')])
+  b.link.intercept = (script, send) =>
+    script === 'operator-presence' ? send().then(() => Promise.reject(new Error('no reply'))) : undefined
+  b.state.unreadyReason = 'draining'
+  await b.pass(1)
+  expect((await b.api('fleet')).body.scope).toBe('local')
+
+  b.link.intercept = undefined
+  b.state.unreadyReason = undefined
+  await b.pass(1)
+  expect([await a.others(), await b.others()]).toMatchObject([[{ ready: true }], [{ ready: true }]])
+})
+
+test('any number of dashboards share one read, which is renewed', async () => {
+  const [a, b] = await Promise.all([join('watched'), join('watched')])
+  a.link.calls.length = 0
+  for (let viewer = 0; viewer < 10; viewer++) expect((await a.dashboard()).gateways).toHaveLength(2)
+  expect(a.link.calls).toHaveLength(1)
+  await b.close()
+  await a.pass(1)
+  expect((await a.dashboard()).gateways).toHaveLength(1)
+})
+
+test('the dashboard answers while Redis hangs', async () => {
+  const a = await join('hung')
+  const asked = new Promise((resolve) => {
+    a.link.intercept = (script) => (script === 'operator-gateways' ? new Promise(() => resolve()) : undefined)
+  })
+  const answer = a.dashboard()
+  await asked
+  a.clock.advance(500)
+  expect(await answer).toMatchObject({ scope: 'local', gateways: [{}] })
+})
