@@ -1,15 +1,25 @@
 import { describe, expect, test } from 'vitest'
-import { shortfalls } from './simulator/checks.ts'
-import { FAIRNESS, FLEET, HARMLESS, ONE_GATEWAY } from './simulator/scenarios.ts'
-import { simulate } from './simulator/simulate.ts'
+import { shortfalls } from '../../loadtest/simulator/checks.ts'
+import { mix } from '../../loadtest/simulator/scenario.ts'
+import { TOPICS } from '../../loadtest/simulator/scenarios/catalogue.ts'
+import { simulate } from '../../loadtest/simulator/simulate.ts'
 
-describe.each([
-  ['overload', ONE_GATEWAY],
-  ['no overload', HARMLESS],
-  ['fairness', FAIRNESS],
-  ['a fleet', FLEET],
-])('%s', (_, scenarios) => {
+describe.each(Object.entries(TOPICS))('%s', (_, scenarios) => {
   test.each(Object.entries(scenarios))('%s', (_, scenario) => {
     for (const seed of [1, 2]) expect(shortfalls(scenario.checks, simulate(scenario, seed)), `seed ${seed}`).toEqual([])
+  })
+})
+
+describe("a fleet's Redis traffic", () => {
+  const play = (gateways, traffic) =>
+    simulate({ seconds: 20, gateways, service: { workers: 2 * gateways, serviceMs: { item: 100 } }, traffic }, 1)
+  const overloaded = (gateways) => play(gateways, mix(40 * gateways))
+
+  test('grows linearly with its size', () => {
+    expect(overloaded(50).redisBytes / 50).toBeLessThan((1.5 * overloaded(10).redisBytes) / 10)
+  })
+
+  test('is next to none while it is idle', () => {
+    expect(play(50, []).redisBytes).toBeLessThan(0.1 * overloaded(50).redisBytes)
   })
 })

@@ -1,11 +1,13 @@
 import { expect, test } from 'vitest'
-import { goodput, latencyMs, served, shortfalls } from './simulator/checks.ts'
-import { mix, simulate } from './simulator/simulate.ts'
-import { generate } from './simulator/sweep.ts'
+import { median } from '../../loadtest/harness/statistics.ts'
+import { goodput, latencyMs, served, shortfalls } from '../../loadtest/simulator/checks.ts'
+import { mix } from '../../loadtest/simulator/scenario.ts'
+import { simulate } from '../../loadtest/simulator/simulate.ts'
+import { generate, STORY_COUNT } from '../../loadtest/simulator/sweep/generate.ts'
 
-const generated = Array.from({ length: 40 }, (_, index) => ({ seed: index + 1, ...generate(index + 1) }))
+const generated = Array.from({ length: 2 * STORY_COUNT }, (_, index) => ({ seed: index + 1, ...generate(index + 1) }))
 
-test.each(generated)('$seed $name', (scenario) => {
+test.each(generated)('$seed $about', (scenario) => {
   expect(shortfalls(scenario.checks, simulate(scenario, scenario.seed))).toEqual([])
 })
 
@@ -18,24 +20,19 @@ test('600 workers of 5 ms, far more than one gateway could forward', () => {
 
 test.each([1, 3])('the limit does not drift in an hour of overload behind %i gateways', (gateways) => {
   const service = { workers: 10, serviceMs: { item: 200 }, sigma: 0.6 }
-  const limitsByTenMinutes = Array.from({ length: 6 }, () => [])
-  const requests = simulate(
-    { seconds: 3600, timeoutMs: 5000, gateways, service, traffic: mix(100) },
-    1,
-    ({ fleet }, second) => {
-      if (second > 60) limitsByTenMinutes[Math.floor(second / 600)]?.push(fleet.gateways[0].loads()[0].limit)
-    },
-  )
+  const presentByTenMinutes = Array.from({ length: 6 }, () => [])
+  const run = simulate({ seconds: 3600, timeoutMs: 5000, gateways, service, traffic: mix(100) }, 1, (world, second) => {
+    if (second > 60) presentByTenMinutes[Math.floor(second / 600)]?.push(world.service.present)
+  })
 
-  for (const limits of limitsByTenMinutes) {
-    const median = limits.sort((a, b) => a - b)[limits.length >> 1]
-    expect(median).toBeGreaterThanOrEqual(14)
-    expect(median).toBeLessThanOrEqual(19)
-  }
+  const medians = presentByTenMinutes.map(median)
+  expect(Math.min(...medians)).toBeGreaterThan(service.workers)
+  expect(Math.max(...medians)).toBeLessThanOrEqual(19)
+  expect(Math.max(...medians) - Math.min(...medians)).toBeLessThanOrEqual(3)
   const lastTenMinutes = [
     served([3000, 3600], { priority: 'critical' }, 99.9),
     goodput([3000, 3600], 50, 97),
-    latencyMs([3000, 3600], { priority: 'critical' }, 0.5, 400),
+    latencyMs([3000, 3600], { priority: 'critical' }, 50, 400),
   ]
-  expect(shortfalls(lastTenMinutes, requests)).toEqual([])
+  expect(shortfalls(lastTenMinutes, run)).toEqual([])
 })

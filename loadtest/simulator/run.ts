@@ -1,0 +1,90 @@
+import { Command } from 'commander'
+import { InputError } from '../../src/commands/input-error.ts'
+import { runCommand, wholeNumber } from '../harness/command.ts'
+import { times } from '../harness/statistics.ts'
+import { type Checked, shortfalls } from './checks.ts'
+import { SCENARIOS } from './scenarios/catalogue.ts'
+import { simulate } from './simulate.ts'
+import { generate } from './sweep/generate.ts'
+
+const SHOWN_SEEDS = 3
+const number = wholeNumber(1, 1_000_000)
+
+function named(part: string): [string, Checked][] {
+  const found = [...SCENARIOS].filter(([name]): boolean => name.includes(part))
+  if (found.length === 0) throw new InputError(`No scenario's name has "${part}": ${[...SCENARIOS.keys()].join(', ')}`)
+  return found
+}
+
+function declared(count: number, first: number, part: string): void {
+  const chosen = named(part)
+  const held = chosen.filter(([name, scenario]): boolean => {
+    const short = times(count, (index): number => first + index).flatMap((seed): string[] => {
+      const lines = shortfalls(scenario.checks, simulate(scenario, seed))
+      return lines.length > 0 ? [`    seed ${seed}: ${lines.join('; ')}`] : []
+    })
+    if (short.length > 0)
+      console.log(`${name}: short on ${short.length} seeds\n${short.slice(0, SHOWN_SEEDS).join('\n')}`)
+    return short.length === 0
+  })
+  console.log(`${held.length} of ${chosen.length} declared scenarios hold on every seed`)
+}
+
+function sweep(count: number, first: number, part: string): void {
+  let played = 0
+  let held = 0
+  for (let seed = first; seed < first + count; seed++) {
+    const scenario = generate(seed)
+    if (!scenario.about.includes(part)) continue
+    const lines = shortfalls(scenario.checks, simulate(scenario, seed))
+    played++
+    if (lines.length === 0) held++
+    else console.log(`${seed} ${scenario.about}\n    ${lines.join('; ')}`)
+  }
+  console.log(`${held} of ${played} generated scenarios hold`)
+}
+
+function trace(subject: string, chosenSeed: number | undefined): void {
+  const isGenerated = /^\d+$/.test(subject)
+  const seed = chosenSeed ?? (isGenerated ? Number(subject) : 1)
+  const scenario = isGenerated ? generate(Number(subject)) : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
+  if (!scenario) return
+  console.log(scenario.about)
+  let last = ''
+  const run = simulate(scenario, seed, ({ service, fleet }, second): void => {
+    const state = fleet.describe()
+    if (state === last) return
+    last = state
+    const present = service.replicas.map((replica): number => replica.present).join('+')
+    const behind = [...service.dependencies].map(([name, pool]): string => `, ${name} ${pool.present}`).join('')
+    console.log(`${second.toFixed(1)}s ${state}  (service ${present}${behind})`)
+  })
+  for (const check of scenario.checks) {
+    const [missed] = shortfalls([check], run)
+    console.log(missed ? `✗ ${missed}` : `✓ ${check.name}: ${check.measure(run).toFixed(2)}`)
+  }
+}
+
+const program = new Command('npm run simulate --')
+  .description('Plays scenarios through the shedding code in virtual time. See docs/scenarios.md.')
+  .exitOverride()
+for (const [name, about, filter, action] of [
+  ['declared', 'the declared scenarios, each on several seeds', 'name', declared],
+  ['sweep', 'generated scenarios, one for each seed', 'description', sweep],
+] as const) {
+  program
+    .command(name)
+    .description(about)
+    .argument('[count]', 'how many seeds', number, 10)
+    .argument('[first]', 'the first seed', number, 1)
+    .argument('[text]', `only scenarios whose ${filter} contains this`, '')
+    .action(action)
+}
+program
+  .command('trace')
+  .description("one scenario, with each change in the gateways' state")
+  .argument('<name>', "a declared scenario's name, or a generated one's seed")
+  .argument('[seed]', 'the seed to play it on', number)
+  .action(trace)
+
+await runCommand(program)

@@ -1,0 +1,91 @@
+import { type Checked, goodput, latencyMs, served } from '../checks.ts'
+import { mix } from '../scenario.ts'
+import { AMPLE, background, bulk, critical, interactive, item, search, stepTo } from './parts.ts'
+
+/** 100 searches a second. */
+const index = { workers: 5, serviceMs: { search: 50 } }
+/** 200 items a second. */
+const database = { workers: 10, serviceMs: { item: 50 } }
+const twoDependencies = {
+  service: { workers: AMPLE, serviceMs: { item: 1, search: 1 } },
+  dependencies: { index, database },
+}
+
+export const BOTTLENECKS: Record<string, Checked> = {
+  'full-dependency': {
+    about: 'searches ask three times too much of their index, which items do not use',
+    seconds: 35,
+    service: { workers: AMPLE, serviceMs: { item: 20, search: 1 } },
+    dependencies: { index },
+    traffic: [...mix(200), ...mix(50, { ...search, to: 5 }), ...mix(300, { ...search, from: 5 })],
+    checks: [
+      served([0, 35], critical, 99.5),
+      served([10, 35], item, 99.5),
+      goodput([10, 35], 100, 90, search),
+      latencyMs([12, 35], { ...critical, ...search }, 99, 250),
+    ],
+  },
+  'blocked-workers': {
+    about: 'searches queue for their index, and meanwhile occupy the 40 workers that items need too',
+    seconds: 35,
+    service: { workers: 40, serviceMs: { item: 20, search: 1 } },
+    dependencies: { index },
+    traffic: [
+      ...mix(200),
+      { ...interactive, ...search, rps: 50, to: 5 },
+      { ...interactive, ...search, rps: 300, from: 5 },
+    ],
+    checks: [
+      served([0, 35], critical, 99.5),
+      served([10, 35], item, 99.5),
+      goodput([10, 35], 100, 90, search),
+      latencyMs([12, 35], item, 99, 100),
+    ],
+  },
+  'two-dependencies': {
+    ...twoDependencies,
+    about: 'a database at 120% of its capacity and an index at 400%',
+    seconds: 40,
+    traffic: [...stepTo(240), ...mix(50, { ...search, to: 5 }), ...mix(400, { ...search, from: 5 })],
+    checks: [served([0, 40], critical, 99.5), goodput([15, 40], 200, 90, item), goodput([15, 40], 100, 90, search)],
+  },
+  'moving-bottleneck': {
+    ...twoDependencies,
+    about: 'the index is short of workers, and then the database is instead',
+    seconds: 45,
+    dependencies: { index: { ...index, workers: 20 }, database: { ...database, workers: 20 } },
+    serviceEvents: [
+      { at: 5, dependency: 'index', change: { workers: 5 } },
+      { at: 25, dependency: 'index', change: { workers: 20 } },
+      { at: 25, dependency: 'database', change: { workers: 5 } },
+    ],
+    traffic: [...mix(200), ...mix(200, search)],
+    checks: [
+      served([0, 45], critical, 99.5),
+      served([10, 25], item, 99.5),
+      goodput([10, 25], 100, 90, search),
+      served([31, 45], search, 99.5),
+      goodput([31, 45], 100, 90, item),
+    ],
+  },
+  'one-order': {
+    about: 'fast bulk calls must give way to slow background ones, because they share workers',
+    seconds: 40,
+    timeoutMs: 2000,
+    service: { workers: 20, serviceMs: { item: 20, report: 200 } },
+    // The two highest classes need 14 workers, which leaves 6 of the 18 that background calls ask for.
+    traffic: [
+      { ...critical, rps: 10, route: 'report' },
+      { ...interactive, rps: 200 },
+      { ...interactive, rps: 40, route: 'report' },
+      { ...background, rps: 90, route: 'report', from: 5 },
+      { ...bulk, rps: 150, from: 5 },
+    ],
+    checks: [
+      served([0, 40], critical, 99.5),
+      served([10, 40], interactive, 99),
+      served([10, 40], bulk, 0, 10),
+      goodput([10, 40], 30, 75, background),
+    ],
+  },
+}

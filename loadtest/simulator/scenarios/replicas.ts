@@ -1,0 +1,99 @@
+import { type Checked, goodput, harmAtMost, latencyMs, served, shedAtMost } from '../checks.ts'
+import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
+import { critical, small, stepTo } from './parts.ts'
+
+const three = [{}, {}, {}]
+/** 100 requests a second. */
+const modest = { workers: 10, serviceMs: { item: 100 } }
+
+/** One of three replicas turns bad, and the other two have room for its calls. */
+function oneTurns(service: Partial<ReplicaSettings>): Scenario {
+  return {
+    seconds: 30,
+    service: small,
+    replicas: three,
+    serviceEvents: [{ at: 8, replica: 0, service }],
+    traffic: mix(280),
+  }
+}
+
+export const REPLICAS: Record<string, Checked> = {
+  'replica-fails': {
+    ...oneTurns({ failing: 1 }),
+    about: 'one of three replicas starts to answer 500 without doing any work',
+    checks: [served([0, 30], {}, 99), served([10, 30], {}, 99.5)],
+  },
+  'replica-slows': {
+    ...oneTurns({ slowBy: 20 }),
+    about: 'one of three replicas needs a second for calls of 50 ms',
+    checks: [served([12, 30], {}, 99.5), latencyMs([12, 30], {}, 99, 200)],
+  },
+  'replica-hangs': {
+    ...oneTurns({ frozen: true }),
+    about: 'one of three replicas still accepts calls, but never answers',
+    checks: [served([12, 30], {}, 99.5), served([12, 30], critical, 99.9)],
+  },
+  'replica-down': {
+    ...oneTurns({ down: true }),
+    about: 'one of three replicas stops, and refuses connections',
+    checks: [served([0, 30], {}, 99.5), served([9, 30], {}, 99.9)],
+  },
+  'replica-recovers': {
+    about: 'one of three replicas fails for eight seconds, and is needed again ten seconds later',
+    seconds: 35,
+    service: modest,
+    replicas: three,
+    serviceEvents: [
+      { at: 5, replica: 0, service: { failing: 1 } },
+      { at: 13, replica: 0, service: { failing: 0 } },
+    ],
+    traffic: [...mix(140, { to: 23 }), ...mix(240, { from: 23 })],
+    checks: [served([7, 23], {}, 99), served([23, 35], {}, 99.5)],
+  },
+  'replica-starts-late': {
+    about: 'a third replica comes up while the other two are overloaded',
+    seconds: 40,
+    service: modest,
+    replicas: [{ down: true }, {}, {}],
+    serviceEvents: [{ at: 15, replica: 0, service: { down: false } }],
+    traffic: stepTo(400),
+    checks: [served([0, 40], critical, 99.5), goodput([8, 15], 200, 90), goodput([28, 40], 300, 90)],
+  },
+  'unequal-replicas': {
+    about: 'replicas of 4, 8 and 18 workers, at 70% of their capacity and then at 170%',
+    seconds: 35,
+    service: modest,
+    replicas: [{ workers: 4 }, { workers: 8 }, { workers: 18 }],
+    traffic: [...mix(210, { to: 15 }), ...mix(510, { from: 15 })],
+    checks: [served([0, 15], {}, 99.5), served([0, 35], critical, 99.5), goodput([20, 35], 300, 90)],
+  },
+  'unequal-speeds': {
+    about: 'one of two overloaded replicas has always been half as fast as the other',
+    seconds: 35,
+    service: small,
+    replicas: [{}, { slowBy: 2 }],
+    traffic: stepTo(500),
+    checks: [served([0, 35], critical, 99.5), goodput([10, 35], 300, 90)],
+  },
+  'all-replicas-bad': {
+    about: 'every replica fails 30% of its calls for a while, and all three are needed for the rest',
+    seconds: 30,
+    service: modest,
+    replicas: three,
+    serviceEvents: [
+      { at: 8, service: { failing: 0.3 } },
+      { at: 20, service: { failing: 0 } },
+    ],
+    traffic: mix(240),
+    checks: [harmAtMost([8, 20], {}, 4), shedAtMost([0, 30], {}, 0.5), served([21, 30], {}, 99.5)],
+  },
+  'sick-in-overload': {
+    about: 'one of three overloaded replicas turns twenty times slower',
+    seconds: 35,
+    service: modest,
+    replicas: three,
+    serviceEvents: [{ at: 15, replica: 0, service: { slowBy: 20 } }],
+    traffic: stepTo(450),
+    checks: [served([0, 15], critical, 99.5), served([19, 35], critical, 99.5), goodput([19, 35], 200, 90)],
+  },
+}
