@@ -4,6 +4,7 @@ import { report, updateDocs } from './experiments/publish.ts'
 import { gameDay } from './game-day/game-day.ts'
 import { addHeader, addRoute, parseUrl, type Route } from './game-day/options.ts'
 import { duration, runCommand, wholeNumber } from './harness/command.ts'
+import { addScenariosCommand } from './scenarios/command.ts'
 
 const MAX_RPS = 2000
 const MAX_SECONDS = 600
@@ -50,7 +51,7 @@ async function run(names: string[], options: Options, command: Command): Promise
 const listing = [...EXPERIMENTS].map(([name, { about }]): string => `  ${name.padEnd(12)}${about}`)
 
 await runCommand(
-  new Command('npm run loadtest --')
+  addScenariosCommand(new Command('npm run loadtest --'))
     .description('Runs experiments on servers of its own, or a game day on your gateway. See docs/experiments.md.')
     .argument('[experiments...]', 'their names, or all (default: collapse)', addName)
     .option('--duration <time>', `the length of each timed run, from 4 to ${MAX_SECONDS} s`, duration(4, MAX_SECONDS))

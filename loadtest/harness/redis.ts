@@ -27,11 +27,15 @@ export function readUsage(info: string): RedisUsage {
   }
 }
 
-/** An empty redis-server on loopback that keeps nothing on disk. Give a dead one's port to restart it. */
-export async function startRedis(samePort?: number, further: readonly string[] = []): Promise<RedisServer> {
+export function requireRedis(): void {
   if (!isInstalled('redis-server')) {
     throw new InputError('This run needs redis-server: `sudo apt-get install redis-server` or `brew install redis`.')
   }
+}
+
+/** An empty redis-server on loopback that keeps nothing on disk. Give a dead one's port to restart it. */
+export async function startRedis(samePort?: number, further: readonly string[] = []): Promise<RedisServer> {
+  requireRedis()
   const port = samePort ?? (await freePort())
   const settings = ['--bind', '127.0.0.1', '--port', String(port), '--save', '', '--dir', temporaryFolder()]
   const started = await startProcess(['redis-server', ...settings, ...further], /Ready to accept connections/)
