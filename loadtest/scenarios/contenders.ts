@@ -53,8 +53,9 @@ export const HAPROXY: Contender = {
       const port = await freePort()
       const path = join(temporaryFolder(), 'haproxy.cfg')
       writeFileSync(path, haproxyConfig(scenario, port, replicaPorts))
-      // Only with a master process (-W) does it say when it is listening. The worker ends when its master does.
-      processes.push(await startProcess(['haproxy', '-W', '-db', '-f', path], /Loading success/))
+      // Only with a master process (-W) does it say when it is listening. SIGTERM lets the master reap its worker.
+      const master = await startProcess(['haproxy', '-W', '-db', '-f', path], /Loading success/)
+      processes.push({ ...master, stop: (): Promise<number | null> => master.stop('SIGTERM') })
       ports.push(port)
     }
     return { ports, processes }
