@@ -9,7 +9,7 @@ import { directly, throughFleet } from './transports.ts'
 
 const STEP_MS = 100
 /** Added to the seed, so that the clients, the service and the gateways draw different numbers. */
-export const SERVICE_SEED = 1_000_000
+const SERVICE_SEED = 1_000_000
 const FLEET_SEED = 2_000_000
 
 export interface World {
