@@ -1,10 +1,18 @@
 // The simulator's only contact with the production code.
 import { type Clock, every, type Random, type Timer } from '../../src/clock.ts'
 import type { Priority } from '../../src/policy/priority.ts'
-import { EXCHANGE_MS, type FleetMember, NEWS_LIFE_MS } from '../../src/shedding/fleet.ts'
-import type { Plan, Report } from '../../src/shedding/plan.ts'
+import type { FleetMember, Grant, Mail, Post, Report } from '../../src/shedding/fleet/messages.ts'
 import { Shedding } from '../../src/shedding/shedding.ts'
-import type { Outcome, Permit, Shed, Ticket } from '../../src/shedding/work.ts'
+import type { SheddingEvent } from '../../src/shedding/status.ts'
+import { FLEET, TICK_MS } from '../../src/shedding/tuning.ts'
+import {
+  type Outcome,
+  outcomeOf,
+  type Permit,
+  type ReplicaCall,
+  type Shed,
+  type Ticket,
+} from '../../src/shedding/work.ts'
 import { type GatewaySettings, replicaCount, type Scenario } from './scenario.ts'
 
 export interface FleetRequest {
@@ -37,16 +45,19 @@ export interface FleetCall {
 
 interface Gateway {
   readonly shedding: Shedding
-  /** By replica. */
-  readonly inFlight: number[]
   timer: Timer
 }
 
+/** What Redis would hold about one upstream. */
 interface Stored {
-  readonly reports: Map<FleetMember, { report: Report; atMs: number }>
-  leader?: FleetMember
-  plan?: Plan
+  leader: FleetMember
+  ledAtMs: number
+  readonly reports: Report[]
+  readonly grants: Map<string, Grant[]>
 }
+
+/** Long enough not to matter, as the default is. */
+const UPSTREAM_TIMEOUT_MS = 30_000
 
 /**
  * Gateways on a virtual clock. They pass their reports as lua/fleet.lua has them do, which a real Redis cannot in
@@ -56,8 +67,11 @@ export class Fleet {
   connected = true
   redisBytes = 0
   redisCalls = 0
+  /** Measuring messages takes most of a fleet's time, so `redisBytes` counts only when this is set. */
+  weighsMessages = false
+  readonly events: SheddingEvent[] = []
+  readonly #urls: string[]
   readonly #running = new Map<number, Gateway>()
-  /** What Redis would hold, by the fleet's name for the upstream. */
   readonly #stored = new Map<string, Stored>()
   readonly #scenario: Scenario
   readonly #clock: Clock
@@ -68,24 +82,28 @@ export class Fleet {
     this.#scenario = scenario
     this.#clock = clock
     this.#random = random
+    this.#urls = Array.from({ length: replicaCount(scenario) }, (_, replica): string => `${replica}`)
   }
 
   /** `changes` sets this gateway's policy apart from the others'. */
   start(index: number, changes: GatewaySettings = {}): void {
     const { concurrency = { min: 1, max: Infinity }, shadow = false } = { ...this.#scenario, ...changes }
-    const shedding = new Shedding({ clock: this.#clock, random: this.#random })
-    const upstreams = new Map([['default', { urls: ['http://service'], concurrency, shared: true }]])
-    shedding.configure({ upstreams, endpoints: [], shedding: { shadow, status: 503 } })
+    const onEvent = (event: SheddingEvent): unknown =>
+      this.#running.keys().next().value === index && this.events.push(event)
+    const shedding = new Shedding({ clock: this.#clock, random: this.#random, onEvent })
+    const upstream = { urls: this.#urls, concurrency, shared: true, timeoutMs: UPSTREAM_TIMEOUT_MS }
+    shedding.configure({ upstreams: new Map([['default', upstream]]), shedding: { shadow, status: 503 } })
     const exchange = (): void => {
-      for (const [upstream, member] of shedding.shared) this.#exchange(upstream, member)
+      for (const [name, member] of shedding.shared) {
+        const post = member.post()
+        if (post && this.connected) member.receive(this.#exchange(name, member, post))
+      }
     }
-    exchange()
     const gateway: Gateway = {
       shedding,
-      inFlight: Array(replicaCount(this.#scenario)).fill(0),
       // Real gateways' timers are not in phase.
-      timer: this.#clock.after(this.#random() * EXCHANGE_MS, (): void => {
-        gateway.timer = every(this.#clock, EXCHANGE_MS, exchange)
+      timer: this.#clock.after(this.#random() * TICK_MS, (): void => {
+        gateway.timer = every(this.#clock, TICK_MS, exchange)
       }),
     }
     this.#running.set(index, gateway)
@@ -99,24 +117,22 @@ export class Fleet {
 
   /** Any running gateway takes a request that names none, or one that is not running. */
   send(gateway: number | undefined, request: FleetRequest, listener: FleetListener): FleetCall {
-    const { shedding, inFlight } = this.#running.get(gateway ?? -1) ?? this.#any([...this.#running.values()])
-    const { priority, caller, endpoint } = request
+    const { shedding } = this.#running.get(gateway ?? -1) ?? this.#any([...this.#running.values()])
+    const { priority, caller, endpoint, method, path } = request
     const work = {
       priority,
       caller: { id: caller },
       endpoint: { name: endpoint, cost: 1 },
       upstream: { name: 'default' },
+      method,
+      segments: path.slice(1).split('/'),
     }
     let held: Permit | Shed | Ticket
-    let replica = -1
+    let attempt: ReplicaCall | undefined
     let retried = false
-    const count = (change: number): void => {
-      inFlight[replica] = (inFlight[replica] ?? 0) + change
-    }
     const forward = (): void => {
-      replica = this.#leastBusy(inFlight, replica)
-      count(1)
-      listener.forward(replica, held.kind === 'permit' && held.wouldShed !== undefined)
+      attempt = shedding.pickReplica(work, this.#urls, attempt?.url)
+      listener.forward(Number(attempt.url), held.kind === 'permit' && held.wouldShed !== undefined)
     }
     const proceed = (answer: Permit | Shed | Ticket): void => {
       held = answer
@@ -125,64 +141,69 @@ export class Fleet {
     }
     const end = (outcome: Outcome): void => {
       if (held.kind === 'ticket') held.cancel()
-      if (held.kind !== 'permit') return
-      count(-1)
-      held.release(outcome)
+      if (held.kind === 'permit') held.release(attempt?.end(outcome) ?? outcome)
     }
     proceed(shedding.screen(work) ?? shedding.acquire(work, proceed))
     return {
-      firstByte(): void {},
+      firstByte(): void {
+        attempt?.firstByte()
+        if (held.kind === 'permit') held.firstByte()
+      },
       answered: (status): void => end(outcomeOf(status)),
       leave: (): void => end('abandoned'),
       unreachable(): void {
-        if (retried) end('failed')
-        else {
-          retried = true
-          count(-1)
-          forward()
-        }
+        if (retried) return end('unreachable')
+        retried = true
+        attempt?.end('unreachable')
+        forward()
       },
     }
   }
 
-  /** The state of the gateways, which `trace` prints whenever it changes. */
+  /** The first running gateway's view. */
+  get shedding(): Shedding | undefined {
+    return this.#running.values().next().value?.shedding
+  }
+
+  /** The changes since the last call, and how the bottlenecks stand now. */
   describe(): string {
-    const [gateway] = this.#running.values()
-    const [lane] = gateway?.shedding.shared.values() ?? []
-    return lane ? `${lane.plan.phase} ${lane.plan.lesson} limit ${Number(lane.plan.limit.toPrecision(2))}` : ''
+    const changes = this.events.splice(0).map((event): string => {
+      return `${event.kind === 'replica' ? `replica ${event.url}` : `#${event.id}`} ${event.state} (${event.reason})`
+    })
+    const bottlenecks = this.shedding?.status(true)[0]?.bottlenecks.map(({ id, state, limit, routes }): string => {
+      const busiest = routes.slice(0, 8).map(({ route, priority, unloadedMs = 0 }): string => {
+        return `${route.split('/')[1]}:${priority.slice(0, 2)} ${Number(unloadedMs.toPrecision(2))}`
+      })
+      return `#${id} ${state} at ${Number(limit.toPrecision(2))} [${busiest.join(', ')}]`
+    })
+    return [...changes, ...(bottlenecks ?? [])].join('; ')
   }
 
   #any<Item>(items: readonly Item[]): Item {
     return items[Math.floor(this.#random() * items.length)] as Item
   }
 
-  #leastBusy(inFlight: readonly number[], avoided: number): number {
-    if (inFlight.length === 1) return 0
-    const loads = inFlight.map((calls, replica): number => (replica === avoided ? Infinity : calls))
-    const least = Math.min(...loads)
-    return this.#any([...loads.keys()].filter((replica): boolean => loads[replica] === least))
-  }
-
-  #exchange(upstream: string, member: FleetMember): void {
-    if (!this.connected) return
+  #exchange(upstream: string, member: FleetMember, { report, grants }: Post): Mail {
     const nowMs = this.#clock.nowMs()
-    const stored: Stored = this.#stored.get(upstream) ?? { reports: new Map() }
+    const stored: Stored = this.#stored.get(upstream) ?? {
+      leader: member,
+      ledAtMs: nowMs,
+      reports: [],
+      grants: new Map(),
+    }
     this.#stored.set(upstream, stored)
-    const { reports, plan } = stored
-    reports.set(member, { report: member.report, atMs: nowMs })
-    for (const [peer, { atMs }] of reports) if (nowMs - atMs >= NEWS_LIFE_MS) reports.delete(peer)
-    if (stored.leader === member) stored.plan = member.plan
-    else if (!stored.leader || !reports.has(stored.leader)) stored.leader = member
-    const peers = [...reports].filter(([peer]): boolean => peer !== member).map(([, { report }]): Report => report)
+    let mail: Mail
+    if (stored.leader === member || nowMs - stored.ledAtMs >= FLEET.lifeMs) {
+      Object.assign(stored, { leader: member, ledAtMs: nowMs })
+      for (const [id, each] of grants) stored.grants.set(id, [...(stored.grants.get(id) ?? []), ...each])
+      mail = { leads: true, reports: stored.reports.splice(0) }
+    } else {
+      if (report) stored.reports.push(report)
+      mail = { leads: false, grants: stored.grants.get(member.gatewayId) ?? [] }
+      stored.grants.delete(member.gatewayId)
+    }
     this.redisCalls++
-    // Every report is about as long as this gateway's own.
-    this.redisBytes += JSON.stringify(member.report).length * reports.size
-    member.hear({ leads: stored.leader === member, plan, peers })
+    if (this.weighsMessages) this.redisBytes += JSON.stringify([report, [...grants], mail]).length
+    return mail
   }
-}
-
-function outcomeOf(status: number): Outcome {
-  if (status < 400) return 'served'
-  if (status < 500) return 'declined'
-  return status === 503 ? 'rejected' : 'failed'
 }

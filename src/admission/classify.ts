@@ -88,6 +88,8 @@ export class Classifier {
       address: address.text,
       trustedPeer,
       forbiddenHeaders: this.#headerRights.forbidden(headers, peer),
+      method,
+      segments: target.readings[0] as readonly string[],
       endpoint,
       upstream: route.upstream,
       priority: decidePriority(route.endpoint.priority, caller.tier, headers),

@@ -61,7 +61,7 @@ export class Gate {
       if (held) add(this.#exemptInFlight, name, -1)
       held = false
     }
-    return { kind: 'permit', wouldShed: undefined, release }
+    return { kind: 'permit', wouldShed: undefined, firstByte(): void {}, release }
   }
 
   hasRoomForStream(upstream: Upstream): boolean {

@@ -1,6 +1,6 @@
 import type { Timer } from '../clock.ts'
 import type { Balance, Granted, Verdict } from '../quota/store.ts'
-import type { Outcome, Permit, Shed, Ticket } from '../shedding/work.ts'
+import type { Outcome, Permit, ReplicaCall, Shed, Ticket } from '../shedding/work.ts'
 import type { Gate } from './gate.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
@@ -63,6 +63,14 @@ export class Passage {
     const delayMs = this.#grant?.delayMs ?? 0
     if (delayMs > 0) this.#waiting = this.#gate.clock.after(delayMs, () => this.#later(this.#acquire, undefined))
     else this.#acquire()
+  }
+
+  pickReplica(avoid: string | undefined): ReplicaCall {
+    return this.#gate.admitter.pickReplica(this.#request, this.#request.upstream.urls, avoid)
+  }
+
+  firstByte(): void {
+    this.#permit?.firstByte()
   }
 
   /** Gives the slot back ahead of `exit`. */

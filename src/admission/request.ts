@@ -24,6 +24,9 @@ export interface Classified {
   readonly trustedPeer: boolean
   /** Identity headers that this peer has no right to set. They must not reach the upstream. */
   readonly forbiddenHeaders: readonly string[]
+  readonly method: string
+  /** The path, decoded. Shedding learns routes from it. */
+  readonly segments: readonly string[]
   readonly endpoint: Endpoint
   readonly upstream: Upstream
   readonly priority: Priority

@@ -95,8 +95,8 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
 
   admitted(): void {
     const { incoming, outgoing } = this.client
-    const balancer = this.#snapshot.upstreams.balancer(this.#request.upstream.name)
-    this.#forwarding = new Forwarding(this, this.#request, this.#passage, balancer)
+    const replicas = this.#snapshot.upstreams.replicasOf(this.#request.upstream.name)
+    this.#forwarding = new Forwarding(this, this.#request, this.#passage, replicas)
     incoming.forwarding = this.#forwarding
     this.#snapshot.forward(incoming, outgoing)
   }

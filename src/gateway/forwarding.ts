@@ -4,18 +4,18 @@ import type { Passage } from '../admission/passage.ts'
 import type { Refusal } from '../admission/refusal.ts'
 import type { Classified } from '../admission/request.ts'
 import { needsSettling } from '../admission/settlement.ts'
-import type { Outcome } from '../shedding/work.ts'
+import { type Outcome, outcomeOf, type ReplicaCall } from '../shedding/work.ts'
 import { readableEncodings } from './body-meter.ts'
 import { TOO_SLOW, UNREACHABLE } from './problems.ts'
 import { addRateLimitFields } from './rate-limit-fields.ts'
 import { Relay, type RelaySource } from './relay.ts'
+import type { Replica } from './replica.ts'
 import { upstreamHeaders } from './request-headers.ts'
 import type { Responder } from './responder.ts'
 import { addUpstreamHeaders } from './response-headers.ts'
 import { tunnel } from './tunnel.ts'
 import type { Upload, UploadPace } from './upload.ts'
-import { type BodySink, type HeadCallback, UpstreamCall } from './upstream-call.ts'
-import type { Balancer } from './upstreams.ts'
+import { type BodySink, type HeadCallback, type ReplicaSource, UpstreamCall } from './upstream-call.ts'
 import { UsageRecord } from './usage-record.ts'
 
 /** What forwarding needs of the exchange that it is the second half of. */
@@ -32,7 +32,7 @@ export interface Admitted {
 }
 
 /** An admitted request, from the call to the upstream until its exit: when its slot goes back, and with what outcome. */
-export class Forwarding implements BodySink, UploadPace, RelaySource {
+export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySource {
   /** The end-to-end headers of the request and then of the response, as @fastify/http-proxy hands them over. */
   headers: IncomingHttpHeaders = {}
   readonly #exchange: Admitted
@@ -40,16 +40,20 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
   readonly #passage: Passage
   readonly #call: UpstreamCall
   readonly #usage: UsageRecord | undefined
+  readonly #replicas: ReadonlyMap<string, Replica>
+  #attempt: ReplicaCall | undefined
   #relay: Relay | undefined
   #status = 0
   #answeredAtMs = 0
+  #streamsUpload = false
   #over = false
 
-  constructor(exchange: Admitted, request: Classified, passage: Passage, balancer: Balancer) {
+  constructor(exchange: Admitted, request: Classified, passage: Passage, replicas: ReadonlyMap<string, Replica>) {
     this.#exchange = exchange
     this.#request = request
     this.#passage = passage
-    this.#call = new UpstreamCall(balancer, request.upstream.timeoutMs, this)
+    this.#replicas = replicas
+    this.#call = new UpstreamCall(request.upstream.timeoutMs, this)
     this.#usage = needsSettling(request.charges) ? new UsageRecord(request.charges) : undefined
   }
 
@@ -64,9 +68,16 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     const headers = upstreamHeaders(endToEnd, this.#request, client)
     const method = client.incoming.method as string
     // A streamed body comes at the client's pace. The slot is taken again when it ends.
-    if (upload && !upload.complete) this.#passage.release('unmeasured')
+    this.#streamsUpload = upload !== undefined && !upload.complete
+    if (this.#streamsUpload) this.#passage.release('unmeasured')
     const upgrade = client.incoming.upgrade ? 'websocket' : undefined
     this.#call.start({ method, path: target, headers, body, upgrade }, onHead)
+  }
+
+  nextReplica(retry: Outcome | undefined): Replica {
+    if (retry) this.#attempt?.end(retry)
+    this.#attempt = this.#passage.pickReplica(this.#attempt?.url)
+    return this.#replicas.get(this.#attempt.url) as Replica
   }
 
   awaitingClient(): void {
@@ -111,7 +122,7 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
       if (!this.#becomeStream()) return
     } else {
       if (!upload || upload.complete) passage.countAsStream(false)
-      if (!holdSlot) passage.release(outcomeOf(status))
+      if (!holdSlot || status >= 500) this.#release(outcomeOf(status))
     }
 
     const headers = client.newHeaders()
@@ -127,6 +138,10 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
   }
 
   bodyChunk(chunk: Buffer): void {
+    if (this.#request.endpoint.holdSlot) {
+      this.#attempt?.firstByte()
+      this.#passage.firstByte()
+    }
     this.#relay?.write(chunk)
     this.#usage?.sawChunk(chunk)
   }
@@ -158,7 +173,7 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
   }
 
   readerIsSlow(): void {
-    this.#passage.release('unmeasured')
+    this.#release('unmeasured')
     this.#passage.countAsStream(true)
   }
 
@@ -168,7 +183,7 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     const problem = timedOut ? TOO_SLOW : UNREACHABLE
     const status = client.outgoing.headersSent ? this.#status : problem.status
     if (this.#usage) this.#usage.status ||= status
-    this.#exit(timedOut ? 'timeout' : 'failed', false)
+    this.#exit(this.#call.unreachable ? 'unreachable' : timedOut ? 'timeout' : 'failed', false)
     const headers = client.newHeaders()
     addRateLimitFields(headers, this.#request.charges, this.#passage.balances, undefined)
     client.sendProblem(problem, headers)
@@ -191,7 +206,15 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     this.#exit('unmeasured', false)
   }
 
+  #release(outcome: Outcome): void {
+    // A streamed upload's time is the client's, and must not count against the replica.
+    const timed = !this.#streamsUpload || outcome === 'unreachable'
+    const counted = this.#attempt?.end(timed ? outcome : 'unmeasured')
+    this.#passage.release(timed ? (counted ?? outcome) : outcome)
+  }
+
   #becomeStream(): boolean {
+    this.#attempt?.end('answered')
     this.#passage.release('unmeasured')
     this.#usage?.stopClock()
     const refusal = this.#passage.openStream()
@@ -212,7 +235,7 @@ export class Forwarding implements BodySink, UploadPace, RelaySource {
     const usage = this.#usage
     this.#call.destroy()
     this.#relay?.stop()
-    passage.release(outcome)
+    this.#release(outcome)
     if (!this.#call.sent) passage.withdraw()
     else if (usage) usage.finish(complete, () => passage.exit(outcome, usage))
     else passage.exit(outcome, undefined)
@@ -224,9 +247,3 @@ export function isEventStreamType(value: string | string[] | undefined): boolean
 }
 
 const EVENT_STREAM = /^text\/event-stream/i
-
-function outcomeOf(status: number): Outcome {
-  if (status < 400) return 'served'
-  if (status < 500) return 'declined'
-  return status === 503 ? 'rejected' : 'failed'
-}

@@ -4,8 +4,6 @@ import type { Log } from '../log.ts'
 import type { Upstream } from '../policy/model.ts'
 import { keepEarlyAnswers } from './early-answer.ts'
 
-const FIRST_REST_MS = 500
-const MAX_REST_MS = 5000
 const FAILURE_LOG_INTERVAL_MS = 10_000
 /** Node's own 16 KiB is too little for services that set many cookies. */
 const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
@@ -18,19 +16,15 @@ export interface UpstreamConnection {
 }
 
 /**
- * One address of an upstream: its connections, and whether it takes new ones.
+ * The connections to one address of an upstream.
  * Idle connections are a stack. undici's Pool scans every connection for each request, open streams included.
  */
 export class Replica {
   readonly url: string
-  inFlight = 0
   readonly #upstream: string
   readonly #log: Log
   readonly #options: Client.Options
   readonly #idle: UpstreamConnection[] = []
-  /** Zero while it is up. */
-  #restMs = 0
-  #restsUntilMs = 0
   #quietUntilMs = 0
   #retired = false
 
@@ -54,50 +48,26 @@ export class Replica {
     }
   }
 
-  get up(): boolean {
-    return this.#restMs === 0
-  }
-
-  /** A replica that is down gets one request after each rest, to show whether it is back. */
-  get usable(): boolean {
-    return this.#restMs === 0 || performance.now() >= this.#restsUntilMs
-  }
-
   /** A `fresh` connection cannot be stale. */
   take(fresh: boolean): UpstreamConnection {
-    this.inFlight++
-    if (!this.up && this.usable) this.#rest(Math.min(MAX_REST_MS, this.#restMs * 2))
     return (fresh ? undefined : this.#idle.pop()) ?? this.#newConnection()
   }
 
   giveBack(connection: UpstreamConnection): void {
-    this.inFlight--
     connection.reused = true
     if (this.#retired) connection.client.close(ignore)
     else this.#idle.push(connection)
   }
 
   discard(connection: UpstreamConnection): void {
-    this.inFlight--
     connection.client.destroy(ignore)
   }
 
-  couldNotConnect(error: Error): void {
-    if (this.up) this.#log.warn(this.#about(error), 'replica is down')
-    this.#rest(this.#restMs || FIRST_REST_MS)
-  }
-
-  connected(): void {
-    if (this.up) return
-    this.#restMs = 0
-    this.#log.info({ upstream: this.#upstream, url: this.url }, 'replica is back')
-  }
-
   /** The client is told nothing of the cause, so the operator is. */
-  brokeOff(error: Error): void {
+  logFailure(error: NodeJS.ErrnoException, message: string): void {
     if (performance.now() < this.#quietUntilMs) return
     this.#quietUntilMs = performance.now() + FAILURE_LOG_INTERVAL_MS
-    this.#log.warn(this.#about(error), 'replica broke off a call')
+    this.#log.warn({ upstream: this.#upstream, url: this.url, code: error.code, cause: error.message }, message)
   }
 
   /** Calls under way finish first. */
@@ -106,21 +76,12 @@ export class Replica {
     for (const { client } of this.#idle.splice(0)) client.close(ignore)
   }
 
-  #rest(restMs: number): void {
-    this.#restMs = restMs
-    this.#restsUntilMs = performance.now() + restMs
-  }
-
   #newConnection(): UpstreamConnection {
     const connection = { client: new Client(this.url, this.#options), reused: false }
     connection.client.on('connect', () => {
       connection.reused = false
     })
     return connection
-  }
-
-  #about(error: NodeJS.ErrnoException): object {
-    return { upstream: this.#upstream, url: this.url, code: error.code, cause: error.message }
   }
 }
 

@@ -10,6 +10,7 @@ import type { Policy } from '../policy/model.ts'
 import type { QuotaStore } from '../quota/store.ts'
 import type { RedisLink } from '../redis/link.ts'
 import { Shedding } from '../shedding/shedding.ts'
+import type { UpstreamStatus } from '../shedding/status.ts'
 import type { UpstreamLoad } from '../shedding/work.ts'
 import { Counting } from './counting.ts'
 import { Exchange, type Snapshot } from './exchange.ts'
@@ -48,7 +49,11 @@ export class Runtime implements GatewayView {
     this.#log = log
     this.#forward = forward
     this.listener = new Listener(policy.server, (reason) => this.admin.observer.badRequest(reason))
-    this.#shedding = new Shedding({ clock, random: Math.random })
+    this.#shedding = new Shedding({
+      clock,
+      random: Math.random,
+      onEvent: (event) => this.admin.observer.sheddingChanged(event),
+    })
     this.#counting = new Counting(policy.redis, { clock, log })
     this.#gate = new Gate(this.#shedding, this.#counting.store, { clock, random: Math.random })
     this.admin = new Admin(this, { ...options, clock })
@@ -124,8 +129,8 @@ export class Runtime implements GatewayView {
     return this.#gate.streams
   }
 
-  replicas(): ReturnType<GatewayView['replicas']> {
-    return this.snapshot.upstreams.list()
+  shedding(includeRoutes: boolean): UpstreamStatus[] {
+    return this.#shedding.status(includeRoutes)
   }
 
   #enforce(policy: Policy, classifier: Classifier, upstreams: Upstreams): Snapshot {

@@ -3,7 +3,6 @@ import type { Duplex, Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
 import type { Replica, UpstreamConnection } from './replica.ts'
 import type { HeaderList } from './request-headers.ts'
-import type { Balancer } from './upstreams.ts'
 
 interface Outbound {
   readonly method: string
@@ -26,6 +25,12 @@ export interface BodySink {
   bodyBroke(): void
 }
 
+/** Chooses each attempt's replica. */
+export interface ReplicaSource {
+  /** `retry` says how the attempt before this one ended. */
+  nextReplica(retry: 'unreachable' | 'unmeasured' | undefined): Replica
+}
+
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE'])
 const SOCKET_CLOSED = new Set<string | undefined>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])
 const DEADLINE_PASSED = Object.assign(new Error('No answer before the deadline'), { code: 'ETIMEDOUT' })
@@ -35,12 +40,13 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   /** Whether the upstream may have seen any of it. */
   sent = false
   timedOut = false
+  /** Whether its last attempt could not connect. */
+  unreachable = false
   reason = ''
   /** The upstream's socket, after a 101. */
   upgraded: Duplex | undefined
-  readonly #balancer: Balancer
   readonly #timeoutMs: number
-  readonly #sink: BodySink
+  readonly #sink: BodySink & ReplicaSource
   #outbound!: Outbound
   #replica!: Replica
   /** Set until the head has come. */
@@ -53,8 +59,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   #retried = false
   #responseBegan = false
 
-  constructor(balancer: Balancer, timeoutMs: number, sink: BodySink) {
-    this.#balancer = balancer
+  constructor(timeoutMs: number, sink: BodySink & ReplicaSource) {
     this.#timeoutMs = timeoutMs
     this.#sink = sink
   }
@@ -94,7 +99,6 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.#controller = controller
     this.sent = true
-    this.#replica.connected()
   }
 
   onResponseStarted(): void {
@@ -136,23 +140,24 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     this.#replica.discard(connection)
 
     // An argument that undici rejects is this request's fault, and no sign of a dead replica.
-    if (neverOpened && error.code !== 'UND_ERR_INVALID_ARG') this.#replica.couldNotConnect(error)
+    this.unreachable = neverOpened && error.code !== 'UND_ERR_INVALID_ARG'
+    if (this.unreachable) this.#replica.logFailure(error, 'replica is down')
     if (!this.#retried && !this.timedOut && (neverOpened || (stale && this.#isRepeatable()))) {
       this.#retried = true
-      this.#attempt(this.#replica)
+      this.#attempt(this.unreachable ? 'unreachable' : 'unmeasured')
       return
     }
 
-    if (!neverOpened && !this.timedOut) this.#replica.brokeOff(error)
+    if (!neverOpened && !this.timedOut) this.#replica.logFailure(error, 'replica broke off a call')
     const onHead = this.#takeHeadCallback()
     if (onHead) onHead(error)
     else this.#sink.bodyBroke()
   }
 
-  #attempt(failed: Replica | undefined): void {
+  #attempt(retry: Parameters<ReplicaSource['nextReplica']>[0]): void {
     const { method, path, headers, body, upgrade } = this.#outbound
-    this.#replica = this.#balancer.pick(failed)
-    this.#connection = this.#replica.take(failed !== undefined)
+    this.#replica = this.#sink.nextReplica(retry)
+    this.#connection = this.#replica.take(retry !== undefined)
     this.#controller = undefined
     // The replica sets the real TLS name. A constant here stops undici from reconnecting whenever Host changes.
     const options = { method, path, headers: headers as string[], body, upgrade, servername: 'replica' }

@@ -1,80 +1,92 @@
-import { createHash, randomUUID } from 'node:crypto'
+import { createHash } from 'node:crypto'
 import { z } from 'zod'
 import { type Clock, every } from '../clock.ts'
 import type { Log } from '../log.ts'
-import { EXCHANGE_MS, type FleetMember, NEWS_LIFE_MS } from '../shedding/fleet.ts'
-import { EMPTY_READING, LESSONS, PHASES, type Plan, type Reading, type Report } from '../shedding/plan.ts'
+import {
+  type FleetMember,
+  type Grant,
+  grantSchema,
+  type Mail,
+  type Post,
+  type Report,
+  reportSchema,
+} from '../shedding/fleet/messages.ts'
+import { FLEET, TICK_MS } from '../shedding/tuning.ts'
 import type { RedisLink } from './link.ts'
 
-/** JSON writes Infinity as null. */
-const slots = z
-  .number()
-  .nullable()
-  .transform((value): number => value ?? Infinity)
+/** Gateways on different versions do not hear each other, and take each other's calls for outside load. */
+const KEY_VERSION = 'f2'
 
-const planSchema: z.ZodType<Plan> = z.object({
-  step: z.number(),
-  phase: z.enum(PHASES),
-  lesson: z.enum(LESSONS),
-  limit: slots,
-  steadyLimit: slots,
-  ceiling: slots,
-})
+const replySchema = z.tuple([z.number()], z.string())
 
-const reportSchema: z.ZodType<Report> = z.object({
-  step: z.number(),
-  reading: z.record(z.enum(Object.keys(EMPTY_READING) as (keyof Reading)[]), z.number()),
-  demand: z.array(z.number()),
-})
-
-const replySchema = z.tuple([z.number(), z.string()], z.string())
-
-/** Trades each shared upstream's report and plan with the other gateways. No request waits for any of it. */
+/** Trades each shared upstream's reports and grants with the other gateways. No request waits for any of it. */
 export function joinFleet(
   shedding: { readonly shared: ReadonlyMap<string, FleetMember> },
   link: RedisLink,
   { clock, log }: { clock: Clock; log: Log },
 ): { close(): Promise<void> } {
-  const gatewayId = randomUUID()
   const underWay = new Set<string>()
   let closed = false
   let warned = false
 
-  function send(upstream: string, report: string, plan: string): Promise<unknown> {
+  function run(upstream: string, args: (string | number)[]): Promise<unknown> {
     const digest = createHash('sha256').update(upstream).digest('base64url').slice(0, 16)
-    return link.run('fleet', [`${link.prefix}:v1:fleet:{${digest}}`], [gatewayId, report, plan, NEWS_LIFE_MS])
+    const keys = ['leader', 'reports', 'grants'].map(
+      (name): string => `${link.prefix}:${KEY_VERSION}:fleet:{${digest}}:${name}`,
+    )
+    return link.run('fleet', keys, args)
   }
 
-  async function exchange(upstream: string, member: FleetMember): Promise<void> {
+  /** One gateway's bad message does not cost the others theirs. */
+  function readAll<Message>(schema: z.ZodType<Message>, texts: string[]): Message[] {
+    return texts.flatMap((text): Message[] => {
+      try {
+        return [schema.parse(JSON.parse(text))]
+      } catch (error) {
+        if (!warned) log.error({ err: error }, 'cannot read a message from another gateway, so it is ignored')
+        warned = true
+        return []
+      }
+    })
+  }
+
+  function mailOf(reply: unknown): Mail {
+    const [leads, ...texts] = replySchema.parse(reply)
+    if (leads === 1) return { leads: true, reports: readAll<Report>(reportSchema, texts) }
+    return { leads: false, grants: readAll<Grant>(grantSchema, texts[0]?.split('\n') ?? []) }
+  }
+
+  async function exchange(upstream: string, member: FleetMember, { report, grants }: Post): Promise<void> {
+    const mail = [...grants].flatMap(([gateway, each]): string[] => [
+      gateway,
+      each.map((grant): string => JSON.stringify(grant)).join('\n'),
+    ])
     underWay.add(upstream)
     // The link logs and counts its own failures, and a member that hears nothing knows what to do.
-    const reply = await send(upstream, JSON.stringify(member.report), JSON.stringify(member.plan)).catch((): void => {})
+    const reply = await run(upstream, [
+      member.gatewayId,
+      FLEET.lifeMs,
+      report ? JSON.stringify(report) : '',
+      ...mail,
+    ]).catch((): void => {})
     underWay.delete(upstream)
-    if (!reply || closed) return
-    try {
-      const [leads, plan, ...peers] = replySchema.parse(reply)
-      member.hear({
-        leads: leads === 1,
-        plan: plan ? planSchema.parse(JSON.parse(plan)) : undefined,
-        peers: peers.map((peer): Report => reportSchema.parse(JSON.parse(peer))),
-      })
-    } catch (error) {
-      if (!warned) log.error({ err: error }, 'cannot read the fleet’s reports, so this gateway limits by itself')
-      warned = true
+    if (reply && !closed) member.receive(mailOf(reply))
+  }
+
+  const timer = every(clock, TICK_MS, (): void => {
+    for (const [upstream, member] of shedding.shared) {
+      const post = underWay.has(upstream) ? undefined : member.post()
+      if (post)
+        exchange(upstream, member, post).catch((err): void => log.error({ err }, 'an exchange with the fleet failed'))
     }
-  }
-
-  function exchangeAll(): void {
-    for (const [upstream, member] of shedding.shared) if (!underWay.has(upstream)) void exchange(upstream, member)
-  }
-
-  exchangeAll()
-  const timer = every(clock, EXCHANGE_MS, exchangeAll)
+  })
   return {
     async close(): Promise<void> {
       closed = true
       timer.cancel()
-      await Promise.allSettled([...shedding.shared.keys()].map((upstream): Promise<unknown> => send(upstream, '', '')))
+      await Promise.allSettled(
+        [...shedding.shared].map(([upstream, { gatewayId }]): Promise<unknown> => run(upstream, [gatewayId, 0, ''])),
+      )
     },
   }
 }

@@ -1,20 +1,30 @@
-/** How far an exponential moving average over `windowMs` moves towards a new value in `elapsedMs`. */
-export function smoothing(elapsedMs: number, windowMs: number): number {
-  return 1 - Math.exp(-elapsedMs / windowMs)
+/** The weight that an exponential average with this memory gives to an interval. */
+export function smoothing(elapsedMs: number, memoryMs: number): number {
+  return 1 - Math.exp(-elapsedMs / memoryMs)
 }
 
-/** A moving average of how much is added per millisecond. */
+/** Events a millisecond, as an exponential average. */
 export class Rate {
   perMs = 0
-  #pending = 0
+  #count = 0
 
-  add(amount: number): void {
-    this.#pending += amount
+  add(count: number): void {
+    this.#count += count
   }
 
-  /** A `weight` of 0 throws the interval away. */
-  close(elapsedMs: number, weight: number): void {
-    this.perMs += weight * (this.#pending / elapsedMs - this.perMs)
-    this.#pending = 0
+  /** Ends an interval. */
+  close(elapsedMs: number, memoryMs: number): void {
+    this.perMs += smoothing(elapsedMs, memoryMs) * (this.#count / elapsedMs - this.perMs)
+    this.#count = 0
   }
+}
+
+export function sum<Item>(items: Iterable<Item>, measure: (item: Item) => number): number {
+  let total = 0
+  for (const item of items) total += measure(item)
+  return total
+}
+
+export function clamp(value: number, min: number, max: number): number {
+  return Math.min(max, Math.max(min, value))
 }

@@ -1,77 +1,99 @@
+import { randomUUID } from 'node:crypto'
 import { type Clock, every, type Random, type Timer } from '../clock.ts'
-import type { Policy, Upstream } from '../policy/model.ts'
-import { Lane, TICK_MS } from './lane.ts'
-import { Saturation } from './saturation.ts'
-import type { Admitter, Permit, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
+import type { Policy } from '../policy/model.ts'
+import { EventLoopShedder } from './event-loop/event-loop-shedder.ts'
+import type { FleetMember } from './fleet/messages.ts'
+import type { SheddingEvent, UpstreamStatus } from './status.ts'
+import { TICK_MS } from './tuning.ts'
+import { type Surroundings, UpstreamLimiter, type UpstreamSettings } from './upstream-limiter.ts'
+import type { Admitter, Outcome, Permit, ReplicaCall, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
 
 const LOOP_SAMPLE_MS = 10
 
-type SheddingPolicy = Pick<Policy, 'shedding' | 'endpoints'> & {
-  readonly upstreams: ReadonlyMap<string, Pick<Upstream, 'urls' | 'concurrency' | 'shared'>>
+type SheddingPolicy = Pick<Policy, 'shedding'> & { readonly upstreams: ReadonlyMap<string, UpstreamSettings> }
+
+interface Tools {
+  readonly clock: Clock
+  readonly random: Random
+  readonly onEvent?: (event: SheddingEvent) => void
 }
 
 /** Admission control for all upstreams, and for the gateway itself. */
 export class Shedding implements Admitter {
-  /** The lanes whose limit the fleet shares, by what the fleet calls them. */
-  readonly shared = new Map<string, Lane>()
-  readonly #clock: Clock
-  readonly #random: Random
-  readonly #saturation: Saturation
-  #lanes = new Map<string, Lane>()
-  /** Lanes that a reload removed, until their last waiter has had an answer. */
-  readonly #retired = new Set<Lane>()
+  /** The upstreams whose limits the fleet shares, by what the fleet calls them. */
+  readonly shared = new Map<string, FleetMember>()
+  readonly #surroundings: Surroundings
+  readonly #eventLoop: EventLoopShedder
+  #limiters = new Map<string, UpstreamLimiter>()
+  /** Limiters that a reload removed, until their last waiter has had an answer. */
+  readonly #retired = new Set<UpstreamLimiter>()
   #shadow = false
   readonly #ticker: Timer
   #loopTimer: Timer | undefined
 
-  constructor({ clock, random }: { clock: Clock; random: Random }) {
-    this.#clock = clock
-    this.#random = random
-    this.#saturation = new Saturation(clock)
+  constructor({ clock, random, onEvent = (): void => {} }: Tools) {
+    this.#surroundings = { clock, random, onEvent, gatewayId: randomUUID().slice(0, 13) }
+    this.#eventLoop = new EventLoopShedder(clock)
     this.#ticker = every(clock, TICK_MS, (): void => this.#tick())
   }
 
   configure(policy: SheddingPolicy): void {
-    const previous = this.#lanes
-    this.#lanes = new Map()
+    const previous = this.#limiters
+    this.#limiters = new Map()
     this.#shadow = policy.shedding.shadow
     this.shared.clear()
-    const endpoints = new Set(policy.endpoints.map(({ name }): string => name))
     for (const [name, upstream] of policy.upstreams) {
-      const lane = previous.get(name) ?? new Lane(this.#clock, this.#random, this.#saturation)
+      const limiter = previous.get(name) ?? new UpstreamLimiter(name, this.#surroundings)
       previous.delete(name)
-      lane.configure(upstream.concurrency, this.#shadow, endpoints)
-      this.#lanes.set(name, lane)
-      // A gateway in shadow mode can neither lead a trial nor take part in one, so such gateways form their own fleet.
+      limiter.configure(upstream, this.#shadow)
+      this.#limiters.set(name, limiter)
+      // A gateway in shadow mode cannot take part in a probe, so such gateways form their own fleet.
       const urls = upstream.urls.toSorted().join(' ') + (this.#shadow ? ' (shadow)' : '')
       // Two names for one service are two limits by intent.
-      if (upstream.shared) this.shared.set(this.shared.has(urls) ? `${urls} ${name}` : urls, lane)
-      else lane.hear({ leads: true, plan: undefined, peers: [] })
+      if (upstream.shared) this.shared.set(this.shared.has(urls) ? `${urls} ${name}` : urls, limiter.member)
+      else limiter.member.receive({ leads: true, reports: [] })
     }
-    for (const lane of previous.values()) this.#retired.add(lane)
+    for (const limiter of previous.values()) this.#retired.add(limiter)
   }
 
   /** `refusalDelayMs` says how long refused connections wait to be read again, which is the event loop's other queue. */
   watchEventLoop(refusalDelayMs: () => number): void {
-    const dueMs = this.#clock.nowMs() + LOOP_SAMPLE_MS
-    this.#loopTimer = this.#clock.after(LOOP_SAMPLE_MS, (): void => {
-      this.#saturation.observe(this.#clock.nowMs() - dueMs, refusalDelayMs())
+    const { clock } = this.#surroundings
+    const dueMs = clock.nowMs() + LOOP_SAMPLE_MS
+    this.#loopTimer = clock.after(LOOP_SAMPLE_MS, (): void => {
+      this.#eventLoop.observe(clock.nowMs() - dueMs, refusalDelayMs())
       this.watchEventLoop(refusalDelayMs)
     })
   }
 
   screen(work: Work): Shed | undefined {
     if (this.#shadow) return undefined
-    return this.#saturation.screen(work) ?? this.#lanes.get(work.upstream.name)?.screen(work)
+    return this.#eventLoop.screen(work) ?? this.#limiters.get(work.upstream.name)?.dispatcher.screen(work)
   }
 
   acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket {
     // A request can outlive the policy that named its upstream.
-    return this.#lanes.get(work.upstream.name)?.slots.acquire(work, onTurn) ?? UNLIMITED
+    return this.#limiters.get(work.upstream.name)?.acquire(work, onTurn) ?? UNLIMITED
+  }
+
+  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined): ReplicaCall {
+    const limiter = this.#limiters.get(work.upstream.name)
+    if (limiter?.settings.urls === urls) return limiter.pickReplica(work, avoid)
+    // It can outlive that policy's replicas too.
+    const current = urls.filter((url): boolean => url !== avoid && limiter?.isInUse(url) === true)
+    const url =
+      current[Math.floor(this.#surroundings.random() * current.length)] ??
+      urls.find((each): boolean => each !== avoid) ??
+      (avoid as string)
+    return { url, firstByte(): void {}, end: (outcome): Outcome => outcome }
   }
 
   loads(): UpstreamLoad[] {
-    return [...this.#lanes].map(([name, lane]): UpstreamLoad => lane.load(name))
+    return [...this.#limiters.values()].map((limiter): UpstreamLoad => limiter.load())
+  }
+
+  status(includeRoutes: boolean): UpstreamStatus[] {
+    return [...this.#limiters.values()].map((limiter): UpstreamStatus => limiter.status(includeRoutes))
   }
 
   close(): void {
@@ -80,12 +102,12 @@ export class Shedding implements Admitter {
   }
 
   #tick(): void {
-    for (const lane of this.#lanes.values()) lane.tick()
-    for (const lane of this.#retired) {
-      lane.tick()
-      if (lane.slots.queued === 0) this.#retired.delete(lane)
+    for (const limiter of this.#limiters.values()) limiter.tick()
+    for (const limiter of this.#retired) {
+      limiter.tick()
+      if (limiter.dispatcher.queued === 0) this.#retired.delete(limiter)
     }
   }
 }
 
-const UNLIMITED: Permit = { kind: 'permit', wouldShed: undefined, release(): void {} }
+const UNLIMITED: Permit = { kind: 'permit', wouldShed: undefined, firstByte(): void {}, release(): void {} }

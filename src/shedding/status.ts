@@ -14,6 +14,7 @@ export const REASONS = {
   'queue-cleared': 'The calls that were held back have all gone through',
   'routine-probe': 'It is time to measure unloaded latency again',
   'capacity-changed': 'Throughput no longer matches the last probe',
+  'latency-falling': 'Latency fell with fewer calls in flight, and may fall further',
   'queue-confirmed': 'Latency fell when fewer calls were sent',
   'refusals-confirmed': 'Failures stopped when fewer calls were sent',
   'no-queue': 'Sending fewer calls did not help, so the service is not full',

@@ -6,18 +6,27 @@ export interface Work {
   readonly caller: { readonly id: string }
   readonly endpoint: { readonly name: string; readonly cost: number }
   readonly upstream: { readonly name: string }
+  readonly method: string
+  /** The path, decoded. */
+  readonly segments: readonly string[]
+}
+
+/** The policy's bounds on the calls in flight to one upstream. */
+export interface Bounds {
+  readonly min: number
+  readonly max: number
 }
 
 /** How a request that held a slot ended. */
 export type Outcome =
-  /** The upstream did the work: a status below 400. */
-  | 'served'
-  /** It turned the request down on its merits: a 4xx. */
-  | 'declined'
+  /** A status below 500. A 401 or a 404 can cost as much work as a 200. */
+  | 'answered'
   /** It said that it is unavailable: a 503. */
   | 'rejected'
-  /** Any other 5xx, or a connection that broke or never opened. */
+  /** Any other 5xx, or a connection that broke. */
   | 'failed'
+  /** No connection could be opened. */
+  | 'unreachable'
   /** Our deadline passed first. */
   | 'timeout'
   /** The client left first. The upstream is probably still working. */
@@ -25,10 +34,17 @@ export type Outcome =
   /** Its duration says nothing of the upstream: it was never sent, or it ran at the client's pace. */
   | 'unmeasured'
 
+export function outcomeOf(status: number): Outcome {
+  if (status < 500) return 'answered'
+  return status === 503 ? 'rejected' : 'failed'
+}
+
 export interface Permit {
   readonly kind: 'permit'
   /** Set in shadow mode when the request would have been shed. */
   readonly wouldShed: Shed | undefined
+  /** A streamed answer has begun. Its time in the upstream's queue is over, and the rest is its length. */
+  firstByte(): void
   /** Only the first call counts. */
   release(outcome: Outcome): void
 }
@@ -50,7 +66,7 @@ export interface Ticket {
 
 export interface UpstreamLoad {
   readonly upstream: string
-  /** For the whole fleet. Infinity while there is no evidence of a limit. */
+  /** For the whole fleet, summed over the bottlenecks found. Infinity while there is none. */
   readonly limit: number
   /** This gateway's part of it. */
   readonly share: number
@@ -62,11 +78,21 @@ export interface UpstreamLoad {
   readonly unloadedMs: ReadonlyMap<string, number>
 }
 
+/** One attempt at one replica. */
+export interface ReplicaCall {
+  readonly url: string
+  /** A streamed answer has begun, which is what the replica is judged by. It counts as load until `end`. */
+  firstByte(): void
+  /** Only the first call counts. Returns what to release the slot with: a sick replica says nothing of the others. */
+  end(outcome: Outcome): Outcome
+}
+
 /** Decides which requests reach each upstream. */
 export interface Admitter {
   /** Refuses work that has no hope of a slot, before anything is spent on it. Call it once a request. */
   screen(work: Work): Shed | undefined
   /** Takes a slot or refuses. With a ticket, the answer comes later through `onTurn`, exactly once. */
   acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket
-  loads(): UpstreamLoad[]
+  /** `urls` are the replicas under the request's own policy, and `avoid` is one that has just failed it. */
+  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined): ReplicaCall
 }

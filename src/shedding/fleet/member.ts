@@ -1,0 +1,103 @@
+import type { Clock } from '../../clock.ts'
+import { Planner } from '../planner.ts'
+import type { Dispatcher } from '../queue/dispatcher.ts'
+import { FLEET, TICK_MS } from '../tuning.ts'
+import type { Bounds } from '../work.ts'
+import type { BottleneckGrant, FleetMember, Grant, Mail, Post, Report } from './messages.ts'
+
+/** This gateway's part in limiting one upstream: it plans when it leads or is alone, and otherwise reports. */
+export class Member implements FleetMember {
+  readonly gatewayId: string
+  bounds: Bounds = { min: 1, max: Infinity }
+  readonly #clock: Clock
+  readonly #dispatcher: Dispatcher
+  readonly #apply: (grant: Grant) => void
+  #planner: Planner | undefined
+  /** Added to this gateway's clock, it gives the fleet's. */
+  #offsetMs: number
+  #outbox = new Map<string, Grant[]>()
+  /** The grant that held when the fleet last answered. */
+  #agreed: Grant
+  #partitioned = false
+  #unansweredMs: number | undefined
+  #activeMs = -Infinity
+  #reportedMs: number
+
+  constructor(gatewayId: string, dispatcher: Dispatcher, apply: (grant: Grant) => void, clock: Clock) {
+    this.gatewayId = gatewayId
+    this.#clock = clock
+    this.#dispatcher = dispatcher
+    this.#apply = apply
+    this.#agreed = dispatcher.grant
+    this.#reportedMs = clock.nowMs()
+    this.#offsetMs = dispatcher.grant.stampMs - this.#reportedMs
+    this.#planner = this.#takeOver(dispatcher.grant)
+  }
+
+  tick(nowMs: number): void {
+    const silentMs = nowMs - (this.#unansweredMs ?? nowMs)
+    if (!this.#partitioned && silentMs > 1.5 * FLEET.lifeMs) this.#carryOnAlone()
+    const planner = this.#planner
+    if (!planner) return
+    const { min, max } = this.bounds
+    const parts = this.#partitioned ? this.#agreed.gateways : 1
+    const bounds = { min: Math.max(1, min / parts), max: Math.max(1, max / parts) }
+    const mode = this.#dispatcher.enforcing ? (silentMs > FLEET.lifeMs / 2 ? 'partitioned' : 'enforcing') : 'shadow'
+    planner.take(this.#report(nowMs))
+    for (const [gateway, grant] of planner.plan(bounds, mode, nowMs + this.#offsetMs)) {
+      if (gateway === this.gatewayId) this.#apply(grant)
+      else this.#outbox.set(gateway, [...(this.#outbox.get(gateway) ?? []), grant])
+    }
+  }
+
+  post(): Post | undefined {
+    const nowMs = this.#clock.nowMs()
+    const hasFollowers = (this.#planner?.gateways ?? 0) > 1
+    if (!this.#dispatcher.idle || hasFollowers) this.#activeMs = nowMs
+    if (nowMs - this.#activeMs > FLEET.idleMs) return undefined
+    if (!hasFollowers && nowMs - this.#postedMs < FLEET.exchangeMs - TICK_MS / 2) return undefined
+    this.#postedMs = nowMs
+    this.#unansweredMs ??= nowMs
+    const grants = this.#outbox
+    this.#outbox = new Map()
+    return { report: this.#planner ? undefined : this.#report(nowMs), grants }
+  }
+
+  #postedMs = -Infinity
+
+  receive(mail: Mail): void {
+    if (mail.leads) {
+      this.#planner ??= this.#takeOver(this.#dispatcher.grant)
+      for (const report of mail.reports) if (report.gateway !== this.gatewayId) this.#planner.take(report)
+    } else {
+      this.#planner = undefined
+      this.#partitioned = false
+      if (mail.grants.length === 0) return
+      for (const grant of mail.grants) this.#apply(grant)
+      this.#offsetMs = this.#dispatcher.grant.stampMs - this.#clock.nowMs()
+    }
+    this.#unansweredMs = undefined
+    this.#partitioned = false
+    this.#agreed = this.#dispatcher.grant
+  }
+
+  #report(nowMs: number): Report {
+    const elapsedMs = Math.max(1, nowMs - this.#reportedMs)
+    this.#reportedMs = nowMs
+    if (!this.#dispatcher.idle) this.#activeMs = nowMs
+    return this.#dispatcher.report(this.gatewayId, elapsedMs, nowMs)
+  }
+
+  #takeOver(last: Grant): Planner {
+    return new Planner(last, this.#dispatcher.routes.byKey.values(), this.#clock.nowMs() + this.#offsetMs)
+  }
+
+  /** Starts from its own share, since the others go on using theirs. */
+  #carryOnAlone(): void {
+    const { gateways, bottlenecks } = this.#agreed
+    this.#partitioned = true
+    if (gateways === 1 && this.#planner) return
+    const shares = bottlenecks.map((each): BottleneckGrant => ({ ...each, limit: Math.max(2, each.share.slots) }))
+    this.#planner = this.#takeOver({ ...this.#agreed, bottlenecks: shares })
+  }
+}

@@ -1,0 +1,230 @@
+import { sum } from '../average.ts'
+import type { Change } from '../fleet/messages.ts'
+import { callsToMeasure, type Pressure, type Reading, readingOf, type Tick } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { type Counts, ThroughputWindow } from '../measure/throughput-window.ts'
+import type { Reason } from '../status.ts'
+import { CALLS, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { Capacity } from './capacity.ts'
+import { Pacer } from './pacer.ts'
+import { learnFrom, Probe, type ProbeResult } from './probe.ts'
+import { weighPromptness } from './promptness.ts'
+import { RejectionCap } from './rejection-cap.ts'
+
+interface Probing {
+  readonly name: 'probing'
+  readonly probe: Probe
+  readonly sinceMs: number
+  /** What was delivered before the first cut. */
+  readonly before: ThroughputWindow
+  /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
+  readonly rejected: number
+  readonly capacity: Capacity | undefined
+}
+
+export type State =
+  | { readonly name: 'open'; readonly pacer: Pacer }
+  | { readonly name: 'suspected'; readonly limit: number }
+  | Probing
+  | { readonly name: 'limited'; readonly capacity: Capacity }
+  | { readonly name: 'stalled'; readonly sinceMs: number; readonly limit: number; readonly resume: State }
+
+export interface Owner {
+  changed(change: Change): void
+  /** Returns whether the probe's result has moved routes in or out, so that it says nothing of those here now. */
+  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, nowMs: number): boolean
+}
+
+/** Routes that are limited together, and the state machine that finds their limit. docs/shedding.md draws it. */
+export class Bottleneck {
+  readonly id: number
+  readonly routes = new Set<RouteStats>()
+  state: State
+  limit: number
+  reading: Reading = readingOf([])
+  pressure: Pressure = { throttled: false, waitingRank: Infinity }
+  /** When it last had late calls, held a request back or was not open. */
+  troubledMs = -Infinity
+  /** Answers a millisecond, as of the last window in which no client gave up. */
+  deliveredPerMs = 0
+  readonly #owner: Owner
+  #window = new ThroughputWindow(this.routes)
+  /** Calls that have been given up on since the last answer. */
+  #dropped = 0
+  #answeredMs = 0
+
+  constructor(id: number, state: State, owner: Owner) {
+    this.id = id
+    this.state = state
+    this.limit = limitOf(state, 0)
+    this.#owner = owner
+  }
+
+  get capacity(): Capacity | undefined {
+    return 'capacity' in this.state ? this.state.capacity : undefined
+  }
+
+  /** Its answers as a multiple of what was usual while its calls were on time. */
+  get throughputRatio(): number {
+    return this.reading.answersPerMs / sum(this.routes, ({ pace }): number => pace.usualPerMs)
+  }
+
+  update(pressure: Pressure, tick: Tick): void {
+    const reading = readingOf(this.routes)
+    const held = pressure.throttled || this.state.name !== 'open'
+    this.pressure = pressure
+    this.reading = reading
+    if (held || !reading.onTime) this.troubledMs = tick.nowMs
+    for (const route of this.routes) route.learn(reading, held, tick)
+    const window = this.#measure(tick)
+    if (!this.#watchForStall(tick)) this.#step(window, tick)
+    this.limit = limitOf(this.state, tick.nowMs)
+  }
+
+  enter(state: State, reason: Reason, nowMs: number): void {
+    this.state = state
+    this.limit = limitOf(state, nowMs)
+    this.#window = new ThroughputWindow(this.routes)
+    this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
+  }
+
+  /** Starts the search over, because its routes have changed. */
+  suspect(reason: Reason, nowMs: number): void {
+    const { inFlight, estimatedWorkers } = readingOf(this.routes)
+    this.enter(
+      { name: 'suspected', limit: Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots) },
+      reason,
+      nowMs,
+    )
+  }
+
+  /** Routes have left, and their part of the limit goes with them. */
+  split(nowMs: number): void {
+    const { state } = this
+    const { inFlight, estimatedWorkers } = readingOf(this.routes)
+    const limit = Math.min(this.limit, Math.max(inFlight, PACING.gain * estimatedWorkers + PACING.spareSlots))
+    if (state.name === 'open') this.#open(limit, 'split', nowMs)
+    else this.enter(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
+  }
+
+  /** Returns the window, if this tick completes it. */
+  #measure({ elapsedMs, gateways, nowMs }: Tick): ThroughputWindow | undefined {
+    const window = this.#window
+    const { name } = this.state
+    window.add(this.reading, this.pressure, elapsedMs)
+    // While the queue is long, a rough figure soon is worth more than an exact one.
+    if (!window.holds(name === 'suspected' ? LIMIT.calls : callsToMeasure(this.reading), gateways)) return undefined
+    this.#window = new ThroughputWindow(this.routes)
+    if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
+    if (name !== 'probing' && this.troubledMs > nowMs - window.elapsedMs) {
+      weighPromptness(this.routes, (route): Counts | undefined => window.countsOf(route))
+    }
+    return window
+  }
+
+  #step(window: ThroughputWindow | undefined, tick: Tick): void {
+    const { state, routes, reading, pressure } = this
+    const { nowMs, mode } = tick
+    if (state.name === 'open') {
+      const queueing = state.pacer.update(routes, reading, pressure, tick)
+      const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
+      if (queueing || rejecting)
+        this.enter({ name: 'suspected', limit: state.pacer.limit }, queueing ? 'calls-late' : 'calls-refused', nowMs)
+    } else if (state.name === 'suspected' && window) {
+      const queueing = window.throttled && window.meanInFlight > LIMIT.gain * window.estimatedWorkers
+      if (!queueing && window.excess('rejected') <= 0) this.#open(state.limit, 'queue-cleared', nowMs)
+      else if (queueing && mode === 'partitioned')
+        this.enter({ name: 'limited', capacity: new Capacity(window.estimatedWorkers, nowMs) }, 'calls-late', nowMs)
+      else if (mode !== 'shadow') this.#probe(window, queueing ? 'calls-late' : 'calls-refused', nowMs)
+    } else if (state.name === 'probing') {
+      const result = state.probe.result(routes, reading, tick)
+      if (result) this.#conclude(state, result, nowMs)
+    } else if (state.name === 'limited') {
+      const { capacity } = state
+      if (pressure.throttled) capacity.throttledMs = nowMs
+      const reason = window && capacity.track(window, reading, tick)
+      const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
+      if (unneeded || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
+      else if (window && reason) this.#probe(window, reason, nowMs)
+    }
+  }
+
+  /** Returns whether it is stalled, or has just been. */
+  #watchForStall({ nowMs }: Tick): boolean {
+    const { state, capacity } = this
+    if (sum(this.routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
+    else this.#dropped += sum(this.routes, ({ news }): number => news.dropped)
+    if (state.name === 'stalled') {
+      if (this.#dropped > 0) return true
+      for (const route of this.routes) route.resume(nowMs)
+      this.enter(state.resume, 'answers-resumed', nowMs)
+      return true
+    }
+    if (this.#dropped < LIMIT.failures || nowMs - this.#answeredMs < CALLS.minPatienceMs) return false
+    const limit = Math.min(capacity?.limit ?? this.limit, PACING.firstLimit)
+    const resume: State = capacity
+      ? { name: 'limited', capacity }
+      : { name: 'open', pacer: new Pacer(PACING.spareSlots) }
+    this.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
+    return true
+  }
+
+  #open(limit: number, reason: Reason, nowMs: number): void {
+    this.enter({ name: 'open', pacer: new Pacer(limit) }, reason, nowMs)
+  }
+
+  #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
+    const { capacity } = this
+    const { meanInFlight: inFlight, estimatedWorkers: workers } = before
+    const rejected = reason === 'calls-refused' ? before.excess('rejected') / before.count('ended') : 0
+    const cut = Math.max(PROBE.depth * Math.min(workers, inFlight), (capacity ? 0.5 : PROBE.minShare) * inFlight)
+    // A service that delivers as much as ever has hardly turned slower, so a higher baseline then takes two cuts.
+    const slowed = !capacity && LIMIT.inflated * this.throughputRatio < 1
+    const probe = new Probe(cut, slowed ? undefined : Infinity, nowMs)
+    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity }, reason, nowMs)
+  }
+
+  #conclude(state: Probing, result: ProbeResult, nowMs: number): void {
+    const { probe, before, rejected } = state
+    if (this.#owner.regroupAfterProbe(this, result, nowMs)) return
+    if (result.fell && !result.confirms && probe.cut > 1) {
+      const deeper = new Probe(Math.floor(PROBE.descent * probe.cut), result.delayMs, nowMs)
+      this.enter({ ...state, probe: deeper }, 'latency-falling', nowMs)
+      return
+    }
+
+    learnFrom(result, this.routes, nowMs)
+    // The throughput from before the cut, at the latency during it.
+    const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
+    const queued = before.meanInFlight > LIMIT.agreement * workers
+    const cured = rejected > 0 && result.rejected < rejected / 3
+    if (!queued && !cured && (!state.capacity || rejected > 0)) {
+      this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
+      return
+    }
+    const capacity = state.capacity ?? new Capacity(workers, nowMs)
+    if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
+    capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
+    this.enter(
+      { name: 'limited', capacity },
+      cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue',
+      nowMs,
+    )
+  }
+}
+
+function limitOf(state: State, nowMs: number): number {
+  switch (state.name) {
+    case 'open':
+      return state.pacer.limit
+    case 'suspected':
+      return state.limit
+    case 'probing':
+      return state.probe.cut
+    case 'limited':
+      return state.capacity.limit
+    case 'stalled':
+      // A backlog drains only if less arrives than the service can do, however little that is.
+      return Math.max(2, state.limit / 2 ** ((nowMs - state.sinceMs) / CALLS.longMs))
+  }
+}

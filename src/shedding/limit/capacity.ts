@@ -1,0 +1,79 @@
+import { clamp } from '../average.ts'
+import type { Reading, Tick } from '../measure/reading.ts'
+import type { ThroughputWindow } from '../measure/throughput-window.ts'
+import type { Reason } from '../status.ts'
+import { FLEET, LIMIT, PACING, PROBE, QUEUE } from '../tuning.ts'
+import { RejectionCap } from './rejection-cap.ts'
+
+/** What is known of a bottleneck that has been found full, and the limit that follows. */
+export class Capacity {
+  workers: number
+  cap: RejectionCap | undefined
+  /** When the limit last held a request back. */
+  throttledMs: number
+  #gain: number = LIMIT.gain
+  #probedWorkers: number
+  #roomyWindows = 0
+  #rest: number = PROBE.firstRest
+  #nextProbeMs: number
+
+  constructor(workers: number, nowMs: number) {
+    this.workers = this.#probedWorkers = workers
+    this.throttledMs = nowMs
+    this.#nextProbeMs = nowMs + QUEUE.patienceMs / 2
+  }
+
+  get limit(): number {
+    return Math.min(this.#gain * this.workers + 1, this.cap?.slots ?? Infinity)
+  }
+
+  /** Follows throughput between probes. Returns the reason for another, if one is due. */
+  track(window: ThroughputWindow, { inflation }: Reading, { mode, nowMs }: Tick): Reason | undefined {
+    const { estimatedWorkers: workers, meanInFlight, throttled } = window
+    const queueing = meanInFlight > LIMIT.inflated * workers && (inflation > 1.1 || meanInFlight > 2 * workers)
+    // One window with room may only be the service refilling after a cut.
+    this.#roomyWindows = throttled && !queueing && !this.cap ? this.#roomyWindows + 1 : 0
+    if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * workers)
+    else if (throttled || workers > this.workers) this.workers += (workers - this.workers) / 3
+    if (mode === 'partitioned') return this.#trackAlone(window, nowMs)
+
+    const changed = LIMIT.agreement * this.workers < this.#probedWorkers || this.workers > 2 * this.#probedWorkers
+    // A service that has turned slower looks like one that has lost workers, and only a probe can tell.
+    this.workers = Math.max(this.workers, this.#probedWorkers / LIMIT.agreement)
+    // Some queues starve a few calls while the rest stay quick. A shorter one starves fewer.
+    const starving = throttled && window.excess('dropped') > 0
+    this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + 0.003, LIMIT.minGain, LIMIT.gain)
+
+    if (window.excess('rejected') > 0 && (throttled || this.cap)) {
+      this.cap ??= new RejectionCap(this.limit)
+      if (!this.cap.lower(meanInFlight)) return 'calls-refused'
+    } else if (throttled && this.cap) {
+      this.cap.raise()
+      if (this.cap.slots > LIMIT.gain * this.workers + 1) this.cap = undefined
+    }
+    if (!throttled || !queueing) return undefined
+    if (changed && meanInFlight > LIMIT.gain * workers) return 'capacity-changed'
+    return nowMs >= this.#nextProbeMs ? 'routine-probe' : undefined
+  }
+
+  confirm(workers: number, probeMs: number, nowMs: number): void {
+    this.#rest = agree(workers, this.#probedWorkers) ? Math.min(PROBE.longestRest, 2 * this.#rest) : PROBE.firstRest
+    this.workers = this.#probedWorkers = workers
+    this.#nextProbeMs = nowMs + (this.#rest * probeMs) / 2
+  }
+
+  /**
+   * A probe would take the other gateways' queue for the service's own latency. So each class puts up with its own
+   * inflation instead, and a probe waits until latency has stayed above what any class would have left standing.
+   */
+  #trackAlone({ estimatedWorkers, meanInFlight, waitingRank }: ThroughputWindow, nowMs: number): Reason | undefined {
+    const gain = FLEET.partitionGains[waitingRank] ?? this.#gain
+    this.#gain = gain > this.#gain ? gain : this.#gain + (gain - this.#gain) / 10
+    if (meanInFlight < PACING.gain * estimatedWorkers) this.#nextProbeMs = nowMs + QUEUE.patienceMs / 2
+    return nowMs > this.#nextProbeMs ? 'capacity-changed' : undefined
+  }
+}
+
+export function agree(a: number, b: number): boolean {
+  return a < LIMIT.agreement * b && b < LIMIT.agreement * a
+}

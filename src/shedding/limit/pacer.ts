@@ -1,0 +1,86 @@
+import { smoothing, sum } from '../average.ts'
+import { type Pressure, type Reading, readingOf, shortestSpanMs, type Tick } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { CALLS, LIMIT, PACING } from '../tuning.ts'
+
+/** The limit of routes with no known bottleneck. It lets calls in flight grow as fast as answers bear them out. */
+export class Pacer {
+  limit: number
+  #peakWorkers = 0
+  /** Room for calls that have no answers to show yet. */
+  #advance: number
+  /** When the limit began to hold requests back, and what it was then. */
+  #held: { sinceMs: number; limit: number } | undefined
+
+  constructor(limit: number = PACING.firstLimit) {
+    this.limit = this.#advance = limit
+  }
+
+  /** Returns whether calls seem to be queueing. */
+  update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
+    const { nowMs } = tick
+    const paused = isPaused(routes, tick.gateways) && sum(routes, unusualCalls) < PACING.spareSlots
+    this.#peakWorkers *= 1 - smoothing(tick.elapsedMs, PACING.memoryMs)
+    if (reading.onTime) this.#peakWorkers = Math.max(this.#peakWorkers, sum(routes, provenWorkers))
+    if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
+      this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
+    for (const { pace } of paused ? routes : []) pace.paused = true
+    // What usually arrives goes on through a pause, as it would with no gateway.
+    if (paused)
+      this.#advance = Math.max(
+        this.#advance,
+        2 * sum(routes, ({ pace }): number => pace.usualPerMs * pace.lateMs) + this.#limitOf(0),
+      )
+    this.limit = this.#limitOf(this.#advance)
+
+    if (!pressure.throttled || paused) this.#held = undefined
+    else if (!this.#held || this.limit > LIMIT.agreement * this.#held.limit)
+      this.#held = { sinceMs: nowMs, limit: this.limit }
+    if (!this.#held) return false
+
+    // Holding requests back serves the classes above them, so a step lasts until those would have been delayed.
+    const above = [...routes].filter(({ rank, baseline }): boolean => rank < pressure.waitingRank && baseline.known)
+    const {
+      unloadedMs,
+      inFlight,
+      estimatedWorkers,
+      inflation,
+      delayMs = 0,
+    } = reading.onTime ? readingOf(above) : reading
+    const stepMs = Math.max(
+      PACING.stepLatencies * unloadedMs,
+      reading.onTime ? PACING.minStepMs : shortestSpanMs(tick.gateways),
+    )
+    if (nowMs - this.#held.sinceMs < stepMs) return false
+    if (!reading.onTime) return true
+    const undelayed = inflation < LIMIT.agreement || delayMs < CALLS.minLateMs
+    if (undelayed && inFlight <= LIMIT.gain * estimatedWorkers + 2) this.limit = this.#advance = 2 * this.limit
+    return nowMs - this.#held.sinceMs > 3 * stepMs && this.limit === this.#held.limit
+  }
+
+  /** Routes that join bring their calls with them. */
+  makeRoom(slots: number): void {
+    this.limit = this.#advance = this.limit + slots
+  }
+
+  #limitOf(advance: number): number {
+    return Math.max(advance, PACING.gain * this.#peakWorkers + PACING.spareSlots)
+  }
+}
+
+/** The calls in flight that a pause does not explain. */
+function unusualCalls({ inFlight, pace, baseline }: RouteStats): number {
+  return Math.max(0, inFlight - 2 - 2 * pace.usualPerMs * (pace.lateMs + PACING.minStepMs + 2 * baseline.meanMs))
+}
+
+function provenWorkers({ answers, baseline }: RouteStats): number {
+  return answers.perMs * Math.max(PACING.minLatencyMs, baseline.trusted ? baseline.meanMs : 0)
+}
+
+/** Whether the answers that were due since calls turned late have stayed away. */
+export function isPaused(routes: Iterable<RouteStats>, gateways: number): boolean {
+  const due = sum(routes, ({ pace }): number =>
+    pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
+  )
+  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
+}

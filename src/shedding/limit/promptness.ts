@@ -1,0 +1,81 @@
+import { sum } from '../average.ts'
+import { readingOf } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { isPaused } from './pacer.ts'
+
+interface Answers {
+  readonly answered: number
+  readonly answeredMs: number
+  readonly squaredMs: number
+}
+
+/** Calls, the sum of their delays, and the variance that their own work adds to that sum. */
+interface Delays {
+  readonly calls: number
+  readonly sumMs: number
+  readonly variance: number
+}
+
+/** A route with few answers and many late calls is judged by the age of those. */
+function delaysOf({ baseline, late, lateMs }: RouteStats, { answered, answeredMs, squaredMs }: Answers): Delays {
+  const { meanMs, spread, weight } = baseline
+  const silent = late >= Math.max(BASELINE.batchCalls / 2, 2 * answered)
+  const [calls, sumMs] = silent ? [late, lateMs] : [answered, answeredMs]
+  const observed = silent || answered < 2 ? 0 : (squaredMs - answeredMs ** 2 / answered) / (answered - 1)
+  const usual = spread * meanMs ** 2
+  return {
+    calls,
+    sumMs: sumMs - calls * meanMs,
+    variance: calls * (Math.max(usual, observed) + (usual * calls) / Math.max(1, weight)),
+  }
+}
+
+/** The least that the calls have been delayed on average, or 0 if that may be chance. */
+function leastDelayMs(each: readonly Delays[]): number {
+  const totalMs = sum(each, ({ sumMs }): number => sumMs)
+  const errorMs = Math.sqrt(sum(each, ({ variance }): number => variance))
+  return totalMs > 2 * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
+}
+
+/**
+ * Routes behind one queue are delayed by the same number of milliseconds, and others not at all. This runs a sequential
+ * test between the two for each route, on calls of one span.
+ */
+export function weighPromptness(
+  routes: Iterable<RouteStats>,
+  answersOf: (route: RouteStats) => Answers | undefined,
+): void {
+  const known = [...routes].filter(({ baseline }): boolean => baseline.known)
+  const delays = known
+    .filter(({ baseline }): boolean => baseline.trusted)
+    .map((route): Delays => delaysOf(route, answersOf(route) ?? { answered: 0, answeredMs: 0, squaredMs: 0 }))
+  const delayed = delays.filter((each): boolean => each.calls > 1 && leastDelayMs([each]) > 0)
+  const delayMs = Math.max(leastDelayMs(delayed), leastDelayMs(delays))
+  for (const route of known) {
+    const { answered = 0, answeredMs = 0 } = answersOf(route) ?? {}
+    if (route.late > 1 + PACING.lateShare * route.inFlight) route.promptness = 0
+    else if (answered > 0 && delayMs >= GROUPING.minDelayMs) {
+      const { meanMs, spread, trusted } = route.baseline
+      const ownMs = Math.max(0, answeredMs / answered - (trusted ? meanMs : 0))
+      // The queue's own length varies, and calls of one span see much the same.
+      const variance = (spread * meanMs ** 2) / answered + (delayMs / 2.5) ** 2 / Math.min(4, answered)
+      route.promptness = Math.max(0, route.promptness + (delayMs * (0.45 * delayMs - ownMs)) / variance)
+    }
+  }
+}
+
+/** The routes that have stopped answering while the rest are prompt. Those together show it sooner than each can. */
+export function silentAmong(routes: ReadonlySet<RouteStats>, gateways: number): RouteStats[] {
+  const silent = [...routes].filter((route): boolean => {
+    return route.dropped >= LIMIT.failures || (route.late >= LIMIT.failures / 2 && isPaused([route], gateways))
+  })
+  if (silent.length === 0) return []
+  const rest = readingOf([...routes].filter((route): boolean => !silent.includes(route)))
+  const silentMs = Math.max(
+    ...silent.map(({ pace, dropped }): number => Math.max(pace.lateMs, dropped > 0 ? CALLS.longMs : 0)),
+  )
+  const prompt = rest.onTime && rest.delayMs !== undefined && rest.inflation < LIMIT.gain
+  const shown = silentMs > PACING.stepLatencies * rest.unloadedMs && rest.answersPerMs * silentMs >= LIMIT.failures / 2
+  return prompt && shown ? silent : []
+}

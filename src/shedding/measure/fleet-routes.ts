@@ -1,0 +1,116 @@
+import { smoothing } from '../average.ts'
+import type { Report } from '../fleet/messages.ts'
+import { BASELINE, ROUTES } from '../tuning.ts'
+import { RouteStats } from './route-stats.ts'
+import { Sample } from './sample.ts'
+
+/** Tells the leader's routes where they stand. */
+export interface Placement {
+  /** Places the route if it is new. */
+  of(route: RouteStats): unknown
+  /** A route is now counted by itself, and no longer with the rare ones. */
+  promote(route: RouteStats, rare: RouteStats): void
+  remove(route: RouteStats): void
+}
+
+/**
+ * The routes of all gateways' reports. One that appears in a crowd is counted with the other rare routes of its class
+ * until it has had a batch of calls: a hundred routes with one call each show no queue, but together they do.
+ */
+export class FleetRoutes {
+  readonly #routes = new Map<string, RouteStats>()
+  readonly #rare = new Map<number, RouteStats>()
+  readonly #placement: Placement
+  /** How many routes have appeared lately. */
+  #added = 0
+  #addedMs = 0
+
+  constructor(placement: Placement) {
+    this.#placement = placement
+  }
+
+  /** The route whose bottleneck and baseline stand for this one. */
+  countedAs(key: string, rank: number, stampMs = Infinity): RouteStats {
+    const route = this.#routes.get(key)
+    return route && route.commonSinceMs < Infinity && stampMs >= route.commonSinceMs ? route : this.#rareOf(rank)
+  }
+
+  /** Takes a route over from another leader. */
+  adopt(key: string, rank: number, nowMs: number): RouteStats {
+    const route = Object.assign(new RouteStats(key, rank, nowMs), { commonSinceMs: 0 })
+    this.#routes.set(key, route)
+    return route
+  }
+
+  take({ routes, stampMs }: Report, nowMs: number): void {
+    for (const { key, rank, cohorts } of routes) {
+      // Each gateway's routes are bounded, but they need not be the same ones.
+      if (!this.#routes.has(key) && this.#routes.size < 4 * ROUTES.max)
+        this.#add(key, rank, cohorts[0]?.stampMs ?? stampMs, nowMs)
+      const route = this.#routes.get(key)
+      if (route) route.reportedMs = nowMs
+      for (const cohort of cohorts) {
+        const counted = this.countedAs(key, rank, cohort.stampMs)
+        counted.count(cohort)
+        counted.sample(cohort)
+        if (route !== counted) route?.sample(cohort)
+      }
+    }
+  }
+
+  /** Brings every route up to date with the gateways' latest reports. */
+  startTick(reports: readonly Report[], elapsedMs: number, nowMs: number): void {
+    for (const route of this.#routes.values()) {
+      if (route.commonSinceMs === Infinity && route.hasFullBatch) {
+        route.commonSinceMs = nowMs
+        this.#placement.promote(route, this.#rareOf(route.rank))
+      }
+      const keptMs = Math.min(ROUTES.maxKeptMs, (BASELINE.batchCalls + route.baseline.weight) * ROUTES.keptMsPerCall)
+      if (nowMs - route.reportedMs < keptMs) continue
+      this.#routes.delete(route.key)
+      this.#placement.remove(route)
+    }
+    for (const route of this.#counted()) {
+      route.inFlight = route.late = route.lateMs = 0
+      route.closeTick(elapsedMs)
+    }
+    for (const report of reports) {
+      for (const { key, rank, inFlight, late, lateMs } of report.routes) {
+        const route = this.countedAs(key, rank)
+        route.inFlight += inFlight
+        route.late += late
+        route.lateMs += lateMs
+      }
+    }
+  }
+
+  endTick(): void {
+    for (const route of this.#counted()) if (route.news.sent + route.news.ended > 0) route.news = new Sample(0)
+  }
+
+  #add(key: string, rank: number, fromMs: number, nowMs: number): void {
+    const route = new RouteStats(key, rank, fromMs)
+    this.#routes.set(key, route)
+    this.#added = 1 + this.#added * (1 - smoothing(nowMs - this.#addedMs, ROUTES.keptMsPerCall))
+    this.#addedMs = nowMs
+    if (this.#added > ROUTES.crowd) return
+    route.commonSinceMs = 0
+    this.#placement.of(route)
+  }
+
+  #counted(): RouteStats[] {
+    return [...this.#rare.values(), ...this.#routes.values()].filter(
+      ({ commonSinceMs }): boolean => commonSinceMs < Infinity,
+    )
+  }
+
+  #rareOf(rank: number): RouteStats {
+    let rare = this.#rare.get(rank)
+    if (!rare) {
+      rare = Object.assign(new RouteStats('rare', rank, 0), { commonSinceMs: 0 })
+      this.#rare.set(rank, rare)
+      this.#placement.of(rare)
+    }
+    return rare
+  }
+}

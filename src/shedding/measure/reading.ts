@@ -1,0 +1,87 @@
+import { PRIORITIES } from '../../policy/priority.ts'
+import { clamp, sum } from '../average.ts'
+import { FLEET, LIMIT, PACING, TICK_MS } from '../tuning.ts'
+import type { RouteStats } from './route-stats.ts'
+
+/** One step of the leader's time. */
+export interface Tick {
+  readonly nowMs: number
+  readonly elapsedMs: number
+  /** The oldest grant that any gateway still follows. */
+  readonly heardMs: number
+  readonly gateways: number
+  /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
+  readonly mode: 'enforcing' | 'shadow' | 'partitioned'
+}
+
+/** How hard requests press on a limit. */
+export interface Pressure {
+  /** Whether the fleet wants more slots than the limit gives. */
+  readonly throttled: boolean
+  /** The highest class that is waiting. */
+  readonly waitingRank: number
+}
+
+/** How the routes of one bottleneck stand in this tick. */
+export interface Reading {
+  readonly inFlight: number
+  /** Whether each class has few late calls. */
+  readonly onTime: boolean
+  /** Answers a millisecond × their baselines. Under saturation, the number of workers, whatever the mix of routes. */
+  readonly estimatedWorkers: number
+  readonly answersPerMs: number
+  /** The baseline of the typical call in flight, and its spread. A few slow calls fill more slots than many fast ones. */
+  readonly unloadedMs: number
+  readonly spread: number
+  /** The latest answers' latency as a multiple of their baselines. */
+  readonly inflation: number
+  /** What the queue adds to each call. Undefined unless routes with a trusted baseline are being answered. */
+  readonly delayMs: number | undefined
+}
+
+export function readingOf(routes: Iterable<RouteStats>): Reading {
+  const all = [...routes]
+  const known = all.filter(({ baseline }): boolean => baseline.known)
+  // The calls in flight count for little, but enough to speak when nothing is answered.
+  const weightOf = (route: RouteStats): number => route.estimatedWorkers + 1e-3 * route.inFlight
+  const typical = (field: 'meanMs' | 'spread'): number =>
+    sum(known, (route): number => weightOf(route) * route.baseline[field]) / sum(known, weightOf) || 0
+  const estimatedWorkers = sum(known, (route): number => route.estimatedWorkers)
+  return {
+    inFlight: sum(all, ({ inFlight }): number => inFlight),
+    onTime: isOnTime(known),
+    estimatedWorkers,
+    answersPerMs: sum(all, ({ answers }): number => answers.perMs),
+    unloadedMs: typical('meanMs'),
+    spread: typical('spread'),
+    inflation: clamp(sum(known, ({ answeredMs }): number => answeredMs.perMs) / estimatedWorkers || 1, 1, 100),
+    delayMs: delayOf(known),
+  }
+}
+
+/** A fleet's reports come in lumps, so a shorter span says little. */
+export function shortestSpanMs(gateways: number): number {
+  return gateways > 1 ? 3 * FLEET.exchangeMs : 2 * TICK_MS
+}
+
+/** How many calls it takes to know their mean latency, or their rate, within about a tenth. */
+export function callsToMeasure({ spread }: Reading): number {
+  return LIMIT.calls + LIMIT.callsPerVariance * clamp(spread, 0.1, 2)
+}
+
+/** The wider a route's spread, the more of its calls are late with no queue at all. */
+export function isOnTime(routes: readonly RouteStats[]): boolean {
+  const excess = PRIORITIES.map((): number => 0)
+  for (const { rank, late, inFlight, baseline } of routes) {
+    excess[rank] = (excess[rank] ?? 0) + late - inFlight * PACING.lateShare * (1 + Math.min(1.5, baseline.spread))
+  }
+  return excess.every((calls): boolean => calls <= 1)
+}
+
+/** Quick routes show it best, so it is a mean by count. */
+function delayOf(known: readonly RouteStats[]): number | undefined {
+  const trusted = known.filter(({ baseline }): boolean => baseline.trusted)
+  const perMs = sum(trusted, ({ answers }): number => answers.perMs)
+  if (!(perMs > 0.02 * sum(known, ({ answers }): number => answers.perMs))) return undefined
+  return Math.max(0, sum(trusted, (route): number => route.answeredMs.perMs - route.estimatedWorkers) / perMs)
+}

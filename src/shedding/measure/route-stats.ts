@@ -1,0 +1,111 @@
+import { Rate, smoothing } from '../average.ts'
+import type { Cohort } from '../fleet/messages.ts'
+import { CALLS, PACING } from '../tuning.ts'
+import { Baseline } from './baseline.ts'
+import { Batches } from './batches.ts'
+import type { Reading, Tick } from './reading.ts'
+import { Sample } from './sample.ts'
+
+/** One route as the leader sees it, summed over the fleet. */
+export class RouteStats {
+  readonly key: string
+  readonly rank: number
+  readonly baseline = new Baseline()
+  inFlight = 0
+  /** The calls in flight that are late, and the sum of their ages. */
+  late = 0
+  lateMs = 0
+  /** What has been reported in this tick, whenever the calls were sent. */
+  news = new Sample(0)
+  readonly answers = new Rate()
+  /** The same answers' latencies. */
+  readonly answeredMs = new Rate()
+  /** Answers a millisecond while its bottleneck was on time, how long ago that was, and how many have come since. */
+  readonly pace = { usualPerMs: 0, lateMs: 0, answered: 0, paused: false }
+  /** The calls that its bottleneck's probe is following. */
+  probed: Sample | undefined
+  /** The shares of its calls that fail whatever the load. */
+  usual = { rejected: 0, dropped: 0 }
+  /** Calls given up on since its last answer. */
+  dropped = 0
+  /** The most that it has lately had in flight while no route was late. */
+  harmlessInFlight = 0
+  /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
+  promptness = 0
+  reportedMs: number
+  /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
+  commonSinceMs = Infinity
+  #batches: Batches
+
+  constructor(key: string, rank: number, fromMs: number) {
+    this.key = key
+    this.rank = rank
+    this.reportedMs = fromMs
+    this.#batches = new Batches(fromMs)
+  }
+
+  get isLong(): boolean {
+    return this.baseline.meanMs >= CALLS.longMs
+  }
+
+  /** By Little's law, the calls that it would have in flight if none queued. */
+  get estimatedWorkers(): number {
+    return this.answers.perMs * this.baseline.meanMs
+  }
+
+  get hasFullBatch(): boolean {
+    return this.#batches.full
+  }
+
+  /** Counts calls as load on its bottleneck. */
+  count(cohort: Cohort): void {
+    this.news.add(cohort)
+    this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
+    this.answers.add(cohort.answered)
+    this.answeredMs.add(cohort.answeredMs)
+    this.probed?.add(cohort)
+  }
+
+  /** Counts calls towards its baseline. */
+  sample(cohort: Cohort): void {
+    this.#batches.add(cohort)
+  }
+
+  closeTick(elapsedMs: number): void {
+    const memoryMs = Math.max(PACING.minStepMs / 2, this.baseline.meanMs)
+    this.answers.close(elapsedMs, memoryMs)
+    this.answeredMs.close(elapsedMs, memoryMs)
+  }
+
+  /** `held` says that its bottleneck holds requests back. */
+  learn(reading: Pick<Reading, 'onTime' | 'delayMs'>, held: boolean, { elapsedMs, heardMs, nowMs }: Tick): void {
+    const { baseline, pace } = this
+    this.#trackPace(reading.onTime, elapsedMs)
+    const batch = this.#batches.take(!reading.onTime, held, baseline.known, heardMs, nowMs)
+    if (!batch || batch.answered <= batch.dropped) return
+    const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
+    if (pace.paused && batch.fromMs > nowMs - pace.lateMs && !batch.held) {
+      // Answers that stayed away and then came late, with nothing held back, show that the route itself has changed.
+      baseline.trusted = false
+      baseline.blend(batch, meanMs, nowMs)
+    } else if (baseline.trusted) {
+      if (reading.onTime && !held) baseline.observe(batch, meanMs, nowMs)
+    } else if (!batch.late && !batch.held) baseline.blend(batch, meanMs, nowMs)
+    else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
+    else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
+  }
+
+  /** After a stall, the calls sent so far say nothing of the route. */
+  resume(nowMs: number): void {
+    this.dropped = 0
+    this.#batches = new Batches(nowMs)
+  }
+
+  #trackPace(onTime: boolean, elapsedMs: number): void {
+    const { pace } = this
+    if (onTime) pace.usualPerMs += smoothing(elapsedMs, CALLS.longMs) * (this.answers.perMs - pace.usualPerMs)
+    pace.paused &&= !onTime
+    pace.lateMs = onTime ? 0 : pace.lateMs + elapsedMs
+    pace.answered = onTime ? 0 : pace.answered + this.news.answered
+  }
+}

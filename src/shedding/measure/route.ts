@@ -1,0 +1,116 @@
+import { type Priority, RANK } from '../../policy/priority.ts'
+import type { Cohort, RouteReport } from '../fleet/messages.ts'
+import { CALLS, ROUTES } from '../tuning.ts'
+import type { Outcome } from '../work.ts'
+
+/** A request on its way to the upstream. */
+export interface Call {
+  readonly sentMs: number
+  /** That of the grant under which it was sent. */
+  readonly stampMs: number
+  readonly standing: number
+}
+
+/** One kind of call, as this gateway sees it: where the leader has put it, and what to tell the leader next. */
+export class Route {
+  /** The same on every gateway. */
+  readonly key: string
+  readonly endpoint: string
+  readonly template: string
+  readonly priority: Priority
+  readonly rank: number
+  /** Undefined until the leader has placed it. */
+  bottleneckId: number | undefined
+  /** 0 until it is known. */
+  unloadedMs = 0
+  /** How long its streamed answers run on after their first byte. */
+  streamMs = 0
+  /** Requests that wait for a slot, hold one or are still being answered. */
+  open = 0
+  requests = 0
+  seenMs = 0
+  sentMs = -Infinity
+  /** Whether its latest calls suggest that it is not behind its bottleneck. */
+  promising = false
+  /** The rest between its scouts while it is being shed. It grows with each. */
+  scoutGapMs = 0
+  /** Its calls in flight while nothing waits. */
+  usualInFlight = 0
+  /** The calls that hold a slot, oldest first. */
+  readonly calls = new Set<Call>()
+  #cohorts = new Map<number, Cohort>()
+
+  constructor(endpoint: string, template: string, priority: Priority) {
+    this.key = `${template} ${priority} ${endpoint}`
+    this.endpoint = endpoint
+    this.template = template
+    this.priority = priority
+    this.rank = RANK[priority]
+  }
+
+  get lateMs(): number {
+    return Math.max(CALLS.minLateMs, CALLS.lateLatencies * this.unloadedMs)
+  }
+
+  get parkedMs(): number {
+    return Math.max(CALLS.longMs, CALLS.parkedLatencies * this.unloadedMs)
+  }
+
+  isForgotten(nowMs: number): boolean {
+    return this.open === 0 && nowMs - this.seenMs > Math.min(ROUTES.maxKeptMs, this.requests * ROUTES.keptMsPerCall)
+  }
+
+  countSent(call: Call): void {
+    this.sentMs = call.sentMs
+    this.#cohortOf(call).sent++
+  }
+
+  countEnded(call: Call, outcome: Outcome, latencyMs: number): void {
+    const cohort = this.#cohortOf(call)
+    cohort.ended++
+    if (outcome === 'answered' || outcome === 'failed') {
+      cohort.answered++
+      cohort.answeredMs += latencyMs
+      cohort.squaredMs += latencyMs ** 2
+    } else if (outcome === 'rejected') {
+      cohort.rejected++
+    } else if (
+      (outcome === 'abandoned' || outcome === 'timeout') &&
+      latencyMs > Math.max(CALLS.minPatienceMs, this.lateMs)
+    ) {
+      cohort.dropped++
+      cohort.droppedMs += latencyMs
+    }
+  }
+
+  report(nowMs: number): RouteReport {
+    const cohorts = [...this.#cohorts.values()]
+    this.#cohorts = new Map()
+    let [late, lateMs] = [0, 0]
+    for (const { sentMs } of this.calls) {
+      if (nowMs - sentMs <= this.lateMs) break
+      late++
+      lateMs += nowMs - sentMs
+    }
+    return { key: this.key, rank: this.rank, inFlight: this.calls.size, late, lateMs, cohorts }
+  }
+
+  #cohortOf({ stampMs }: Call): Cohort {
+    let cohort = this.#cohorts.get(stampMs)
+    if (!cohort) {
+      cohort = {
+        stampMs,
+        sent: 0,
+        ended: 0,
+        answered: 0,
+        rejected: 0,
+        dropped: 0,
+        answeredMs: 0,
+        squaredMs: 0,
+        droppedMs: 0,
+      }
+      this.#cohorts.set(stampMs, cohort)
+    }
+    return cohort
+  }
+}

@@ -1,0 +1,50 @@
+import type { Cohort } from '../fleet/messages.ts'
+
+/** One route's calls that were sent over one span, followed until they end. */
+export class Sample {
+  readonly fromMs: number
+  /** Infinity while calls are still being added. */
+  untilMs = Infinity
+  sent = 0
+  ended = 0
+  answered = 0
+  rejected = 0
+  dropped = 0
+  answeredMs = 0
+  squaredMs = 0
+  #droppedMs = 0
+  /** The sum, over the calls that are still running, of how long after `fromMs` they were sent. */
+  #runningOffsetMs = 0
+
+  constructor(fromMs: number) {
+    this.fromMs = fromMs
+  }
+
+  get running(): number {
+    return Math.max(0, this.sent - this.ended)
+  }
+
+  /** Ignores a cohort from outside the span. */
+  add(cohort: Cohort): void {
+    if (cohort.stampMs < this.fromMs || cohort.stampMs >= this.untilMs) return
+    this.sent += cohort.sent
+    this.ended += cohort.ended
+    this.answered += cohort.answered
+    this.rejected += cohort.rejected
+    this.dropped += cohort.dropped
+    this.answeredMs += cohort.answeredMs
+    this.squaredMs += cohort.squaredMs
+    this.#droppedMs += cohort.droppedMs
+    this.#runningOffsetMs += (cohort.sent - cohort.ended) * (cohort.stampMs - this.fromMs)
+  }
+
+  /**
+   * The time spent on all its calls so far. Divided by the answers it estimates their mean latency, without letting
+   * the first to finish speak for the rest.
+   */
+  spentMs(heardMs: number, nowMs: number): number {
+    // A call may have been sent a whole exchange after its stamp, and have ended since the last report.
+    const sinceMs = heardMs - (nowMs - heardMs) - this.fromMs
+    return this.answeredMs + this.#droppedMs + Math.max(0, this.running * sinceMs - this.#runningOffsetMs)
+  }
+}

@@ -1,0 +1,60 @@
+import type { Outcome, Permit, Shed } from '../work.ts'
+import type { Call, Route } from './route.ts'
+
+/** Keeps the counts that permits change. */
+export interface SlotKeeper {
+  nowMs(): number
+  /** The call no longer counts against its bottleneck's limit. */
+  freeSlot(call: SlotPermit): void
+  /** It no longer counts against the policy's maximum either. */
+  finish(call: SlotPermit): void
+  /** Returns whether the call keeps its slot for now. The keeper then finishes it later. */
+  linger(call: SlotPermit, outcome: Outcome, nowMs: number): boolean
+}
+
+/** One admitted request, from its slot until its end. */
+export class SlotPermit implements Permit, Call {
+  readonly kind = 'permit'
+  wouldShed: Shed | undefined
+  readonly route: Route
+  readonly standing: number
+  readonly sentMs: number
+  readonly stampMs: number
+  /** How long it waited for its slot. */
+  waitedMs = 0
+  readonly #keeper: SlotKeeper
+  #firstByteMs: number | undefined
+  #ending: { outcome: Outcome; latencyMs: number } | undefined
+
+  constructor(keeper: SlotKeeper, route: Route, standing: number, sentMs: number, stampMs: number) {
+    this.#keeper = keeper
+    this.route = route
+    this.standing = standing
+    this.sentMs = sentMs
+    this.stampMs = stampMs
+  }
+
+  firstByte(): void {
+    if (this.#ending || this.#firstByteMs !== undefined) return
+    this.#firstByteMs = this.#keeper.nowMs()
+    this.route.countEnded(this, 'answered', this.#firstByteMs - this.sentMs)
+    this.#keeper.freeSlot(this)
+  }
+
+  release(outcome: Outcome): void {
+    if (this.#ending) return
+    const { route } = this
+    const nowMs = this.#keeper.nowMs()
+    this.#ending = { outcome, latencyMs: nowMs - this.sentMs }
+    if (this.#firstByteMs !== undefined)
+      route.streamMs += (route.streamMs > 0 ? 0.1 : 1) * (nowMs - this.#firstByteMs - route.streamMs)
+    if (!this.#keeper.linger(this, outcome, nowMs)) this.finish()
+  }
+
+  /** Ends a call that has been released. */
+  finish(): void {
+    const ending = this.#ending
+    if (ending && this.#firstByteMs === undefined) this.route.countEnded(this, ending.outcome, ending.latencyMs)
+    this.#keeper.finish(this)
+  }
+}

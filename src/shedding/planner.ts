@@ -1,0 +1,156 @@
+import { sum } from './average.ts'
+import type { BottleneckGrant, CallerUsage, Change, Demand, Grant, Report, Share } from './fleet/messages.ts'
+import { sharesOf } from './fleet/shares.ts'
+import type { Bottleneck } from './limit/bottleneck.ts'
+import { Capacity } from './limit/capacity.ts'
+import { Grouping } from './limit/grouping.ts'
+import { Pacer } from './limit/pacer.ts'
+import { FleetRoutes } from './measure/fleet-routes.ts'
+import type { Tick } from './measure/reading.ts'
+import type { Route } from './measure/route.ts'
+import { FLEET, LIMIT, PACING } from './tuning.ts'
+import type { Bounds } from './work.ts'
+
+interface Gateway {
+  report: Report
+  heardMs: number
+  /** What its next grant is to tell it. */
+  readonly routes: Map<string, number>
+  readonly changes: Change[]
+}
+
+/** The leader's work for one upstream: every gateway's reports in, and a grant for each out. */
+export class Planner {
+  readonly #gateways = new Map<string, Gateway>()
+  readonly #grouping = new Grouping((change): void => {
+    for (const { changes } of this.#gateways.values()) changes.push(change)
+  })
+  readonly #routes = new FleetRoutes(this.#grouping)
+  /** Since the last grants, by gateway. */
+  #usage: [gateway: string, usage: CallerUsage][] = []
+  #nowMs: number
+
+  /** Carries on from what this gateway last heard of another leader. */
+  constructor(last: Grant, routes: Iterable<Route>, nowMs: number) {
+    this.#nowMs = nowMs
+    for (const { id, full, limit, state } of last.bottlenecks) {
+      const capacity = new Capacity(state === 'probing' ? limit : (limit - 1) / LIMIT.gain, nowMs)
+      this.#grouping.add(full ? { name: 'limited', capacity } : { name: 'open', pacer: new Pacer(limit) }, id)
+    }
+    for (const { key, rank, unloadedMs, bottleneckId } of routes) {
+      const bottleneck = this.#grouping.bottlenecks.get(bottleneckId ?? 0)
+      if (!bottleneck || unloadedMs === 0) continue
+      const route = this.#routes.adopt(key, rank, nowMs)
+      Object.assign(route.baseline, { meanMs: unloadedMs, weight: LIMIT.calls, trusted: true })
+      this.#grouping.move(route, bottleneck)
+    }
+  }
+
+  get gateways(): number {
+    return this.#gateways.size
+  }
+
+  take(report: Report): void {
+    const gateway = this.#gateways.get(report.gateway) ?? { report, heardMs: 0, routes: new Map(), changes: [] }
+    this.#gateways.set(report.gateway, Object.assign(gateway, { report, heardMs: this.#nowMs }))
+    this.#routes.take(report, this.#nowMs)
+    for (const { key, rank } of report.routes) gateway.routes.set(key, rank)
+    for (const usage of report.usage) this.#usage.push([report.gateway, usage])
+  }
+
+  /** Moves every bottleneck on by one tick. */
+  plan(bounds: Bounds, mode: Tick['mode'], nowMs: number): Map<string, Grant> {
+    const elapsedMs = Math.max(1, nowMs - this.#nowMs)
+    for (const [id, { heardMs }] of this.#gateways) if (this.#nowMs - heardMs > FLEET.lifeMs) this.#gateways.delete(id)
+    this.#nowMs = nowMs
+    const reports = [...this.#gateways.values()].map(({ report }): Report => report)
+    const heardMs = Math.min(...reports.map(({ stampMs }): number => stampMs))
+    this.#routes.startTick(reports, elapsedMs, nowMs)
+
+    const tick = { nowMs, elapsedMs, heardMs, gateways: reports.length, mode }
+    for (const bottleneck of this.#grouping.bottlenecks.values()) {
+      const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
+        bottlenecks.filter(({ id }): boolean => id === bottleneck.id),
+      )
+      const unmet = sum(own, (each): number => each.unmet)
+      const inFlight = sum(bottleneck.routes, (route): number => route.inFlight)
+      const limit = Math.max(bounds.min, bottleneck.limit)
+      // The policy's maximum, or one gateway's share, may hold requests back while this limit has room.
+      const pressing = limit < bounds.max && unmet > 0 && inFlight + Math.min(unmet, 1 + limit / 2) >= limit
+      const waitingRank = Math.min(...own.map((each): number => each.waitingRank))
+      bottleneck.update({ throttled: mode === 'shadow' ? inFlight > limit : pressing, waitingRank }, tick)
+    }
+    this.#grouping.regroup(tick)
+    this.#routes.endTick()
+    return this.#grants(reports, bounds)
+  }
+
+  #grants(reports: readonly Report[], bounds: Bounds): Map<string, Grant> {
+    const { first } = this.#grouping
+    const bottlenecks = [...new Set([first, ...this.#grouping.bottlenecks.values()])]
+    const granted = bottlenecks.map((bottleneck): BottleneckGrant[] => grantsFor(bottleneck, reports, bounds))
+    const wanted = reports.map(
+      ({ bottlenecks, slotless }): Demand => [
+        { standing: 0, slots: slotless },
+        ...bottlenecks.flatMap(({ demand }): Demand => demand),
+      ],
+    )
+    const maxShares = sharesOf(bounds.max, wanted)
+    const usage = this.#usage.sort(([, a], [, b]): number => b.workMs - a.workMs).slice(0, FLEET.maxCallers)
+    this.#usage = []
+    return new Map(
+      [...this.#gateways].map(([id, gateway], index): [string, Grant] => {
+        const routes = [...gateway.routes].map(([key, rank]): Grant['routes'][number] => {
+          const route = this.#routes.countedAs(key, rank)
+          return {
+            key,
+            bottleneck: this.#grouping.of(route).id,
+            unloadedMs: route.baseline.meanMs,
+            promising: route.promptness > 0,
+          }
+        })
+        gateway.routes.clear()
+        return [
+          id,
+          {
+            stampMs: this.#nowMs,
+            gateways: reports.length,
+            bottlenecks: granted.map((each): BottleneckGrant => each[index] as BottleneckGrant),
+            routes,
+            maxShare: maxShares[index] as Share,
+            changes: gateway.changes.splice(0),
+            usage: usage.filter(([from]): boolean => from !== id).map(([, each]): CallerUsage => each),
+          },
+        ]
+      }),
+    )
+  }
+}
+
+function grantsFor(bottleneck: Bottleneck, reports: readonly Report[], { min }: Bounds): BottleneckGrant[] {
+  const { id, state, capacity, reading, deliveredPerMs } = bottleneck
+  const { inflation, unloadedMs, delayMs = (inflation - 1) * unloadedMs } = reading
+  const limit = Math.max(min, bottleneck.limit)
+  const common = { id, state: state.name, full: capacity !== undefined, limit, unloadedMs, delayMs }
+  const demands = reports.map(
+    ({ bottlenecks }): Demand => bottlenecks.find((each): boolean => each.id === id)?.demand ?? [],
+  )
+  return sharesOf(limit, demands).map(
+    (share): BottleneckGrant => ({ ...common, share, capacityPerMs: (deliveredPerMs * share.slots) / limit }),
+  )
+}
+
+/** What a gateway follows before anything has been planned. */
+export function firstGrant(stampMs: number): Grant {
+  const limit = PACING.firstLimit
+  const share = { slots: limit, cutoff: Infinity }
+  return {
+    stampMs,
+    gateways: 1,
+    bottlenecks: [{ id: 1, state: 'open', full: false, limit, share, unloadedMs: 0, delayMs: 0, capacityPerMs: 0 }],
+    routes: [],
+    maxShare: { slots: Infinity, cutoff: Infinity },
+    changes: [],
+    usage: [],
+  }
+}

@@ -1,0 +1,104 @@
+import { type Node, Yallist } from 'yallist'
+import { Rate } from '../average.ts'
+import type { Route } from '../measure/route.ts'
+import { QUEUE } from '../tuning.ts'
+import type { Permit, Shed, Work } from '../work.ts'
+import { LEVELS } from './usage.ts'
+
+export interface Waiter {
+  readonly work: Work
+  readonly route: Route
+  readonly level: number
+  /** What its caller has been charged for it. */
+  readonly workMs: number
+  readonly sinceMs: number
+  readonly onTurn: (answer: Permit | Shed) => void
+}
+
+/** One class's requests that wait at one bottleneck, by their callers' level and then in order of arrival. */
+export class ClassQueue {
+  readonly arrived = new Rate()
+  readonly admitted = new Rate()
+  /** Requests that were refused, or whose clients gave up waiting. */
+  readonly lost = new Rate()
+  /** Whether demand stands above what the class is given, so that waiting would only delay the refusals. */
+  shedding = false
+  /** Whether clients are giving up. The oldest requests are then about to, and the newest are worth a slot. */
+  newestFirst = false
+  size = 0
+  readonly levels = Array.from({ length: LEVELS }, (): Yallist<Waiter> => new Yallist())
+  readonly #nodes = new Map<Waiter, Node<Waiter>>()
+  /** A bit for each level that has waiters. */
+  #occupied = 0
+  /** While shedding, how many may be ahead of a request. */
+  room = 0
+  /** The heaviest level that has lately had a slot. */
+  #margin = { level: 0, atMs: 0 }
+
+  get next(): Waiter | undefined {
+    const level = this.levels[31 - Math.clz32(this.#occupied & -this.#occupied)]
+    return (this.newestFirst ? level?.tail : level?.head)?.value
+  }
+
+  get oldestSinceMs(): number {
+    return Math.min(...this.levels.map((level): number => level.head?.value.sinceMs ?? Infinity))
+  }
+
+  /** Callers clearly lighter than some who still get slots are not the excess, and wait as long as they need. */
+  isShed(level: number): boolean {
+    return this.shedding && level >= Math.max(Math.min(1, this.#margin.level), this.#margin.level - 1)
+  }
+
+  countAdmitted(level: number, nowMs: number): void {
+    this.admitted.add(1)
+    if (level >= this.#margin.level || nowMs - this.#margin.atMs > QUEUE.patienceMs / 2)
+      this.#margin = { level, atMs: nowMs }
+  }
+
+  countGivenUp(level: number): void {
+    this.lost.add(1)
+    this.#margin.level = Math.min(this.#margin.level, level)
+  }
+
+  /** Only lighter callers are ahead of a request, so one caller's flood takes no room from the others. */
+  hasRoomFor(level: number): boolean {
+    const short = this.isShed(level)
+    if (!short && this.size < QUEUE.maxWaiting) return true
+    let ahead = 0
+    for (let each = 0; each <= level; each++) ahead += this.levels[each]?.length ?? 0
+    return ahead < (short ? this.room : QUEUE.maxWaiting / 2) && this.size < 2 * QUEUE.maxWaiting
+  }
+
+  add(waiter: Waiter): void {
+    const level = this.levels[waiter.level] as Yallist<Waiter>
+    level.push(waiter)
+    this.#nodes.set(waiter, level.tail as Node<Waiter>)
+    this.#occupied |= 1 << waiter.level
+    this.size++
+  }
+
+  /** Returns whether it was still waiting. */
+  remove(waiter: Waiter): boolean {
+    const level = this.levels[waiter.level]
+    const node = this.#nodes.get(waiter)
+    if (!level || !node) return false
+    level.removeNode(node)
+    this.#nodes.delete(waiter)
+    if (level.length === 0) this.#occupied &= ~(1 << waiter.level)
+    this.size--
+    return true
+  }
+
+  /** Takes those who have waited too long, which is sooner for those being shed. */
+  takeExpired(shortMs: number, longMs: number, nowMs: number): Waiter[] {
+    const taken: Waiter[] = []
+    for (const [index, level] of this.size > 0 ? this.levels.entries() : []) {
+      const sinceMs = nowMs - (this.isShed(index) ? shortMs : longMs)
+      for (let waiter = level.head?.value; waiter && waiter.sinceMs < sinceMs; waiter = level.head?.value) {
+        this.remove(waiter)
+        taken.push(waiter)
+      }
+    }
+    return taken
+  }
+}

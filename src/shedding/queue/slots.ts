@@ -1,0 +1,134 @@
+import { PRIORITIES } from '../../policy/priority.ts'
+import { smoothing, sum } from '../average.ts'
+import { LocalShare } from '../fleet/local-share.ts'
+import type { BottleneckGrant, Demand, Report } from '../fleet/messages.ts'
+import type { Route } from '../measure/route.ts'
+import { GROUPING, PACING, QUEUE } from '../tuning.ts'
+import { ClassQueue, type Waiter } from './class-queue.ts'
+import { LEVELS } from './usage.ts'
+
+export function standingOf(rank: number, level: number): number {
+  return rank * LEVELS + level
+}
+
+/** One bottleneck on this gateway: its calls in flight, who waits for the next slot, and who may not wait. */
+export class Slots {
+  grant: BottleneckGrant
+  inFlight = 0
+  /** Offered ÷ admitted load. */
+  depth = 1
+  readonly share = new LocalShare(true)
+  readonly classes = PRIORITIES.map((): ClassQueue => new ClassQueue())
+  /** By standing: the slots that are in use or have been refused, now and on average. */
+  readonly #used = new Float64Array(PRIORITIES.length * LEVELS)
+  readonly #meanUsed = new Float64Array(PRIORITIES.length * LEVELS)
+  #refusedMs = 0
+  #refusedRank: number = PRIORITIES.length
+  #scouts = 0
+
+  constructor(grant: BottleneckGrant) {
+    this.grant = grant
+  }
+
+  get queued(): number {
+    return sum(this.classes, ({ size }): number => size)
+  }
+
+  get next(): Waiter | undefined {
+    for (const queue of this.classes) if (queue.size > 0) return queue.next
+    return undefined
+  }
+
+  queueOf({ rank }: Route): ClassQueue {
+    return this.classes[rank] as ClassQueue
+  }
+
+  latencyOf(route: Route): number {
+    return Math.max(1, (route.unloadedMs || this.grant.unloadedMs) + this.grant.delayMs)
+  }
+
+  hasSlotFor(standing: number): boolean {
+    return this.inFlight < this.share.ceiling(standing)
+  }
+
+  /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
+  spares(route: Route, nowMs: number): boolean {
+    const { full, state } = this.grant
+    if (state === 'probing' || state === 'stalled') return false
+    if (full) {
+      const { promising } = route
+      const gapMs = promising ? 0 : Math.min(QUEUE.patienceMs, route.scoutGapMs)
+      return (promising || this.#scouts >= 1) && nowMs - route.sentMs > gapMs + this.latencyOf(route)
+    }
+    const ceiling = this.share.ceiling(0)
+    return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
+  }
+
+  countAdmitted(route: Route, level: number, nowMs: number): void {
+    const spared = !this.hasSlotFor(standingOf(route.rank, level))
+    this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)
+    this.#scouts = spared ? 0 : this.#scouts + GROUPING.scoutShare
+    if (!this.grant.full) route.scoutGapMs = 0
+    else if (spared) route.scoutGapMs += this.latencyOf(route) + route.scoutGapMs / 4
+  }
+
+  countRefused(route: Route, level: number): void {
+    const slotMs = this.latencyOf(route)
+    this.queueOf(route).lost.add(1)
+    this.countUse(standingOf(route.rank, level), slotMs)
+    this.#refusedMs += slotMs
+    this.#refusedRank = Math.min(this.#refusedRank, route.rank)
+  }
+
+  countUse(standing: number, slotMs: number): void {
+    this.#used[standing] = (this.#used[standing] ?? 0) + slotMs
+  }
+
+  /**
+   * Decides which classes are shed, and takes out the requests that have waited too long. `full` says that the limit
+   * is known to be needed. Until then everyone waits, which costs nothing if the suspicion is wrong.
+   */
+  tick(full: boolean, timeoutMs: number, elapsedMs: number, nowMs: number): Waiter[] {
+    const latencyMs = this.grant.unloadedMs + this.grant.delayMs
+    const shortWaitMs = Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs / 2)
+    for (const { arrived, admitted, lost } of this.classes) {
+      for (const rate of [arrived, admitted, lost]) rate.close(elapsedMs, 4 * shortWaitMs)
+    }
+    const admittedPerMs = sum(this.classes, ({ admitted }): number => admitted.perMs)
+    const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
+    this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
+    this.share.account(this.inFlight, elapsedMs, latencyMs)
+
+    let lowerPerMs = admittedPerMs
+    return this.classes.flatMap((queue): Waiter[] => {
+      const { arrived, admitted, lost } = queue
+      lowerPerMs -= admitted.perMs
+      // A class that loses less than those below it are given fits, and only needs room for its bursts.
+      const losing = lost.perMs > Math.max(lowerPerMs, 0.02 * admitted.perMs, 0.5 / shortWaitMs / 3)
+      const overdue = queue.size > 0 && nowMs - queue.oldestSinceMs > Math.max(QUEUE.patienceMs, 4 * latencyMs)
+      const draining = admitted.perMs > 0.95 * arrived.perMs
+      queue.shedding = full && (queue.shedding ? losing : (losing || overdue) && !draining)
+      queue.newestFirst = losing && !draining && !queue.shedding
+      queue.room = 2 + admitted.perMs * shortWaitMs
+      return queue.takeExpired(2 * shortWaitMs, timeoutMs, nowMs)
+    })
+  }
+
+  report(elapsedMs: number): Report['bottlenecks'][number] {
+    const demand: Demand = []
+    const share = smoothing(elapsedMs, Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs))
+    for (let standing = 0; standing < this.#used.length; standing++) {
+      const mean = this.#meanUsed[standing] ?? 0
+      const used = mean + share * ((this.#used[standing] ?? 0) / elapsedMs - mean)
+      const slots = used + (this.classes[Math.floor(standing / LEVELS)]?.levels[standing % LEVELS]?.length ?? 0)
+      this.#meanUsed[standing] = used
+      if (slots > 0.001) demand.push({ standing, slots })
+    }
+    const unmet = this.queued + this.#refusedMs / elapsedMs
+    const waitingRank = Math.min(this.#refusedRank, this.next?.route.rank ?? PRIORITIES.length)
+    this.#used.fill(0)
+    this.#refusedMs = 0
+    this.#refusedRank = PRIORITIES.length
+    return { id: this.grant.id, demand, unmet, waitingRank }
+  }
+}
