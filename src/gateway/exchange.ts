@@ -1,7 +1,7 @@
 import type { BadRequest, Ending, Observer } from '../admin/observer.ts'
+import { Admission, type AdmissionListener } from '../admission/admission.ts'
+import type { AdmissionController } from '../admission/admission-controller.ts'
 import type { Classifier } from '../admission/classify.ts'
-import type { Gate } from '../admission/gate.ts'
-import { type Applicant, Passage } from '../admission/passage.ts'
 import type { Refusal } from '../admission/refusal.ts'
 import type { Classified, Malformed } from '../admission/request.ts'
 import type { Log } from '../log.ts'
@@ -26,14 +26,14 @@ export interface Snapshot {
   readonly upstreams: Upstreams
   readonly refusals: problems.RefusalProblems
   readonly pacer: RefusalPacer
-  readonly gate: Gate
+  readonly controller: AdmissionController
   readonly forward: Forward
   readonly observer: Observer
   readonly log: Log
 }
 
 /** One request, from its arrival until it is refused or admitted. `Forwarding` takes it from there. */
-export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
+export class Exchange implements OpenRequest, AdmissionListener, UploadOwner, Admitted {
   readonly client: Responder
   readonly target: string
   upload: Upload | undefined
@@ -41,7 +41,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   readonly #arrivedAtMs = performance.now()
   /** Both are set by classification, before anything that reads them can run. */
   #request!: Classified
-  #passage!: Passage
+  #admission!: Admission
   #forwarding: Forwarding | undefined
   #state: 'classifying' | 'classified' | 'closed' = 'classifying'
   #reported = false
@@ -96,7 +96,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
   admitted(): void {
     const { incoming, outgoing } = this.client
     const replicas = this.#snapshot.upstreams.replicasOf(this.#request.upstream.name)
-    this.#forwarding = new Forwarding(this, this.#request, this.#passage, replicas)
+    this.#forwarding = new Forwarding(this, this.#request, this.#admission, replicas)
     incoming.forwarding = this.#forwarding
     this.#snapshot.forward(incoming, outgoing)
   }
@@ -107,7 +107,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
     const { retryAfterSeconds } = refusal
     const headers = client.newHeaders()
     if (retryAfterSeconds !== undefined) headers.push('Retry-After', `${retryAfterSeconds}`)
-    const counted = addRateLimitFields(headers, request.charges, this.#passage.balances, retryAfterSeconds)
+    const counted = addRateLimitFields(headers, request.charges, this.#admission.balances, retryAfterSeconds)
     if (!counted && refusal.reason !== 'denied') addRateLimitPolicy(headers, request.charges)
     client.sendProblem(this.#snapshot.refusals.for(refusal, request.priority), headers)
     this.close()
@@ -130,7 +130,7 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
       if (this.#forwarding) {
         this.#forwarding.clientLeft()
       } else if (this.#state === 'classified') {
-        this.#passage.withdraw()
+        this.#admission.withdraw()
         this.report('abandoned', 0, performance.now())
       }
       this.close()
@@ -183,9 +183,9 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
       return
     }
     this.#request = request
-    this.#passage = new Passage(this.#snapshot.gate, request, this)
+    this.#admission = new Admission(this.#snapshot.controller, request, this)
     this.#state = 'classified'
-    this.#passage.begin()
+    this.#admission.begin()
   }
 
   #asksForEvents(): boolean {
@@ -194,12 +194,12 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
 
   /** A request known to be a stream takes its place among them now, so that one too many never reaches the upstream. */
   #takeSlot(isStream: boolean): void {
-    const refusal = isStream ? this.#passage.openStream() : undefined
+    const refusal = isStream ? this.#admission.openStream() : undefined
     if (refusal) {
-      this.#passage.withdraw()
+      this.#admission.withdraw()
       this.refused(refusal)
     } else {
-      this.#passage.takeSlot()
+      this.#admission.takeSlot()
     }
   }
 
@@ -214,6 +214,6 @@ export class Exchange implements OpenRequest, Applicant, UploadOwner, Admitted {
 
   #cancel(): void {
     if (this.#forwarding) this.#forwarding.cancel()
-    else if (this.#state === 'classified') this.#passage.withdraw()
+    else if (this.#state === 'classified') this.#admission.withdraw()
   }
 }

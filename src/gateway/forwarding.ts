@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Ending } from '../admin/observer.ts'
-import type { Passage } from '../admission/passage.ts'
+import type { Admission } from '../admission/admission.ts'
 import type { Refusal } from '../admission/refusal.ts'
 import type { Classified } from '../admission/request.ts'
 import { needsSettling } from '../admission/settlement.ts'
@@ -37,7 +37,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   headers: IncomingHttpHeaders = {}
   readonly #exchange: Admitted
   readonly #request: Classified
-  readonly #passage: Passage
+  readonly #admission: Admission
   readonly #call: UpstreamCall
   readonly #usage: UsageRecord | undefined
   readonly #replicas: ReadonlyMap<string, Replica>
@@ -48,10 +48,10 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   #streamsUpload = false
   #over = false
 
-  constructor(exchange: Admitted, request: Classified, passage: Passage, replicas: ReadonlyMap<string, Replica>) {
+  constructor(exchange: Admitted, request: Classified, admission: Admission, replicas: ReadonlyMap<string, Replica>) {
     this.#exchange = exchange
     this.#request = request
-    this.#passage = passage
+    this.#admission = admission
     this.#replicas = replicas
     this.#call = new UpstreamCall(request.upstream.timeoutMs, this)
     this.#usage = needsSettling(request.charges) ? new UsageRecord(request.charges) : undefined
@@ -69,14 +69,14 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     const method = client.incoming.method as string
     // A streamed body comes at the client's pace. The slot is taken again when it ends.
     this.#streamsUpload = upload !== undefined && !upload.complete
-    if (this.#streamsUpload) this.#passage.release('unmeasured')
+    if (this.#streamsUpload) this.#admission.release('unmeasured')
     const upgrade = client.incoming.upgrade ? 'websocket' : undefined
     this.#call.start({ method, path: target, headers, body, upgrade }, onHead)
   }
 
   nextReplica(retry: Outcome | undefined): Replica {
     if (retry) this.#attempt?.end(retry)
-    this.#attempt = this.#passage.pickReplica(this.#attempt?.url)
+    this.#attempt = this.#admission.pickReplica(this.#attempt?.url)
     return this.#replicas.get(this.#attempt.url) as Replica
   }
 
@@ -95,14 +95,14 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     }
     this.#call.suspendDeadline()
     // Shedding it now wastes the upload, so it may wait as long as sending it again would take.
-    this.#passage.retakeSlot(Math.min(uploadMs, this.#request.upstream.timeoutMs), (refusal) => {
+    this.#admission.retakeSlot(Math.min(uploadMs, this.#request.upstream.timeoutMs), (refusal) => {
       if (refusal && this.#status === 0) {
-        this.#passage.withdraw()
+        this.#admission.withdraw()
         this.cancel()
         this.#exchange.refused(refusal)
         return
       }
-      if (this.#status !== 0) this.#passage.release('unmeasured')
+      if (this.#status !== 0) this.#admission.release('unmeasured')
       this.#call.restartDeadline()
       proceed()
     })
@@ -110,7 +110,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
 
   answered(status: number): void {
     const { client, upload } = this.#exchange
-    const passage = this.#passage
+    const admission = this.#admission
     const { upgraded, reason } = this.#call
     const { holdSlot } = this.#request.endpoint
     const isEventStream = isEventStreamType(this.headers['content-type'])
@@ -121,12 +121,12 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     if (upgraded || (isEventStream && !holdSlot)) {
       if (!this.#becomeStream()) return
     } else {
-      if (!upload || upload.complete) passage.countAsStream(false)
+      if (!upload || upload.complete) admission.countAsStream(false)
       if (!holdSlot || status >= 500) this.#release(outcomeOf(status))
     }
 
     const headers = client.newHeaders()
-    const limited = addRateLimitFields(headers, this.#request.charges, passage.balances, undefined)
+    const limited = addRateLimitFields(headers, this.#request.charges, admission.balances, undefined)
     addUpstreamHeaders(headers, this.headers, limited)
     if (upgraded) {
       // The exit follows when the client's socket closes.
@@ -140,7 +140,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   bodyChunk(chunk: Buffer): void {
     if (this.#request.endpoint.holdSlot) {
       this.#attempt?.firstByte()
-      this.#passage.firstByte()
+      this.#admission.firstByte()
     }
     this.#relay?.write(chunk)
     this.#usage?.sawChunk(chunk)
@@ -174,7 +174,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
 
   readerIsSlow(): void {
     this.#release('unmeasured')
-    this.#passage.countAsStream(true)
+    this.#admission.countAsStream(true)
   }
 
   failed(): void {
@@ -185,7 +185,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     if (this.#usage) this.#usage.status ||= status
     this.#exit(this.#call.unreachable ? 'unreachable' : timedOut ? 'timeout' : 'failed', false)
     const headers = client.newHeaders()
-    addRateLimitFields(headers, this.#request.charges, this.#passage.balances, undefined)
+    addRateLimitFields(headers, this.#request.charges, this.#admission.balances, undefined)
     client.sendProblem(problem, headers)
     this.#exchange.report(timedOut ? 'timeout' : 'unreachable', status, this.#answeredAtMs || performance.now())
     this.#exchange.close()
@@ -210,14 +210,14 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     // A streamed upload's time is the client's, and must not count against the replica.
     const timed = !this.#streamsUpload || outcome === 'unreachable'
     const counted = this.#attempt?.end(timed ? outcome : 'unmeasured')
-    this.#passage.release(timed ? (counted ?? outcome) : outcome)
+    this.#admission.release(timed ? (counted ?? outcome) : outcome)
   }
 
   #becomeStream(): boolean {
     this.#attempt?.end('answered')
-    this.#passage.release('unmeasured')
+    this.#admission.release('unmeasured')
     this.#usage?.stopClock()
-    const refusal = this.#passage.openStream()
+    const refusal = this.#admission.openStream()
     if (refusal) {
       this.cancel()
       this.#exchange.refused(refusal)
@@ -231,14 +231,14 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   #exit(outcome: Outcome, complete: boolean): void {
     if (this.#over) return
     this.#over = true
-    const passage = this.#passage
+    const admission = this.#admission
     const usage = this.#usage
     this.#call.destroy()
     this.#relay?.stop()
     this.#release(outcome)
-    if (!this.#call.sent) passage.withdraw()
-    else if (usage) usage.finish(complete, () => passage.exit(outcome, usage))
-    else passage.exit(outcome, undefined)
+    if (!this.#call.sent) admission.withdraw()
+    else if (usage) usage.finish(complete, () => admission.exit(outcome, usage))
+    else admission.exit(outcome, undefined)
   }
 }
 

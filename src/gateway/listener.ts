@@ -9,8 +9,8 @@ import { ClientConnection } from './client-connection.ts'
 import { drain } from './drain.ts'
 import { closeIdleConnections } from './idle-connections.ts'
 import { Incoming, responseToHandshake } from './incoming.ts'
-import { Intake } from './intake.ts'
 import * as problems from './problems.ts'
+import { RequestBatcher } from './request-batcher.ts'
 
 export interface Address {
   readonly host: string
@@ -83,9 +83,9 @@ export class Listener {
       const connection = incoming.socket.writable && this.#connections.get(incoming.socket)
       if (connection) onRequest(incoming as Incoming, outgoing, connection)
     }
-    const intake = new Intake(handle)
-    server.on('request', intake.add).on('checkContinue', intake.add)
-    for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, intake.flush)
+    const batcher = new RequestBatcher(handle)
+    server.on('request', batcher.add).on('checkContinue', batcher.add)
+    for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, batcher.flush)
     server.on('upgrade', (incoming, duplex, early) => {
       const socket = duplex as Socket
       socket.on('error', () => socket.destroy())

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { Admin, type AdminOptions } from '../admin/admin.ts'
 import type { GatewayView } from '../admin/gateway-view.ts'
+import { AdmissionController } from '../admission/admission-controller.ts'
 import { Classifier } from '../admission/classify.ts'
-import { Gate } from '../admission/gate.ts'
 import { systemClock as clock } from '../clock.ts'
 import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
@@ -12,11 +12,11 @@ import type { RedisLink } from '../redis/link.ts'
 import { Shedding } from '../shedding/shedding.ts'
 import type { UpstreamStatus } from '../shedding/status.ts'
 import type { UpstreamLoad } from '../shedding/work.ts'
-import { Counting } from './counting.ts'
 import { Exchange, type Snapshot } from './exchange.ts'
 import { Listener, type RequestHandler } from './listener.ts'
 import { RefusalProblems } from './problems.ts'
 import type { Forward } from './proxy.ts'
+import { QuotaBackend } from './quota-backend.ts'
 import { RefusalPacer } from './refusal-pacer.ts'
 import { Responder } from './responder.ts'
 import { Upstreams } from './upstreams.ts'
@@ -39,10 +39,10 @@ export class Runtime implements GatewayView {
   readonly #log: Log
   readonly #forward: Forward
   readonly #shedding: Shedding
-  readonly #gate: Gate
+  readonly #controller: AdmissionController
   readonly #pacer = new RefusalPacer()
-  readonly #retiring = new Set<Counting>()
-  #counting: Counting
+  readonly #retiring = new Set<QuotaBackend>()
+  #quotaBackend: QuotaBackend
 
   constructor(policy: Policy, forward: Forward, options: Omit<AdminOptions, 'clock'>) {
     const { log } = options
@@ -54,8 +54,8 @@ export class Runtime implements GatewayView {
       random: Math.random,
       onEvent: (event) => this.admin.observer.sheddingChanged(event),
     })
-    this.#counting = new Counting(policy.redis, { clock, log })
-    this.#gate = new Gate(this.#shedding, this.#counting.store, { clock, random: Math.random })
+    this.#quotaBackend = new QuotaBackend(policy.redis, { clock, log })
+    this.#controller = new AdmissionController(this.#shedding, this.#quotaBackend.store, { clock, random: Math.random })
     this.admin = new Admin(this, { ...options, clock })
     this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }), new Upstreams(policy, log))
   }
@@ -65,8 +65,8 @@ export class Runtime implements GatewayView {
   }
 
   async start(sharesEventLoop: boolean): Promise<void> {
-    await this.#counting.waitForRedis()
-    this.#counting.joinFleet(this.#shedding)
+    await this.#quotaBackend.waitForRedis()
+    this.#quotaBackend.joinFleet(this.#shedding)
     if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.#pacer.delayMs)
   }
 
@@ -83,7 +83,7 @@ export class Runtime implements GatewayView {
       classifier.close()
       throw error
     }
-    if (!isDeepStrictEqual(policy.redis, this.#counting.settings)) await this.#switchCounting(policy)
+    if (!isDeepStrictEqual(policy.redis, this.#quotaBackend.settings)) await this.#switchQuotaBackend(policy)
 
     this.snapshot = this.#enforce(policy, classifier, new Upstreams(policy, log, old.upstreams))
     old.classifier.close()
@@ -98,9 +98,9 @@ export class Runtime implements GatewayView {
     this.snapshot.upstreams.retire()
     // The admin port says goodbye to the fleet, so Redis outlasts it.
     await this.admin.close()
-    const countings = [this.#counting, ...this.#retiring]
+    const backends = [this.#quotaBackend, ...this.#retiring]
     this.#retiring.clear()
-    await Promise.all(countings.map((counting) => counting.close()))
+    await Promise.all(backends.map((backend) => backend.close()))
     this.#shedding.close()
   }
 
@@ -114,11 +114,11 @@ export class Runtime implements GatewayView {
   }
 
   quotas(): QuotaStore {
-    return this.#counting.store
+    return this.#quotaBackend.store
   }
 
   redis(): RedisLink | undefined {
-    return this.#counting.redis
+    return this.#quotaBackend.redis
   }
 
   loads(): UpstreamLoad[] {
@@ -126,7 +126,7 @@ export class Runtime implements GatewayView {
   }
 
   streams(): ReadonlyMap<string, number> {
-    return this.#gate.streams
+    return this.#controller.streams
   }
 
   shedding(includeRoutes: boolean): UpstreamStatus[] {
@@ -134,10 +134,10 @@ export class Runtime implements GatewayView {
   }
 
   #enforce(policy: Policy, classifier: Classifier, upstreams: Upstreams): Snapshot {
-    const gate = this.#gate
+    const controller = this.#controller
     this.#shedding.configure(policy)
-    gate.store = this.#counting.store
-    gate.jitterMs = policy.jitterMs
+    controller.store = this.#quotaBackend.store
+    controller.jitterMs = policy.jitterMs
     const refusals = new RefusalProblems(policy.shedding.status)
     const { observer } = this.admin
     return {
@@ -146,7 +146,7 @@ export class Runtime implements GatewayView {
       upstreams,
       refusals,
       pacer: this.#pacer,
-      gate,
+      controller,
       forward: this.#forward,
       observer,
       log: this.#log,
@@ -162,13 +162,13 @@ export class Runtime implements GatewayView {
     }
   }
 
-  async #switchCounting(policy: Policy): Promise<void> {
-    const old = this.#counting
-    const next = new Counting(policy.redis, { clock, log: this.#log })
+  async #switchQuotaBackend(policy: Policy): Promise<void> {
+    const old = this.#quotaBackend
+    const next = new QuotaBackend(policy.redis, { clock, log: this.#log })
     await next.waitForRedis()
     await old.leaveFleet()
     next.joinFleet(this.#shedding)
-    this.#counting = next
+    this.#quotaBackend = next
     this.#retiring.add(old)
     clock.after(RETIREMENT_MS, () => this.#retiring.delete(old) && old.close())
   }

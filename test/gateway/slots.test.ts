@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { MAX_EXEMPT_IN_FLIGHT } from '../../src/admission/gate.ts'
+import { MAX_EXEMPT_IN_FLIGHT } from '../../src/admission/admission-controller.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, holdingUpstream, pour, rawClient, send } from '../support/gateway-http.ts'
 

@@ -23,7 +23,7 @@ export function workOf(priority = 'interactive', { caller = 'someone', upstream 
   return { priority, caller: { id: caller }, endpoint: { name: 'item', cost }, upstream: { name: upstream } }
 }
 
-/** Screens and acquires as the gate does. `onAnswer` gets the permit or the shed, now or later. */
+/** Screens and acquires as an Admission does. `onAnswer` gets the permit or the shed, now or later. */
 export function ask(shedding, work, onAnswer) {
   const answer = shedding.screen(work) ?? shedding.acquire(work, onAnswer)
   if (answer.kind !== 'ticket') onAnswer(answer)

@@ -1,18 +1,18 @@
 import type { Timer } from '../clock.ts'
 import type { Balance, Granted, Verdict } from '../quota/store.ts'
 import type { Outcome, Permit, ReplicaCall, Shed, Ticket } from '../shedding/work.ts'
-import type { Gate } from './gate.ts'
+import type { AdmissionController } from './admission-controller.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { finalCost, type Usage } from './settlement.ts'
 
-/** Hears how a passage goes. Nothing is called after `exit`. */
-export interface Applicant {
+/** Hears how an admission goes. Nothing is called after `exit`. */
+export interface AdmissionListener {
   /** The quota is paid. Call `takeSlot` once the request is ready to be sent. */
   charged(): void
   /** The request holds a slot. Call `exit` when it ends. */
   admitted(): void
-  /** The passage is over, and cost nothing. */
+  /** The admission is over, and cost nothing. */
   refused(refusal: Refusal): void
   wouldRefuse(refusal: Refusal): void
   /** Something threw in a later turn of the event loop, where no caller could catch it. */
@@ -23,37 +23,37 @@ const REQUEUE_MS = 500
 const NO_BALANCES: readonly (Balance | undefined)[] = []
 
 /**
- * One request's way through the gate: denials → screen → charge → pacing → slot → exit.
+ * One request's way in: denials → screen → charge → pacing → slot → exit.
  * It makes no promise of its own, so a decision that needs no Redis call is made before `begin` returns.
  */
-export class Passage {
+export class Admission {
   /** In the order of the request's charges. Empty when nothing was counted, or the charge was returned. */
   balances = NO_BALANCES
-  readonly #gate: Gate
+  readonly #controller: AdmissionController
   readonly #request: Classified
-  readonly #applicant: Applicant
+  readonly #listener: AdmissionListener
   #grant: Granted | undefined
   #permit: Permit | undefined
   #waiting: Timer | Ticket | undefined
   #isStream = false
   #over = false
 
-  constructor(gate: Gate, request: Classified, applicant: Applicant) {
-    this.#gate = gate
+  constructor(controller: AdmissionController, request: Classified, listener: AdmissionListener) {
+    this.#controller = controller
     this.#request = request
-    this.#applicant = applicant
+    this.#listener = listener
   }
 
   begin(): void {
     const request = this.#request
     if (request.denials.length > 0 && this.#deny()) return
-    const shed = request.exempt ? undefined : this.#gate.admitter.screen(request)
+    const shed = request.exempt ? undefined : this.#controller.admitter.screen(request)
     if (shed) {
       this.#shed(shed)
     } else if (request.charges.length === 0) {
-      this.#applicant.charged()
+      this.#listener.charged()
     } else {
-      const verdict = this.#gate.store.charge(request.charges)
+      const verdict = this.#controller.store.charge(request.charges)
       if (verdict instanceof Promise) verdict.then((late) => this.#later(this.#judge, late))
       else this.#judge(verdict)
     }
@@ -61,12 +61,12 @@ export class Passage {
 
   takeSlot(): void {
     const delayMs = this.#grant?.delayMs ?? 0
-    if (delayMs > 0) this.#waiting = this.#gate.clock.after(delayMs, () => this.#later(this.#acquire, undefined))
+    if (delayMs > 0) this.#waiting = this.#controller.clock.after(delayMs, () => this.#later(this.#acquire, undefined))
     else this.#acquire()
   }
 
   pickReplica(avoid: string | undefined): ReplicaCall {
-    return this.#gate.admitter.pickReplica(this.#request, this.#request.upstream.urls, avoid)
+    return this.#controller.admitter.pickReplica(this.#request, this.#request.upstream.urls, avoid)
   }
 
   firstByte(): void {
@@ -82,12 +82,14 @@ export class Passage {
 
   /** Queues again after `release`, and keeps trying for `patienceMs` if shed. `done` hears why no slot came. */
   retakeSlot(patienceMs: number, done: (refusal: Refusal | undefined) => void): void {
-    const gate = this.#gate
+    const controller = this.#controller
     const request = this.#request
-    const untilMs = gate.clock.nowMs() + patienceMs
+    const untilMs = controller.clock.nowMs() + patienceMs
     const queue = (): void =>
       hear(
-        request.exempt ? gate.exemptPermit(request) : gate.admitter.acquire(request, (late) => this.#later(hear, late)),
+        request.exempt
+          ? controller.exemptPermit(request)
+          : controller.admitter.acquire(request, (late) => this.#later(hear, late)),
       )
     const hear = (answer: Permit | Shed | Ticket | undefined): void => {
       this.#waiting = undefined
@@ -96,10 +98,10 @@ export class Passage {
       } else if (answer?.kind === 'permit') {
         this.#permit = answer
         done(undefined)
-      } else if (gate.clock.nowMs() + REQUEUE_MS <= untilMs) {
-        this.#waiting = gate.clock.after(REQUEUE_MS, () => this.#later(queue, undefined))
+      } else if (controller.clock.nowMs() + REQUEUE_MS <= untilMs) {
+        this.#waiting = controller.clock.after(REQUEUE_MS, () => this.#later(queue, undefined))
       } else {
-        done(gate.refusal(request, answer?.cause ?? 'cap', answer?.waitMs))
+        done(controller.refusal(request, answer?.cause ?? 'cap', answer?.waitMs))
       }
     }
     queue()
@@ -107,8 +109,8 @@ export class Passage {
 
   /** Takes one of the upstream's `maxStreams` places, or else returns the refusal to give. */
   openStream(): Refusal | undefined {
-    if (!this.#isStream && !this.#gate.hasRoomForStream(this.#request.upstream)) {
-      return this.#gate.refusal(this.#request, 'cap')
+    if (!this.#isStream && !this.#controller.hasRoomForStream(this.#request.upstream)) {
+      return this.#controller.refusal(this.#request, 'cap')
     }
     this.countAsStream(true)
     return undefined
@@ -118,7 +120,7 @@ export class Passage {
   countAsStream(isStream: boolean): void {
     if (isStream === this.#isStream || this.#over) return
     this.#isStream = isStream
-    this.#gate.countStream(this.#request.upstream, isStream ? 1 : -1)
+    this.#controller.countStream(this.#request.upstream, isStream ? 1 : -1)
   }
 
   /** The exit of a request that never reached the upstream: it costs nothing. */
@@ -153,7 +155,7 @@ export class Passage {
     const enforced = denials.filter((denial) => !denial.shadow)
     const limits = (enforced.length > 0 ? enforced : denials).map((denial) => denial.name)
     if (enforced.length > 0) this.#refuse(withoutWait('denied', limits))
-    else this.#applicant.wouldRefuse(withoutWait('denied', limits))
+    else this.#listener.wouldRefuse(withoutWait('denied', limits))
     return enforced.length > 0
   }
 
@@ -164,28 +166,28 @@ export class Passage {
       this.#grant = verdict
       this.balances = verdict.balances
       if (verdict.balances.some(isExceeded)) this.#reportShadowLimits()
-      this.#applicant.charged()
+      this.#listener.charged()
     } else if (verdict.kind === 'exceeded') {
       this.#over = true
       this.balances = verdict.balances
-      this.#applicant.refused(this.#gate.quotaRefusal(this.#request, verdict.balances))
+      this.#listener.refused(this.#controller.quotaRefusal(this.#request, verdict.balances))
     } else {
       const limits = [...new Set(verdict.rules.map((rule) => rule.name))]
-      this.#refuse(this.#gate.refusal(this.#request, 'store', undefined, limits))
+      this.#refuse(this.#controller.refusal(this.#request, 'store', undefined, limits))
     }
   }
 
   #reportShadowLimits(): void {
     const tripped = this.#request.charges.filter((_, index) => isExceeded(this.balances[index]))
     const limits = [...new Set(tripped.map((charge) => charge.rule.name))]
-    this.#applicant.wouldRefuse(withoutWait('quota', limits))
+    this.#listener.wouldRefuse(withoutWait('quota', limits))
   }
 
   #acquire(): void {
     const answer = this.#request.exempt
-      ? this.#gate.exemptPermit(this.#request)
-      : this.#gate.admitter.acquire(this.#request, (late) => this.#later(this.#enter, late))
-    if (!answer) this.#refuse(this.#gate.refusal(this.#request, 'cap'))
+      ? this.#controller.exemptPermit(this.#request)
+      : this.#controller.admitter.acquire(this.#request, (late) => this.#later(this.#enter, late))
+    if (!answer) this.#refuse(this.#controller.refusal(this.#request, 'cap'))
     else if (answer.kind === 'ticket') this.#waiting = answer
     else this.#enter(answer)
   }
@@ -197,17 +199,17 @@ export class Passage {
       return
     }
     this.#permit = answer
-    if (answer.wouldShed) this.#applicant.wouldRefuse(withoutWait(answer.wouldShed.cause, []))
-    this.#applicant.admitted()
+    if (answer.wouldShed) this.#listener.wouldRefuse(withoutWait(answer.wouldShed.cause, []))
+    this.#listener.admitted()
   }
 
   #shed({ cause, waitMs }: Shed): void {
-    this.#refuse(this.#gate.refusal(this.#request, cause, waitMs))
+    this.#refuse(this.#controller.refusal(this.#request, cause, waitMs))
   }
 
   #refuse(refusal: Refusal): void {
     this.withdraw()
-    this.#applicant.refused(refusal)
+    this.#listener.refused(refusal)
   }
 
   /** A turn in the queue comes inside another request's release, which this one's fault must not disturb. */
@@ -215,7 +217,7 @@ export class Passage {
     try {
       step.call(this, input)
     } catch (error) {
-      this.#applicant.crashed(error)
+      this.#listener.crashed(error)
     }
   }
 }

@@ -7,7 +7,7 @@ const MAX_BATCH = 64
  * Holds the requests that one turn of the event loop reads, and then handles them together. Parsing many and then
  * deciding many keeps each step's code in the processor's caches, which costs markedly less than alternating.
  */
-export class Intake {
+export class RequestBatcher {
   readonly #handle: RequestListener
   #waiting: { incoming: IncomingMessage; outgoing: ServerResponse }[] = []
 

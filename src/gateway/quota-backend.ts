@@ -12,7 +12,7 @@ import type { Shedding } from '../shedding/shedding.ts'
 const REDIS_WAIT_MS = 1000
 
 /** Where quotas are counted under one `redis` setting: in that Redis, with its fleet, or in this process. */
-export class Counting {
+export class QuotaBackend {
   readonly settings: RedisSettings | undefined
   readonly redis: RedisConnection | undefined
   readonly store: QuotaStore

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { Admission } from '../../src/admission/admission.ts'
+import { AdmissionController } from '../../src/admission/admission-controller.ts'
 import { Classifier } from '../../src/admission/classify.ts'
-import { Gate } from '../../src/admission/gate.ts'
-import { Passage } from '../../src/admission/passage.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
 import { MemoryStore } from '../../src/quota/memory-store.ts'
 import { Shedding } from '../../src/shedding/shedding.ts'
@@ -13,7 +13,7 @@ const BUDGET = 1000
 const log = { info() {}, warn() {}, error() {} }
 
 /** With `distant`, the store answers with a promise, as Redis does. */
-function gateWith(rules, { distant = false } = {}) {
+function controllerWith(rules, { distant = false } = {}) {
   const policy = parsePolicy(`upstream: { url: "http://127.0.0.1:1", concurrency: 2 }\n${rules}`, 'policy.yaml', {})
   const tools = { clock: new VirtualClock(), random: seededRandom(1), log }
   const [shedding, memory] = [new Shedding(tools), new MemoryStore(tools.clock)]
@@ -24,33 +24,33 @@ function gateWith(rules, { distant = false } = {}) {
     asked.count++
     return distant ? Promise.resolve(memory.charge(charges)) : memory.charge(charges)
   }
-  const gate = new Gate(shedding, { charge }, tools)
+  const controller = new AdmissionController(shedding, { charge }, tools)
   const classifier = new Classifier(policy, tools)
 
   function arrive(target = '/', admitted = () => {}) {
     const heard = []
     const request = classifier.classify({ method: 'GET', target, headers: {}, peer: '192.0.2.1' })
-    const passage = new Passage(gate, request, {
-      charged: () => passage.takeSlot(),
+    const admission = new Admission(controller, request, {
+      charged: () => admission.takeSlot(),
       admitted: () => admitted(heard.push('admitted')),
       refused: ({ reason }) => heard.push(reason),
       wouldRefuse: ({ reason, limits }) => heard.push(`would ${reason} ${limits}`),
       crashed: (error) => heard.push(error.message),
     })
-    passage.begin()
-    return Object.assign(passage, { heard })
+    admission.begin()
+    return Object.assign(admission, { heard })
   }
   const counter = async (limit) => (await memory.inspect('ip:192.0.2.1')).find((each) => each.limit === limit)
-  return { arrive, asked, counter, gate, clock: tools.clock, load: () => shedding.loads()[0] }
+  return { arrive, asked, counter, controller, clock: tools.clock, load: () => shedding.loads()[0] }
 }
 
 test('with the memory store, admission and refusal are both decided before `begin` returns', () => {
-  const { arrive } = gateWith('limits: { a: { rate: 1/h } }')
+  const { arrive } = controllerWith('limits: { a: { rate: 1/h } }')
   expect([arrive().heard, arrive().heard]).toEqual([['admitted'], ['quota']])
 })
 
 test('a denial, and a shed at the screen, never ask the store', () => {
-  const { arrive, asked, clock } = gateWith(
+  const { arrive, asked, clock } = controllerWith(
     'limits: { a: { rate: 1000000/h }, closed: { match: /closed, rate: deny } }',
   )
   expect([arrive('/closed').heard, asked.count]).toEqual([['denied'], 0])
@@ -63,7 +63,7 @@ test('a denial, and a shed at the screen, never ask the store', () => {
 })
 
 test('shadow limits, denials and shedding are reported, and the request goes on', () => {
-  const { arrive, clock } = gateWith(`
+  const { arrive, clock } = controllerWith(`
 shedding: { shadow: true }
 limits:
   trial: { match: /trial, rate: 1/h, shadow: true }
@@ -80,7 +80,7 @@ limits:
 })
 
 test('a paced request holds no slot while it waits, and is not admitted once it has left', () => {
-  const { arrive, clock, load } = gateWith('limits: { a: { rate: 1/s, algorithm: leaky-bucket, maxDelay: 5s } }')
+  const { arrive, clock, load } = controllerWith('limits: { a: { rate: 1/s, algorithm: leaky-bucket, maxDelay: 5s } }')
   arrive().exit('served')
   const [waiting, leaving] = [arrive(), arrive()]
   leaving.withdraw()
@@ -91,15 +91,15 @@ test('a paced request holds no slot while it waits, and is not admitted once it 
 })
 
 test('a request that needs its slot again is refused when its patience ends, and never goes on without one', () => {
-  const { arrive, clock, load } = gateWith('')
+  const { arrive, clock, load } = controllerWith('')
   const [hasty, patient] = [0, 20_000].map((patienceMs) => {
-    const passage = arrive()
-    passage.release('unmeasured')
-    return { passage, patienceMs, heard: [] }
+    const admission = arrive()
+    admission.release('unmeasured')
+    return { admission, patienceMs, heard: [] }
   })
   const [holder] = [arrive(), arrive()]
-  for (const { passage, patienceMs, heard } of [hasty, patient]) {
-    passage.retakeSlot(patienceMs, (refusal) => heard.push(refusal?.reason ?? 'slot'))
+  for (const { admission, patienceMs, heard } of [hasty, patient]) {
+    admission.retakeSlot(patienceMs, (refusal) => heard.push(refusal?.reason ?? 'slot'))
   }
   clock.advance(10_000)
   expect([hasty.heard, patient.heard]).toEqual([['upstream'], []])
@@ -109,7 +109,7 @@ test('a request that needs its slot again is refused when its patience ends, and
 })
 
 test("a fault in one request's turn does not reach the request that freed the slot", () => {
-  const { arrive } = gateWith('')
+  const { arrive } = controllerWith('')
   const [first] = [arrive(), arrive()]
   const faulty = arrive('/', () => {
     throw new Error('bug')
@@ -125,34 +125,34 @@ test('in any order of events, every slot, lease and place comes back, and only w
   })
   const property = fc.asyncProperty(steps, fc.boolean(), async (script, distant) => {
     const rules = `limits: { paid: { rate: ${BUDGET}/month, algorithm: fixed-window }, open: { concurrent: 6 } }`
-    const { arrive, counter, gate, clock, load } = gateWith(rules, { distant })
-    const passages = []
-    const isIn = (passage) => passage?.heard.includes('admitted') && !passage.left
-    const leave = (passage) => {
-      if (passage.heard.includes('admitted')) passage.exit('served')
-      else passage.withdraw()
-      passage.left ??= passage.heard.length
+    const { arrive, counter, controller, clock, load } = controllerWith(rules, { distant })
+    const admissions = []
+    const isIn = (admission) => admission?.heard.includes('admitted') && !admission.left
+    const leave = (admission) => {
+      if (admission.heard.includes('admitted')) admission.exit('served')
+      else admission.withdraw()
+      admission.left ??= admission.heard.length
     }
     for (const [step, pick] of script) {
-      const passage = passages[pick % passages.length]
-      if (step === 'arrive') passages.push(arrive())
+      const admission = admissions[pick % admissions.length]
+      if (step === 'arrive') admissions.push(arrive())
       else if (step === 'wait') await Promise.resolve(clock.advance(pick % 700))
-      else if (step === 'leave' && passage) leave(passage)
-      else if (isIn(passage) && !passage.released) {
-        passage.released = true
-        passage.release('unmeasured')
-        passage.openStream()
-        if (step === 'retake') passage.retakeSlot(pick % 3000, () => {})
+      else if (step === 'leave' && admission) leave(admission)
+      else if (isIn(admission) && !admission.released) {
+        admission.released = true
+        admission.release('unmeasured')
+        admission.openStream()
+        if (step === 'retake') admission.retakeSlot(pick % 3000, () => {})
       }
       expect(load().inFlight).toBeLessThanOrEqual(2)
     }
-    for (const passage of [...passages, ...passages]) leave(passage)
+    for (const admission of [...admissions, ...admissions]) leave(admission)
     await Promise.resolve()
 
-    expect(passages.filter(({ heard, left }) => heard.length > 1 || heard.length !== left)).toEqual([])
-    expect([load().inFlight, load().queued, gate.streams.get('default') ?? 0]).toEqual([0, 0, 0])
+    expect(admissions.filter(({ heard, left }) => heard.length > 1 || heard.length !== left)).toEqual([])
+    expect([load().inFlight, load().queued, controller.streams.get('default') ?? 0]).toEqual([0, 0, 0])
     expect(await counter('open')).toBeUndefined()
-    const admitted = passages.filter(({ heard }) => heard.includes('admitted')).length
+    const admitted = admissions.filter(({ heard }) => heard.includes('admitted')).length
     expect((await counter('paid'))?.remaining ?? BUDGET).toBe(BUDGET - admitted)
   })
   await fc.assert(property, { seed: 7, numRuns: 200 })

@@ -13,8 +13,8 @@ const UNKNOWN_WAIT_MS = 1000
 const NO_LIMITS: readonly string[] = []
 const namesByRule = new WeakMap<Rule, readonly string[]>()
 
-/** What all requests on their way in share. Each one goes through it as a `Passage`. */
-export class Gate {
+/** What all requests on their way in share. Each has an `Admission` of its own. */
+export class AdmissionController {
   readonly admitter: Admitter
   readonly clock: Clock
   /** A reload may replace these two. */
