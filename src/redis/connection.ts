@@ -2,12 +2,12 @@ import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import keySlot from 'cluster-key-slot'
 import { Cluster, type Redis } from 'ioredis'
-import type { Clock, Timer } from '../clock.ts'
+import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
 import type { RedisSettings } from '../policy/model.ts'
 import { Breaker } from './breaker.ts'
 import { createClient } from './client.ts'
-import { watchForDataLoss } from './data-loss.ts'
+import { type LossWatch, watchForDataLoss } from './data-loss.ts'
 import { withDeadline } from './deadline.ts'
 import { GatheredWrites } from './gathered-writes.ts'
 import type { QuotaLink } from './link.ts'
@@ -38,7 +38,7 @@ export class RedisConnection implements QuotaLink {
   readonly #shards = new Map<string, Breaker>()
   /** A key that each server was last asked for. Probing beside it reaches that server, under the same ACL pattern. */
   readonly #lastKeys = new Map<string, string>()
-  readonly #lossWatch: Timer
+  readonly #lossWatch: LossWatch
   #openBreakers = 0
   #closed = false
 
@@ -55,12 +55,11 @@ export class RedisConnection implements QuotaLink {
       this.#whole.open(error.lastNodeError ?? error)
     })
     this.#client.on('close', (): void => this.#whole.open(new Error('the connection closed')))
-    const lossWatch = watchForDataLoss(clock, this.#readWitness, (): void => {
+    this.#lossWatch = watchForDataLoss(clock, this.#readWitness, (): void => {
       this.stats.losses++
       log.error({}, 'Redis has lost its data: every quota starts full again')
     })
-    this.#client.on('ready', lossWatch.check)
-    this.#lossWatch = lossWatch
+    this.#client.on('ready', this.#lossWatch.check)
   }
 
   get available(): boolean {
@@ -117,6 +116,7 @@ export class RedisConnection implements QuotaLink {
     const server = this.#serverOf(slot)
     const breaker = server === WHOLE ? this.#whole : this.#shardBreaker(server)
     this.stats.calls++
+    if (script === 'quota') this.#lossWatch.checkSoon()
     try {
       const reply = await this.#send(script, form, keys, args)
       breaker.succeeded(script)

@@ -8,19 +8,30 @@ export const fixed = (slots: number) => ({ concurrency: { min: slots, max: slots
 export function policyOf(upstreams: Record<string, object>, shadow = false) {
   const entries = Object.entries(upstreams).map(([name, settings]) => [
     name,
-    { urls: [`http://${name}`], concurrency: { min: 1, max: Infinity }, shared: true, ...settings },
+    { urls: [`http://${name}`], concurrency: { min: 1, max: Infinity }, shared: true, timeoutMs: 30_000, ...settings },
   ])
   return { upstreams: new Map(entries), endpoints: [{ name: 'item' }], shedding: { shadow } }
 }
 
 export function sheddingFor(upstreams: Record<string, object>, clock = new VirtualClock()) {
-  const shedding = new Shedding({ clock, random: seededRandom(1) })
+  const events = []
+  const shedding = new Shedding({ clock, random: seededRandom(1), onEvent: (event) => events.push(event) })
   shedding.configure(policyOf(upstreams))
-  return { shedding, clock }
+  return { shedding, clock, events }
 }
 
-export function workOf(priority = 'interactive', { caller = 'someone', upstream = 'default', cost = 1 } = {}) {
-  return { priority, caller: { id: caller }, endpoint: { name: 'item', cost }, upstream: { name: upstream } }
+export function workOf(
+  priority = 'interactive',
+  { caller = 'someone', upstream = 'default', cost = 1, path = '/item' } = {},
+) {
+  return {
+    priority,
+    caller: { id: caller },
+    endpoint: { name: 'item', cost },
+    upstream: { name: upstream },
+    method: 'GET',
+    segments: path.split('/').slice(1),
+  }
 }
 
 /** Screens and acquires as an Admission does. `onAnswer` gets the permit or the shed, now or later. */
@@ -38,7 +49,7 @@ export function offer({ shedding, clock }, { seconds, perTick, latencyMs, work }
       const each = work(index)
       ask(shedding, each, (answer) => {
         answers.push({ ...each, answer, atMs: clock.nowMs() })
-        if (answer.kind === 'permit') clock.after(latencyMs, () => answer.release('served'))
+        if (answer.kind === 'permit') clock.after(latencyMs, () => answer.release('answered'))
       })
     }
     clock.advance(10)
