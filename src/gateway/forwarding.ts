@@ -139,7 +139,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
 
   bodyChunk(chunk: Buffer): void {
     if (this.#request.endpoint.holdSlot) {
-      this.#attempt?.firstByte()
+      if (!this.#streamsUpload) this.#attempt?.firstByte()
       this.#admission.firstByte()
     }
     this.#relay?.write(chunk)
@@ -183,7 +183,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     const problem = timedOut ? TOO_SLOW : UNREACHABLE
     const status = client.outgoing.headersSent ? this.#status : problem.status
     if (this.#usage) this.#usage.status ||= status
-    this.#exit(this.#call.unreachable ? 'unreachable' : timedOut ? 'timeout' : 'failed', false)
+    this.#exit(this.#call.failure, false)
     const headers = client.newHeaders()
     addRateLimitFields(headers, this.#request.charges, this.#admission.balances, undefined)
     client.sendProblem(problem, headers)
@@ -207,14 +207,21 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   }
 
   #release(outcome: Outcome): void {
-    // A streamed upload's time is the client's, and must not count against the replica.
-    const timed = !this.#streamsUpload || outcome === 'unreachable'
-    const counted = this.#attempt?.end(timed ? outcome : 'unmeasured')
-    this.#admission.release(timed ? (counted ?? outcome) : outcome)
+    this.#admission.release(this.#endAttempt(outcome))
+  }
+
+  /** Returns what to release the slot with. */
+  #endAttempt(outcome: Outcome): Outcome {
+    // A streamed upload's time is the client's, so the replica answers only for its failures.
+    if (this.#streamsUpload && (outcome === 'answered' || outcome === 'abandoned')) {
+      this.#attempt?.end('unmeasured')
+      return outcome
+    }
+    return this.#attempt?.end(outcome) ?? outcome
   }
 
   #becomeStream(): boolean {
-    this.#attempt?.end('answered')
+    this.#endAttempt(outcomeOf(this.#status))
     this.#admission.release('unmeasured')
     this.#usage?.stopClock()
     const refusal = this.#admission.openStream()

@@ -52,7 +52,7 @@ export class Runtime implements GatewayView {
     this.#shedding = new Shedding({
       clock,
       random: Math.random,
-      onEvent: (event) => this.admin.observer.sheddingChanged(event),
+      onEvent: (event): void => this.admin.observer.sheddingChanged(event),
     })
     this.#quotaBackend = new QuotaBackend(policy.redis, { clock, log })
     this.#controller = new AdmissionController(this.#shedding, this.#quotaBackend.store, { clock, random: Math.random })

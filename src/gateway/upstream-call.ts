@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Duplex, Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
+import type { Outcome } from '../shedding/work.ts'
 import type { Replica, UpstreamConnection } from './replica.ts'
 import type { HeaderList } from './request-headers.ts'
 
@@ -28,7 +29,7 @@ export interface BodySink {
 /** Chooses each attempt's replica. */
 export interface ReplicaSource {
   /** `retry` says how the attempt before this one ended. */
-  nextReplica(retry: 'unreachable' | 'unmeasured' | undefined): Replica
+  nextReplica(retry: Outcome | undefined): Replica
 }
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE'])
@@ -40,8 +41,8 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   /** Whether the upstream may have seen any of it. */
   sent = false
   timedOut = false
-  /** Whether its last attempt could not connect. */
-  unreachable = false
+  /** What its last error says of the replica. */
+  failure: Outcome = 'failed'
   reason = ''
   /** The upstream's socket, after a 101. */
   upgraded: Duplex | undefined
@@ -140,11 +141,12 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     this.#replica.discard(connection)
 
     // An argument that undici rejects is this request's fault, and no sign of a dead replica.
-    this.unreachable = neverOpened && error.code !== 'UND_ERR_INVALID_ARG'
-    if (this.unreachable) this.#replica.logFailure(error, 'replica is down')
+    if (neverOpened) this.failure = error.code === 'UND_ERR_INVALID_ARG' ? 'unmeasured' : 'unreachable'
+    else this.failure = this.timedOut ? 'timeout' : 'failed'
+    if (this.failure === 'unreachable') this.#replica.logFailure(error, 'replica is down')
     if (!this.#retried && !this.timedOut && (neverOpened || (stale && this.#isRepeatable()))) {
       this.#retried = true
-      this.#attempt(this.unreachable ? 'unreachable' : 'unmeasured')
+      this.#attempt(stale ? 'unmeasured' : this.failure)
       return
     }
 
@@ -154,7 +156,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     else this.#sink.bodyBroke()
   }
 
-  #attempt(retry: Parameters<ReplicaSource['nextReplica']>[0]): void {
+  #attempt(retry: Outcome | undefined): void {
     const { method, path, headers, body, upgrade } = this.#outbound
     this.#replica = this.#sink.nextReplica(retry)
     this.#connection = this.#replica.take(retry !== undefined)

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { askApi, TOKEN } from '../admin/rig.ts'
 import { makeCertificates } from '../support/certificates.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import {
@@ -12,6 +13,7 @@ import {
 } from '../support/gateway-http.ts'
 
 const OK = 'HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n'
+const LARGE_POST = { method: 'POST', body: Buffer.alloc(500_000) }
 
 async function deadUpstream() {
   const upstream = await upstreamWith()
@@ -82,27 +84,67 @@ describe('replicas', () => {
   })
 
   test('the one with the least in flight gets the call', async () => {
-    const replicas = [await holdingUpstream(), await holdingUpstream()]
+    // The held call is of the same route as the rest, since long calls are balanced apart from quick ones.
+    const handle = (incoming, outgoing) => incoming.url.endsWith('?hold') || answerOk(incoming, outgoing)
+    const replicas = [await upstreamWith(handle), await upstreamWith(handle)]
     const { url } = await gatewayWith(`upstream: [${replicas.map((replica) => replica.url)}]`)
+    const calls = () => replicas.map(({ seen }) => seen.length).sort()
     await statuses(url, '/', '/', '/', '/')
-    expect(replicas.map(({ seen }) => seen.length)).toEqual([2, 2])
-    send(url, '/hold').catch(() => {})
-    await eventually(() => replicas.some(({ held }) => held.length > 0)).toBe(true)
+    expect(calls()).toEqual([2, 2])
+    send(url, '/?hold').catch(() => {})
+    await eventually(calls).toEqual([2, 3])
     await statuses(url, '/', '/', '/', '/')
-    expect(replicas.map(({ seen }) => seen.length).sort()).toEqual([3, 6])
+    expect(calls()).toEqual([3, 6])
+  })
+
+  test.each([
+    ['calls', {}, {}],
+    ['large uploads', LARGE_POST, {}],
+    ['event streams', {}, { 'content-type': 'text/event-stream' }],
+  ])(
+    'one that answers %s with 500 is ejected, and the API, the metric and the log say so',
+    async (_, options, headers) => {
+      const good = await upstreamWith()
+      const bad = await upstreamWith((incoming, outgoing) =>
+        incoming.resume().on('end', () => outgoing.writeHead(500, headers).end()),
+      )
+      const env = { SPILLWAY_ADMIN_TOKEN: TOKEN }
+      const { url, adminUrl, metric, logs } = await gatewayWith(`upstream: [${good.url}, ${bad.url}]`, { env })
+      const isUp = ({ url: replica }) => metric('spillway_replica_up', { replica })
+      await eventually(() => send(url, '/', options).then(() => isUp(bad))).toBe(0)
+
+      const change = { kind: 'replica', replica: bad.url, state: 'ejected', reason: 'failing' }
+      expect(await isUp(good)).toBe(1)
+      expect((await askApi(adminUrl, 'shedding')).body.upstreams).toMatchObject([
+        {
+          replicas: [{ state: 'healthy' }, { url: bad.url, state: 'ejected' }],
+          changes: expect.arrayContaining([expect.objectContaining(change)]),
+        },
+      ])
+      expect(logs).toContainEqual(expect.objectContaining({ ...change, level: 'warn', message: 'shedding changed' }))
+    },
+  )
+
+  test('one that was dead returns by answering a large upload, when there is no other kind of call', async () => {
+    const [live, dead] = [await upstreamWith(), await deadUpstream()]
+    const { url, metric } = await gatewayWith(`upstream: [${live.url}, ${dead.url}]`)
+    const upAfterUpload = () => send(url, '/', LARGE_POST).then(() => metric('spillway_replica_up'))
+    await eventually(upAfterUpload).toBe(1)
+    await upstreamWith(answerOk, { port: dead.port })
+    await eventually(upAfterUpload).toBe(2)
   })
 
   test('a dead one costs no request, even a large POST, and is used again when it is back', async () => {
     const [live, dead] = [await upstreamWith(), await deadUpstream()]
     const { url, metric } = await gatewayWith(`upstream: [${live.url}, ${dead.url}]`)
-    const post = ['/', { method: 'POST', body: Buffer.alloc(500_000) }]
+    const post = ['/', LARGE_POST]
     expect(await statuses(url, post, post, post, '/')).toEqual([200, 200, 200, 200])
     expect(live.seen.map(({ body }) => body.length)).toEqual([500_000, 500_000, 500_000, 0])
     expect(await metric('spillway_replica_up')).toBe(1)
 
     const revived = await upstreamWith(answerOk, { port: dead.port })
-    await eventually(() => send(url).then(() => revived.seen.length)).toBeGreaterThan(0)
-    expect(await metric('spillway_replica_up')).toBe(2)
+    await eventually(() => send(url).then(() => metric('spillway_replica_up'))).toBe(2)
+    expect(revived.seen).not.toEqual([])
   })
 
   test('there is no hidden queue at 128 connections', async () => {
