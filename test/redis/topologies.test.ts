@@ -6,11 +6,11 @@ import { hashKey } from '../../src/redis/quota-wire.ts'
 import { makeCertificates } from '../support/certificates.ts'
 import { charge, countGranted, MONTH, rule, sharedCharge } from '../support/quota.ts'
 import { redisSettings, startRedis } from '../support/redis.ts'
+import { documentedUser } from '../support/redis-acl.ts'
 import { openStore, PATIENTLY, readyStore, untilExact } from '../support/redis-stores.ts'
 import { startCluster, startSentinel } from '../support/redis-topologies.ts'
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8')
-const documentedUser = /ACL SETUSER (spillway[^`]*)/.exec(read('docs/redis.md'))[1].replace(/\s+/g, ' ')
 const PASSWORD = 'p@ss/word'
 const secured = {
   tls: makeCertificates(),
