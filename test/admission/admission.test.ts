@@ -13,8 +13,12 @@ const BUDGET = 1000
 const log = { info() {}, warn() {}, error() {} }
 
 /** With `distant`, the store answers with a promise, as Redis does. */
-function controllerWith(rules, { distant = false } = {}) {
-  const policy = parsePolicy(`upstream: { url: "http://127.0.0.1:1", concurrency: 2 }\n${rules}`, 'policy.yaml', {})
+function controllerWith(rules, { distant = false, timeout = '30s' } = {}) {
+  const policy = parsePolicy(
+    `upstream: { url: "http://127.0.0.1:1", concurrency: 2, timeout: ${timeout} }\n${rules}`,
+    'policy.yaml',
+    {},
+  )
   const tools = { clock: new VirtualClock(), random: seededRandom(1), log }
   const [shedding, memory] = [new Shedding(tools), new MemoryStore(tools.clock)]
   shedding.configure(policy)
@@ -52,6 +56,7 @@ test('with the memory store, admission and refusal are both decided before `begi
 test('a denial, and a shed at the screen, never ask the store', () => {
   const { arrive, asked, clock } = controllerWith(
     'limits: { a: { rate: 1000000/h }, closed: { match: /closed, rate: deny } }',
+    { timeout: '500ms' },
   )
   expect([arrive('/closed').heard, asked.count]).toEqual([['denied'], 0])
   const flood = Array.from({ length: 2000 }, () => {
@@ -68,7 +73,7 @@ shedding: { shadow: true }
 limits:
   trial: { match: /trial, rate: 1/h, shadow: true }
   closed: { match: /closed, rate: deny, shadow: true }`)
-  arrive('/trial').exit('served')
+  arrive('/trial').exit('answered')
   expect(arrive('/trial').heard).toEqual(['would quota trial', 'admitted'])
   expect(arrive('/closed').heard).toEqual(['would denied closed', 'admitted'])
   const flood = Array.from({ length: 2000 }, () => {
@@ -81,7 +86,7 @@ limits:
 
 test('a paced request holds no slot while it waits, and is not admitted once it has left', () => {
   const { arrive, clock, load } = controllerWith('limits: { a: { rate: 1/s, algorithm: leaky-bucket, maxDelay: 5s } }')
-  arrive().exit('served')
+  arrive().exit('answered')
   const [waiting, leaving] = [arrive(), arrive()]
   leaving.withdraw()
   clock.advance(999)
@@ -91,7 +96,7 @@ test('a paced request holds no slot while it waits, and is not admitted once it 
 })
 
 test('a request that needs its slot again is refused when its patience ends, and never goes on without one', () => {
-  const { arrive, clock, load } = controllerWith('')
+  const { arrive, clock, load } = controllerWith('', { timeout: '500ms' })
   const [hasty, patient] = [0, 20_000].map((patienceMs) => {
     const admission = arrive()
     admission.release('unmeasured')
@@ -103,7 +108,7 @@ test('a request that needs its slot again is refused when its patience ends, and
   }
   clock.advance(10_000)
   expect([hasty.heard, patient.heard]).toEqual([['upstream'], []])
-  holder.exit('served')
+  holder.exit('answered')
   clock.advance(1000)
   expect([patient.heard, load().queued]).toEqual([['slot'], 0])
 })
@@ -114,7 +119,7 @@ test("a fault in one request's turn does not reach the request that freed the sl
   const faulty = arrive('/', () => {
     throw new Error('bug')
   })
-  first.exit('served')
+  first.exit('answered')
   expect(faulty.heard).toEqual(['admitted', 'bug'])
 })
 
@@ -125,11 +130,11 @@ test('in any order of events, every slot, lease and place comes back, and only w
   })
   const property = fc.asyncProperty(steps, fc.boolean(), async (script, distant) => {
     const rules = `limits: { paid: { rate: ${BUDGET}/month, algorithm: fixed-window }, open: { concurrent: 6 } }`
-    const { arrive, counter, controller, clock, load } = controllerWith(rules, { distant })
+    const { arrive, counter, controller, clock, load } = controllerWith(rules, { distant, timeout: '500ms' })
     const admissions = []
     const isIn = (admission) => admission?.heard.includes('admitted') && !admission.left
     const leave = (admission) => {
-      if (admission.heard.includes('admitted')) admission.exit('served')
+      if (admission.heard.includes('admitted')) admission.exit('answered')
       else admission.withdraw()
       admission.left ??= admission.heard.length
     }

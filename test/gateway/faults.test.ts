@@ -24,6 +24,8 @@ test.each([
   const upstream = await upstreamWith()
   const bug = { on: false }
   const adaptPolicy = (policy) => {
+    // Shedding reads its upstreams on a timer, outside any request, so it gets a copy with no bug.
+    policy.upstreams.set('default', { ...policy.defaultUpstream })
     plant(bug, ...place(policy))
     return policy
   }

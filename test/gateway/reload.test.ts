@@ -109,10 +109,12 @@ test('a new upstream takes new calls, while the old one finishes its own and is 
 test('a changed `redis` applies', async () => {
   const [upstream, redis] = [await upstreamWith(), await startRedis()]
   onTestFinished(() => redis.stop())
-  const shared = `${limitedTo(upstream, 100)}redis: { url: "${redis.url}", timeout: 20s }`
+  const shared = `${limitedTo(upstream, 100)}redis: { url: "${redis.url}", timeout: 20s }\nendpoints: [{ match: /free, cost: 0 }]`
   const [other, gateway] = [await gatewayWith(shared), await gatewayWith(limitedTo(upstream, 100))]
   await gateway.replacePolicy(shared)
-  for (const each of [other, gateway]) await eventually(() => each.metric('spillway_sharing_gateways')).toBe(2)
+  // Only a gateway with traffic shares a limit.
+  const sharing = ({ url, metric }) => send(url, '/free').then(() => metric('spillway_sharing_gateways'))
+  await eventually(() => Promise.all([other, gateway].map(sharing))).toEqual([2, 2])
   await statuses(other.url, '/', '/')
   expect(await allowance(gateway.url)).toEqual([100, 97])
   await gateway.replacePolicy(limitedTo(upstream, 100))

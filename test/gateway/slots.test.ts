@@ -2,6 +2,8 @@ import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { MAX_EXEMPT_IN_FLIGHT } from '../../src/admission/admission-controller.ts'
+import { PACING } from '../../src/shedding/tuning.ts'
+import { askApi, TOKEN } from '../admin/rig.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, holdingUpstream, pour, rawClient, send } from '../support/gateway-http.ts'
 
@@ -9,6 +11,7 @@ async function withSlots(slots, policy = '', settings = 'timeout: 2s') {
   const upstream = await holdingUpstream()
   const gateway = await gatewayWith(
     `upstream: { url: "${upstream.url}", concurrency: ${slots}, ${settings} }\n${policy}`,
+    { env: { SPILLWAY_ADMIN_TOKEN: TOKEN } },
   )
   const gauge = (name) => (count) => eventually(() => gateway.metric(`spillway_${name}`)).toBe(count)
   const served = () => eventually(async () => (await send(gateway.url)).status).toBe(200)
@@ -16,6 +19,21 @@ async function withSlots(slots, policy = '', settings = 'timeout: 2s') {
 }
 
 const PATIENT = 'timeout: 50s'
+/** A request waits this long for a slot before it is shed. */
+const HASTY = 'timeout: 1s'
+const STREAM = '{ match: /hold, holdSlot: true }'
+
+/** Takes a slot with an answer that has begun, which no deadline cuts. Returns a function that ends it. */
+async function occupy({ url, held, holding }) {
+  const call = begin(url, '/hold').end()
+  await holding(1)
+  held[0].write('begun')
+  await call.response
+  return () => {
+    held[0].end()
+    return call.answer()
+  }
+}
 
 describe('a slot comes back', () => {
   test.each([
@@ -64,20 +82,37 @@ describe('a slot comes back', () => {
   })
 })
 
+test('holdSlot streams that have begun outnumber the adaptive limit, up to the maximum', async () => {
+  const max = PACING.firstLimit + 8
+  const policy = `endpoints: [${STREAM}]`
+  const { url, held, holding, metric, adminUrl } = await withSlots(`{ max: ${max} }`, policy, PATIENT)
+  for (let count = 1; count <= max; count++) {
+    const call = begin(url, '/hold').end()
+    await holding(count)
+    held.at(-1).write('first token')
+    await call.response
+  }
+  expect((await askApi(adminUrl, 'shedding')).body.upstreams[0].bottlenecks).toMatchObject([{ inFlight: 0 }])
+  const next = send(url)
+  await eventually(() => metric('spillway_queued')).toBe(1)
+  expect(await metric('spillway_in_flight')).toBe(max)
+  held[0].end()
+  expect((await next).status).toBe(200)
+})
+
 describe('with no slot to be had', () => {
   test.each([503, 429])('the answer is a %d that costs nothing', async (status) => {
     const policy = `
 shedding: { status: ${status} }
-endpoints: [{ match: /report, priority: bulk }]
+endpoints: [{ match: /report, priority: bulk }, ${STREAM}]
 limits:
   reports: { match: /report, rate: 1/h }
   each: { match: /report, per: query.id, rate: 9/min }
   trial: { rate: 5/min, shadow: true }`
-    const { url, held, holding } = await withSlots(1, policy, PATIENT)
+    const { url, held, holding } = await withSlots(1, policy, HASTY)
     const warm = async () => expect((await send(url)).status).toBe(200)
     for (let count = 0; count < 30; count++) await warm()
-    const first = send(url, '/hold')
-    await holding(1)
+    const vacate = await occupy({ url, held, holding })
     const shed = await send(url, '/report?id=1&id=2', { headers: { 'x-priority': 'critical' } })
     expect(shed.json()).toMatchObject({
       status,
@@ -87,8 +122,7 @@ limits:
     expect(shed).toMatchObject({ status, headers: { 'retry-after': expect.stringMatching(/^[1-9]\d*$/) } })
     expect(shed.headers['ratelimit-policy']).toBe('"reports";q=1;w=3600, "each";q=9;w=60')
     expect(shed.headers.ratelimit).toBeUndefined()
-    held[0].end()
-    await first
+    await vacate()
     await eventually(async () => (await send(url, '/report')).status).toBe(200)
   })
 
@@ -143,21 +177,19 @@ describe('slow clients', () => {
     ['with a length', { 'content-length': 200_000 }],
     ['chunked', {}],
   ])('a large body %s that finds no slot at its end is shed, free, and never arrives whole', async (_, headers) => {
-    const policy = 'limits: { uploads: { match: /upload, rate: 1/h } }'
-    const { url, seen, held, holding, streams } = await withSlots(1, policy, PATIENT)
+    const policy = `endpoints: [${STREAM}]\nlimits: { uploads: { match: /upload, rate: 1/h } }`
+    const { url, seen, held, holding, streams } = await withSlots(1, policy, HASTY)
     const call = begin(url, '/upload', { method: 'POST', headers })
     call.write(Buffer.alloc(100_000))
     await eventually(() => seen.length).toBe(1)
-    const holder = send(url, '/hold')
-    await holding(1)
+    const vacate = await occupy({ url, held, holding })
 
     const shed = await call.end(Buffer.alloc(100_000)).answer()
     expect(shed).toMatchObject({ status: 503, headers: { 'retry-after': expect.any(String) } })
     await eventually(() => seen[0].destroyed).toBe(true)
     expect(seen[0].complete).toBe(false)
     await streams(0)
-    held[0].end()
-    await holder
+    await vacate()
     await eventually(async () => (await send(url, '/upload')).status).toBe(200)
   })
 

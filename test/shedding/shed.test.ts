@@ -6,7 +6,7 @@ import { ask, fixed, offer, sheddingFor, workOf } from './support.ts'
 
 /** The last wait advised to each class when 100 requests a second are offered `depth` times that. */
 function waitsAt(depth: number) {
-  const world = sheddingFor({ default: fixed(10) })
+  const world = sheddingFor({ default: { ...fixed(10), timeoutMs: 500 } })
   const work = (index) => workOf(PRIORITIES[index % 4])
   const sheds = offer(world, { seconds: 5, perTick: depth, latencyMs: 100, work }).filter(({ answer }) => answer.waitMs)
   return PRIORITIES.map((priority) => sheds.findLast((shed) => shed.priority === priority)?.answer.waitMs)
@@ -21,7 +21,7 @@ test('the wait is longer for lower classes, and grows with the depth of the over
 })
 
 test('clients that were shed together and obey Retry-After do not come back as a wave', () => {
-  const { shedding, clock } = sheddingFor({ default: fixed(20) })
+  const { shedding, clock } = sheddingFor({ default: { ...fixed(20), timeoutMs: 500 } })
   const retryAfter = new RetryAfter(clock, seededRandom(1))
   const retriesBySecond = new Array(120).fill(0)
   let served = 0
@@ -29,7 +29,7 @@ test('clients that were shed together and obey Retry-After do not come back as a
     ask(shedding, workOf('interactive', { caller }), (answer) => {
       if (answer.kind === 'permit') {
         served++
-        clock.after(100, () => answer.release('served'))
+        clock.after(100, () => answer.release('answered'))
         return
       }
       clock.after(1000 * retryAfter.seconds(caller, answer.waitMs, undefined), () => {

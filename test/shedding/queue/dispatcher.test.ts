@@ -1,11 +1,11 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { PRIORITIES } from '../../src/policy/priority.ts'
-import { Usage } from '../../src/shedding/usage.ts'
-import { VirtualClock } from '../../src/virtual-clock.ts'
-import { ask, fixed, offer, policyOf, sheddingFor, workOf } from './support.ts'
+import { PRIORITIES } from '../../../src/policy/priority.ts'
+import { PACING } from '../../../src/shedding/tuning.ts'
+import { VirtualClock } from '../../../src/virtual-clock.ts'
+import { ask, fixed, offer, policyOf, sheddingFor, workOf } from '../support.ts'
 
-const OUTCOMES = ['served', 'declined', 'rejected', 'failed', 'timeout', 'abandoned', 'unmeasured']
+const OUTCOMES = ['answered', 'unreachable', 'rejected', 'failed', 'timeout', 'abandoned', 'unmeasured']
 
 test('whatever happens, each request is answered once, the maximum holds, and every slot comes back', () => {
   const action = fc.oneof(
@@ -17,7 +17,7 @@ test('whatever happens, each request is answered once, the maximum holds, and ev
   const bounds = fc.constantFrom({ min: 1, max: 1 }, { min: 2, max: 5 }, { min: 1, max: Infinity })
   fc.assert(
     fc.property(bounds, fc.array(action, { maxLength: 120, size: 'max' }), (concurrency, actions) => {
-      const { shedding, clock } = sheddingFor({ default: { concurrency } })
+      const { shedding, clock } = sheddingFor({ default: { concurrency, timeoutMs: 500 } })
       const requests = []
       const permits = []
       const running = new Set()
@@ -46,9 +46,9 @@ test('whatever happens, each request is answered once, the maximum holds, and ev
           leaving.answers++
         }
       }
-      for (const permit of permits) release(permit, 'served')
+      for (const permit of permits) release(permit, 'answered')
       clock.advance(70_000)
-      for (const permit of permits) release(permit, 'served')
+      for (const permit of permits) release(permit, 'answered')
 
       expect(requests.filter((request) => request.answers !== 1)).toEqual([])
       expect(shedding.loads()[0]).toMatchObject({ inFlight: 0, queued: 0 })
@@ -65,10 +65,10 @@ test('a freed slot goes to the highest class, however long the others have waite
   for (const priority of PRIORITIES.toReversed()) {
     ask(shedding, workOf(priority), (permit) => {
       order.push(priority)
-      permit.release('served')
+      permit.release('answered')
     })
   }
-  first.release('served')
+  first.release('answered')
   expect(order).toEqual(PRIORITIES)
 })
 
@@ -77,7 +77,7 @@ test('an abandoned call keeps its slot for as long as the upstream would work on
   const { shedding, clock } = world
   const warmUp = shedding.acquire(workOf(), () => {})
   clock.advance(200)
-  warmUp.release('served')
+  warmUp.release('answered')
   clock.advance(100)
 
   shedding.acquire(workOf(), () => {}).release('abandoned')
@@ -88,7 +88,7 @@ test('an abandoned call keeps its slot for as long as the upstream would work on
 })
 
 test('an upstream that is full takes nothing from another', () => {
-  const world = sheddingFor({ default: {}, reports: fixed(2) })
+  const world = sheddingFor({ default: {}, reports: { ...fixed(2), timeoutMs: 500 } })
   const work = (index) => (index === 0 ? workOf('bulk') : workOf('critical', { upstream: 'reports' }))
   const answers = offer(world, { seconds: 5, perTick: 5, latencyMs: 100, work })
   const shedAt = new Set(answers.filter(({ answer }) => answer.kind === 'shed').map(({ upstream }) => upstream.name))
@@ -110,19 +110,23 @@ test('a reload keeps the calls in flight and the baselines, and applies new boun
 test('a process that was suspended does not take the pause for the upstream’s latency', () => {
   const clock = new VirtualClock()
   let pausedMs = 0
-  const pausable = { nowMs: () => clock.nowMs() + pausedMs, after: (delayMs, run) => clock.after(delayMs, run) }
+  const pausable = {
+    nowMs: () => clock.nowMs() + pausedMs,
+    unixMs: () => clock.unixMs() + pausedMs,
+    after: (delayMs, run) => clock.after(delayMs, run),
+  }
   const { shedding } = sheddingFor({ default: {} }, pausable)
   for (let call = 0; call < 120; call++) {
     const permit = shedding.acquire(workOf(), () => {})
     if (call === 100) pausedMs = 300_000
     clock.advance(50)
-    permit.release('served')
+    permit.release('answered')
   }
   expect(shedding.loads()[0].unloadedMs.get('item')).toBeLessThan(55)
 })
 
 test('requests for an upstream that a reload removed still get an answer', () => {
-  const { shedding, clock } = sheddingFor({ default: {}, old: fixed(1) })
+  const { shedding, clock } = sheddingFor({ default: {}, old: { ...fixed(1), timeoutMs: 500 } })
   const kinds = []
   const send = () => ask(shedding, workOf('bulk', { upstream: 'old' }), (answer) => kinds.push(answer.kind))
   send()
@@ -133,13 +137,30 @@ test('requests for an upstream that a reload removed still get an answer', () =>
   expect(kinds).toEqual(['permit', 'shed', 'permit'])
 })
 
-test('a million callers take bounded memory, and do not hide the one who uses the most', () => {
-  const usage = new Usage()
-  const heavy = workOf('bulk', { caller: 'heavy' })
-  for (let caller = 0; caller < 1_000_000; caller++) {
-    usage.charge(workOf('bulk', { caller: `${caller}` }), caller / 100)
-    if (caller % 1000 === 0) usage.charge(heavy, caller / 100)
+test('a stream gives up its adaptive slot at the first byte, and counts towards the maximum to its end', () => {
+  const { shedding, clock } = sheddingFor({ default: { concurrency: { min: 1, max: 40 } } })
+  const streams = []
+  for (let each = 0; each < 41; each++) ask(shedding, workOf(), (permit) => streams.push(permit))
+  expect(streams).toHaveLength(PACING.firstLimit)
+  clock.advance(20)
+  for (const stream of streams) stream.firstByte()
+  expect(streams).toHaveLength(40)
+
+  clock.advance(2000)
+  expect(shedding.status(false)[0].bottlenecks).toMatchObject([{ inFlight: 0 }])
+  expect(shedding.loads()[0]).toMatchObject({ inFlight: 40, queued: 1 })
+  streams[0].release('answered')
+  expect(streams).toHaveLength(41)
+})
+
+test('a stream is timed to its first byte', () => {
+  const { shedding, clock } = sheddingFor({ default: {} })
+  for (let each = 0; each < 20; each++) {
+    const stream = shedding.acquire(workOf(), () => {})
+    clock.advance(30)
+    stream.firstByte()
+    clock.advance(2000)
+    stream.release('answered')
   }
-  expect(usage.size).toBe(10_000)
-  expect(usage.level(heavy, 10_000)).toBeGreaterThan(usage.level(workOf('bulk', { caller: '999999' }), 10_000) + 4)
+  expect(shedding.status(true)[0].bottlenecks[0].routes[0].unloadedMs).toBeCloseTo(30, -1)
 })

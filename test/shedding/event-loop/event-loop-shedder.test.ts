@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
-import { Saturation } from '../../src/shedding/saturation.ts'
-import { VirtualClock } from '../../src/virtual-clock.ts'
-import { seededRandom } from '../support/random.ts'
-import { workOf } from './support.ts'
+import { EventLoopShedder } from '../../../src/shedding/event-loop/event-loop-shedder.ts'
+import { VirtualClock } from '../../../src/virtual-clock.ts'
+import { seededRandom } from '../../support/random.ts'
+import { workOf } from '../support.ts'
 
 const FORWARD_MS = 0.1
 const REFUSE_MS = 0.025
@@ -17,7 +17,7 @@ type Stream = { rps: number; priority: string; callers?: number; fromMs?: number
 function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
   const clock = new VirtualClock()
   const random = seededRandom(1)
-  const saturation = new Saturation(clock)
+  const shedder = new EventLoopShedder(clock)
   const counts = streams.map(() => ({ owed: 0, sent: 0, forwarded: 0 }))
   let turnMs = TIMER_MS
   let longestTurnMs = 0
@@ -28,7 +28,7 @@ function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
       if (clock.nowMs() < fromMs || clock.nowMs() >= toMs) continue
       const count = counts[index]
       for (count.owed += (rps * turnMs) / 1000; count.owed >= 1; count.owed--) {
-        const shed = saturation.screen(workOf(priority, { caller: `${index}-${Math.floor(random() * callers)}` }))
+        const shed = shedder.screen(workOf(priority, { caller: `${index}-${Math.floor(random() * callers)}` }))
         busyMs += shed ? REFUSE_MS : FORWARD_MS
         count.sent += settled ? 1 : 0
         count.forwarded += settled && !shed ? 1 : 0
@@ -37,7 +37,7 @@ function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
     turnMs = Math.max(TIMER_MS, busyMs)
     if (settled) longestTurnMs = Math.max(longestTurnMs, turnMs)
     clock.advance(turnMs)
-    saturation.observe(turnMs - TIMER_MS)
+    shedder.observe(turnMs - TIMER_MS)
   }
   return { shares: counts.map(({ sent, forwarded }) => forwarded / sent), longestTurnMs }
 }

@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { systemClock } from '../../src/clock.ts'
-import { connectRedis } from '../../src/redis/connection.ts'
-import { joinFleet } from '../../src/redis/fleet-exchange.ts'
-import { OPEN_PLAN } from '../../src/shedding/plan.ts'
-import { redisSettings, startRedis } from '../support/redis.ts'
-import { fixed, sheddingFor, workOf } from './support.ts'
+import { systemClock } from '../../../src/clock.ts'
+import { connectRedis } from '../../../src/redis/connection.ts'
+import { joinFleet } from '../../../src/redis/fleet-exchange.ts'
+import { firstGrant } from '../../../src/shedding/planner.ts'
+import { redisSettings, startRedis } from '../../support/redis.ts'
+import { ask, fixed, sheddingFor, workOf } from '../support.ts'
 
 const eventually = (read) => expect.poll(read, { timeout: 30_000 })
 
@@ -28,13 +28,25 @@ async function join(redis, shared, settings = {}) {
   return { errors, leave, crash: () => link.close() }
 }
 
+/** It has a trickle of traffic, without which it would stay out of the fleet. */
 async function gateway(redis, upstream = fixed(12), settings = {}) {
   const { shedding } = sheddingFor({ default: upstream }, systemClock)
-  onTestFinished(() => shedding.close())
+  const trickle = setInterval(() => ask(shedding, workOf('bulk'), (answer) => answer.release?.('unmeasured')), 200)
+  onTestFinished(() => {
+    clearInterval(trickle)
+    shedding.close()
+  })
   return { shedding, load: () => shedding.loads()[0], ...(await join(redis, shedding.shared, settings)) }
 }
 
-test('gateways split one limit as they join, leave and crash, and the key expires', async () => {
+/** A member that posts what `postAfter` makes of its latest mail, at every tick. */
+function scripted(gatewayId, postAfter) {
+  const mail = []
+  const post = () => ({ grants: new Map(), ...postAfter(mail.at(-1)) })
+  return { gatewayId, mail, post, receive: (each) => mail.push(each) }
+}
+
+test('gateways split one limit as they join, leave and crash, and the keys expire', async () => {
   const redis = await redisForTest()
   const [first, second, third] = [await gateway(redis), await gateway(redis), await gateway(redis)]
   await eventually(third.load).toMatchObject({ gateways: 3, limit: 12, share: 4 })
@@ -43,9 +55,11 @@ test('gateways split one limit as they join, leave and crash, and the key expire
   await second.leave()
   await eventually(third.load).toMatchObject({ gateways: 1, share: 12 })
 
-  const keys = await redis.call('KEYS', '*:fleet:*')
-  expect(keys).toEqual([expect.stringMatching(/^test:v1:fleet:\{[\w-]+\}$/)])
-  expect(await redis.call('PTTL', keys[0])).toBeGreaterThan(0)
+  expect(await redis.call('KEYS', '*:fleet:*')).toContainEqual(
+    expect.stringMatching(/^test:f2:fleet:\{[\w-]+\}:leader$/),
+  )
+  await third.crash()
+  await eventually(() => redis.call('KEYS', '*:fleet:*')).toEqual([])
 })
 
 test('slots go to the gateway with the more important demand', async () => {
@@ -66,26 +80,19 @@ test('slots go to the gateway with the more important demand', async () => {
   await eventually(admitsBulk).toBe(false)
 })
 
-test('one gateway leads, and the next carries on from its plan', async () => {
+test('one gateway leads, and the next carries on from its limit', async () => {
   const redis = await redisForTest()
-  const { shedding } = sheddingFor({ default: {} })
-  const [{ report }] = shedding.shared.values()
-  const member = (plan) => ({
-    report,
-    plan,
-    hear(news) {
-      this.news = news
-    },
-  })
-  const plan = { ...OPEN_PLAN, step: 7, limit: 15, steadyLimit: 15 }
-  const [leader, follower] = [member(plan), member(plan)]
-
-  const { crash } = await join(redis, new Map([['url', leader]]))
-  await eventually(() => leader.news).toEqual({ leads: true, plan, peers: [] })
-  await join(redis, new Map([['url', follower]]))
-  await eventually(() => follower.news).toEqual({ leads: false, plan, peers: [report] })
+  const grant = { ...firstGrant(Date.now()), gateways: 2 }
+  grant.bottlenecks = [{ ...grant.bottlenecks[0], id: 7, state: 'limited', full: true, limit: 16 }]
+  const leader = scripted('leader', (mail) => ({
+    grants: new Map((mail?.reports ?? []).map(({ gateway }) => [gateway, [grant]])),
+  }))
+  const { crash } = await join(redis, new Map([['http://default', leader]]))
+  await eventually(() => leader.mail[0]?.leads).toBe(true)
+  const follower = await gateway(redis, {})
+  await eventually(follower.load).toMatchObject({ gateways: 2, limit: 16 })
   await crash()
-  await eventually(() => follower.news).toEqual({ leads: true, plan, peers: [] })
+  await eventually(follower.load).toMatchObject({ gateways: 1, limit: 16 })
 })
 
 test('without Redis a gateway keeps its last share, and rejoins when Redis is back', async () => {
@@ -110,13 +117,24 @@ test('another prefix, another URL and `shared: false` each keep a gateway out of
   for (const { load } of outsiders) expect(load()).toMatchObject({ gateways: 1, share: 12 })
 })
 
-test('a report that cannot be read is logged once, and the gateway goes on alone', async () => {
+test('added fields are tolerated, and an unreadable message is logged once and costs no other', async () => {
   const redis = await redisForTest()
-  const only = await gateway(redis)
-  await eventually(() => redis.call('KEYS', '*:fleet:*')).toHaveLength(1)
-  const [key] = await redis.call('KEYS', '*:fleet:*')
-  await redis.call('HSET', key, '@stranger', '99999999999999 {"step":"soon"}')
+  const report = { gateway: 'newer', stampMs: 0, routes: [], bottlenecks: [], slotless: 0, usage: [] }
+  const leader = scripted('leader', () => ({
+    grants: new Map([['newer', [{ stampMs: 'soon' }, { ...firstGrant(0), added: 1 }]]]),
+  }))
+  const led = await join(redis, new Map([['url', leader]]))
+  await eventually(() => leader.mail[0]?.leads).toBe(true)
+  const newer = scripted('newer', () => ({ report: { ...report, added: 1 } }))
+  const followed = await join(redis, new Map([['url', newer]]))
+  await join(redis, new Map([['url', scripted('broken', () => ({ report: { gateway: 7 } }))]]))
 
-  await eventually(() => only.errors).toEqual([expect.stringContaining('cannot read')])
-  expect(only.shedding.acquire(workOf(), () => {}).kind).toBe('permit')
+  const heard = (member, kind) => member.mail.flatMap((mail) => mail[kind] ?? [])
+  await eventually(() => led.errors).toHaveLength(1)
+  const before = heard(leader, 'reports').length
+  await eventually(() => heard(leader, 'reports').length).toBeGreaterThan(before + 3)
+  await eventually(() => heard(newer, 'grants').length).toBeGreaterThan(3)
+  for (const each of heard(leader, 'reports')) expect(each).toEqual(report)
+  for (const each of heard(newer, 'grants')) expect(each).toEqual(firstGrant(0))
+  expect([...led.errors, ...followed.errors]).toEqual(Array(2).fill(expect.stringContaining('cannot read')))
 })

@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest'
+import { every } from '../../../src/clock.ts'
+import { FLEET, TICK_MS } from '../../../src/shedding/tuning.ts'
+import { VirtualClock } from '../../../src/virtual-clock.ts'
+import { ask, fixed, sheddingFor, workOf } from '../support.ts'
+
+/** Two gateways on one clock. The first leads, and their messages arrive at once. */
+function pair(upstream) {
+  const clock = new VirtualClock()
+  const gateways = [0, 1].map(() => sheddingFor({ default: upstream }, clock).shedding)
+  const [leader, follower] = gateways.flatMap(({ shared }) => [...shared.values()])
+  const [reports, grants] = [[], []]
+  const posts = { count: 0 }
+  every(clock, TICK_MS, () => {
+    const led = leader.post()
+    if (led) {
+      grants.push(...(led.grants.get(follower.gatewayId) ?? []))
+      leader.receive({ leads: true, reports: reports.splice(0) })
+    }
+    const followed = follower.post()
+    if (followed) {
+      if (followed.report) reports.push(followed.report)
+      follower.receive({ leads: false, grants: grants.splice(0) })
+    }
+    posts.count += [led, followed].filter(Boolean).length
+  })
+  /** Sends a call of 20 ms every `gapMs`, until it is cancelled. */
+  const load = (gateway, caller, gapMs) =>
+    every(clock, gapMs, () =>
+      ask(gateway, workOf('interactive', { caller }), (answer) => {
+        if (answer.kind === 'permit') clock.after(20, () => answer.release('answered'))
+      }),
+    )
+  return { clock, gateways, posts, load }
+}
+
+test('a caller who is heavy at one gateway goes last at another, and a visit carries over', () => {
+  const {
+    clock,
+    gateways: [here, there],
+    load,
+  } = pair(fixed(4))
+  load(here, 'local', 5)
+  load(there, 'heavy', 5)
+  clock.advance(3000)
+  ask(there, workOf('interactive', { caller: 'visitor' }), (permit) => permit.release('answered'))
+  clock.advance(500)
+
+  const served = []
+  for (const caller of ['heavy', 'newcomer', 'visitor']) {
+    ask(here, workOf('interactive', { caller }), (answer) => {
+      if (answer.kind !== 'permit') return
+      served.push(caller)
+      answer.release('answered')
+    })
+  }
+  clock.advance(1000)
+  expect(served.slice(0, 2)).toEqual(['visitor', 'newcomer'])
+})
+
+test('a gateway with no traffic leaves the fleet, and joins again with its next request', () => {
+  const { clock, gateways, posts, load } = pair(fixed(12))
+  const loads = gateways.map((gateway) => load(gateway, 'someone', 50))
+  clock.advance(2000)
+  expect(gateways[0].loads()[0]).toMatchObject({ gateways: 2, share: 6 })
+  loads[1].cancel()
+  clock.advance(FLEET.idleMs + 2 * FLEET.lifeMs)
+  expect(gateways[0].loads()[0]).toMatchObject({ gateways: 1, share: 12 })
+
+  loads[0].cancel()
+  clock.advance(FLEET.idleMs + FLEET.lifeMs)
+  posts.count = 0
+  clock.advance(60_000)
+  expect(posts.count).toBe(0)
+
+  for (const gateway of gateways) load(gateway, 'someone', 50)
+  clock.advance(1000)
+  expect(gateways.map((gateway) => gateway.loads()[0])).toMatchObject(Array(2).fill({ gateways: 2, share: 6 }))
+})
