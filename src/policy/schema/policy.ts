@@ -11,7 +11,11 @@ const endpointSchema = fields({
   priority: priority.optional().describe('Its class. The lowest is shed first. Default: interactive.'),
   upstream: text.optional().describe('A name from `upstreams`. Default: that of the next broader match.'),
   exempt: flag.optional().describe('No quota and no shedding.'),
-  holdSlot: flag.optional().describe('Its streamed body is work, so its slot lasts until the body ends.'),
+  holdSlot: flag
+    .optional()
+    .describe(
+      'Its streamed body is work: it is timed to its first byte, and counts toward concurrency.max until it ends.',
+    ),
 })
 
 /** `upstream` is optional here only so that the rest is still checked without it. */
