@@ -56,19 +56,17 @@ interface Stored {
   readonly grants: Map<string, Grant[]>
 }
 
-/** Long enough not to matter, as the default is. */
-const UPSTREAM_TIMEOUT_MS = 30_000
+/** Only clients time out here, whatever the scale. */
+const UPSTREAM_TIMEOUT_MS = Infinity
 
 /**
  * Gateways on a virtual clock. They pass their reports as lua/fleet.lua has them do, which a real Redis cannot in
- * virtual time; fleet-exchange.test.ts covers the script.
+ * virtual time; test/shedding/fleet/exchange.test.ts covers the script.
  */
 export class Fleet {
   connected = true
   redisBytes = 0
   redisCalls = 0
-  /** Measuring messages takes most of a fleet's time, so `redisBytes` counts only when this is set. */
-  weighsMessages = false
   readonly events: SheddingEvent[] = []
   readonly #urls: string[]
   readonly #running = new Map<number, Gateway>()
@@ -132,6 +130,7 @@ export class Fleet {
     let retried = false
     const forward = (): void => {
       attempt = shedding.pickReplica(work, this.#urls, attempt?.url)
+      if (attempt.isTrial && held.kind === 'permit') held.park()
       listener.forward(Number(attempt.url), held.kind === 'permit' && held.wouldShed !== undefined)
     }
     const proceed = (answer: Permit | Shed | Ticket): void => {
@@ -152,10 +151,12 @@ export class Fleet {
       answered: (status): void => end(outcomeOf(status)),
       leave: (): void => end('abandoned'),
       unreachable(): void {
-        if (retried) return end('unreachable')
-        retried = true
-        attempt?.end('unreachable')
-        forward()
+        if (retried) end('unreachable')
+        else {
+          retried = true
+          attempt?.end('unreachable')
+          forward()
+        }
       },
     }
   }
@@ -203,7 +204,7 @@ export class Fleet {
       stored.grants.delete(member.gatewayId)
     }
     this.redisCalls++
-    if (this.weighsMessages) this.redisBytes += JSON.stringify([report, [...grants], mail]).length
+    if (this.#scenario.weighsMessages) this.redisBytes += JSON.stringify([report, [...grants], mail]).length
     return mail
   }
 }

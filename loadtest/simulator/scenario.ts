@@ -115,6 +115,8 @@ export interface Scenario extends GatewaySettings {
   readonly unlisted?: boolean
   /** How many run from the start. */
   readonly gateways?: number
+  /** Counts the bytes that would pass through Redis, which takes most of a fleet's time. */
+  readonly weighsMessages?: boolean
   readonly fleetEvents?: readonly FleetEvent[]
 }
 

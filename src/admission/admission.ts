@@ -66,7 +66,9 @@ export class Admission {
   }
 
   pickReplica(avoid: string | undefined): ReplicaCall {
-    return this.#controller.admitter.pickReplica(this.#request, this.#request.upstream.urls, avoid)
+    const call = this.#controller.admitter.pickReplica(this.#request, this.#request.upstream.urls, avoid)
+    if (call.isTrial) this.#permit?.park()
+    return call
   }
 
   firstByte(): void {

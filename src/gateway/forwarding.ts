@@ -45,7 +45,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   #relay: Relay | undefined
   #status = 0
   #answeredAtMs = 0
-  #streamsUpload = false
+  #uploading = false
   #over = false
 
   constructor(exchange: Admitted, request: Classified, admission: Admission, replicas: ReadonlyMap<string, Replica>) {
@@ -68,8 +68,8 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
     const headers = upstreamHeaders(endToEnd, this.#request, client)
     const method = client.incoming.method as string
     // A streamed body comes at the client's pace. The slot is taken again when it ends.
-    this.#streamsUpload = upload !== undefined && !upload.complete
-    if (this.#streamsUpload) this.#admission.release('unmeasured')
+    this.#uploading = upload !== undefined && !upload.complete
+    if (this.#uploading) this.#admission.release('unmeasured')
     const upgrade = client.incoming.upgrade ? 'websocket' : undefined
     this.#call.start({ method, path: target, headers, body, upgrade }, onHead)
   }
@@ -77,6 +77,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   nextReplica(retry: Outcome | undefined): Replica {
     if (retry) this.#attempt?.end(retry)
     this.#attempt = this.#admission.pickReplica(this.#attempt?.url)
+    if (this.#uploading) this.#attempt.uploadBegan()
     return this.#replicas.get(this.#attempt.url) as Replica
   }
 
@@ -103,6 +104,8 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
         return
       }
       if (this.#status !== 0) this.#admission.release('unmeasured')
+      this.#uploading = false
+      this.#attempt?.uploadEnded()
       this.#call.restartDeadline()
       proceed()
     })
@@ -139,7 +142,7 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
 
   bodyChunk(chunk: Buffer): void {
     if (this.#request.endpoint.holdSlot) {
-      if (!this.#streamsUpload) this.#attempt?.firstByte()
+      this.#attempt?.firstByte()
       this.#admission.firstByte()
     }
     this.#relay?.write(chunk)
@@ -207,21 +210,11 @@ export class Forwarding implements BodySink, ReplicaSource, UploadPace, RelaySou
   }
 
   #release(outcome: Outcome): void {
-    this.#admission.release(this.#endAttempt(outcome))
-  }
-
-  /** Returns what to release the slot with. */
-  #endAttempt(outcome: Outcome): Outcome {
-    // A streamed upload's time is the client's, so the replica answers only for its failures.
-    if (this.#streamsUpload && (outcome === 'answered' || outcome === 'abandoned')) {
-      this.#attempt?.end('unmeasured')
-      return outcome
-    }
-    return this.#attempt?.end(outcome) ?? outcome
+    this.#admission.release(this.#attempt?.end(outcome) ?? outcome)
   }
 
   #becomeStream(): boolean {
-    this.#endAttempt(outcomeOf(this.#status))
+    this.#attempt?.end(outcomeOf(this.#status))
     this.#admission.release('unmeasured')
     this.#usage?.stopClock()
     const refusal = this.#admission.openStream()

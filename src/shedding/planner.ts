@@ -7,7 +7,6 @@ import { Grouping } from './limit/grouping.ts'
 import { Pacer } from './limit/pacer.ts'
 import { FleetRoutes } from './measure/fleet-routes.ts'
 import type { Tick } from './measure/reading.ts'
-import type { Route } from './measure/route.ts'
 import { FLEET, LIMIT, PACING } from './tuning.ts'
 import type { Bounds } from './work.ts'
 
@@ -31,18 +30,11 @@ export class Planner {
   #nowMs: number
 
   /** Carries on from what this gateway last heard of another leader. */
-  constructor(last: Grant, routes: Iterable<Route>, nowMs: number) {
+  constructor(last: Grant, nowMs: number) {
     this.#nowMs = nowMs
     for (const { id, full, limit, state } of last.bottlenecks) {
       const capacity = new Capacity(state === 'probing' ? limit : (limit - 1) / LIMIT.gain, nowMs)
       this.#grouping.add(full ? { name: 'limited', capacity } : { name: 'open', pacer: new Pacer(limit) }, id)
-    }
-    for (const { key, rank, unloadedMs, bottleneckId } of routes) {
-      const bottleneck = this.#grouping.bottlenecks.get(bottleneckId ?? 0)
-      if (!bottleneck || unloadedMs === 0) continue
-      const route = this.#routes.adopt(key, rank, nowMs)
-      Object.assign(route.baseline, { meanMs: unloadedMs, weight: LIMIT.calls, trusted: true })
-      this.#grouping.move(route, bottleneck)
     }
   }
 
@@ -67,7 +59,12 @@ export class Planner {
     const heardMs = Math.min(...reports.map(({ stampMs }): number => stampMs))
     this.#routes.startTick(reports, elapsedMs, nowMs)
 
-    const tick = { nowMs, elapsedMs, heardMs, gateways: reports.length, mode }
+    const calm =
+      mode !== 'partitioned' &&
+      [...this.#grouping.bottlenecks.values()].every(
+        ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
+      )
+    const tick = { calm, nowMs, elapsedMs, heardMs, gateways: reports.length, mode }
     for (const bottleneck of this.#grouping.bottlenecks.values()) {
       const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
         bottlenecks.filter(({ id }): boolean => id === bottleneck.id),
@@ -77,8 +74,8 @@ export class Planner {
       const limit = Math.max(bounds.min, bottleneck.limit)
       // The policy's maximum, or one gateway's share, may hold requests back while this limit has room.
       const pressing = limit < bounds.max && unmet > 0 && inFlight + Math.min(unmet, 1 + limit / 2) >= limit
-      const waitingRank = Math.min(...own.map((each): number => each.waitingRank))
-      bottleneck.update({ throttled: mode === 'shadow' ? inFlight > limit : pressing, waitingRank }, tick)
+      const waiting = own.flatMap((each): number[] => each.waiting)
+      bottleneck.update({ throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting }, tick)
     }
     this.#grouping.regroup(tick)
     this.#routes.endTick()

@@ -85,7 +85,14 @@ export class Shedding implements Admitter {
       current[Math.floor(this.#surroundings.random() * current.length)] ??
       urls.find((each): boolean => each !== avoid) ??
       (avoid as string)
-    return { url, firstByte(): void {}, end: (outcome): Outcome => outcome }
+    return {
+      url,
+      isTrial: false,
+      firstByte(): void {},
+      uploadBegan(): void {},
+      uploadEnded(): void {},
+      end: (outcome): Outcome => outcome,
+    }
   }
 
   loads(): UpstreamLoad[] {
@@ -105,9 +112,15 @@ export class Shedding implements Admitter {
     for (const limiter of this.#limiters.values()) limiter.tick()
     for (const limiter of this.#retired) {
       limiter.tick()
-      if (limiter.dispatcher.queued === 0) this.#retired.delete(limiter)
+      if (limiter.dispatcher.allotment.queued === 0) this.#retired.delete(limiter)
     }
   }
 }
 
-const UNLIMITED: Permit = { kind: 'permit', wouldShed: undefined, firstByte(): void {}, release(): void {} }
+const UNLIMITED: Permit = {
+  kind: 'permit',
+  wouldShed: undefined,
+  firstByte(): void {},
+  park(): void {},
+  release(): void {},
+}

@@ -6,6 +6,8 @@ export const TICK_MS = 50
 export const ROUTES = {
   /** For one upstream. Large APIs have a few hundred in use at once. */
   max: 1000,
+  /** Past this share of them no name is learned, and the rest are for prefixes such as `/docs/**`. */
+  learnedShare: 0.8,
   /** More names than this in one place of a path are data, such as user names. */
   maxSiblings: 64,
   /** Deeper segments rarely choose another handler. */
@@ -24,8 +26,10 @@ export const CALLS = {
   minLateMs: 40,
   /** A call this many latencies old is not in a queue that the limit allows, and gives up its slot. */
   parkedLatencies: 10,
-  /** The least age for that. A route that takes this long is a long one: a queue's delay does not show in it. */
+  /** The least age for that, and the age for a route whose latency is not known. */
   longMs: 1000,
+  /** Long polls are kept open for at least this long. */
+  pollMs: 4000,
   /** A client that leaves sooner than this changed its mind. It was not kept waiting. */
   minPatienceMs: 250,
 } as const
@@ -33,8 +37,15 @@ export const CALLS = {
 export const BASELINE = {
   /** The first calls of a route have the fewest ahead of them, so its first batch is small. */
   batchCalls: 8,
-  /** Calls are compared once this share has ended. Waiting for the very last would take ten times as long. */
+  /** Later batches grow with the spread of latency, since a few calls would miss a long tail. */
+  batchCallsPerVariance: 20,
+  /** The spread that is assumed until one has been measured, as of an ordinary database query. */
+  firstSpread: 0.25,
+  /** A wider spread comes from a pause, and would make every measurement take too long. */
+  maxSpread: 10,
+  /** Calls are compared once this share has ended and the rest are this many latencies old. Some never end. */
   endedShare: 0.9,
+  tailLatencies: 6,
   /** Long enough that a baseline does not follow a queue as it builds. */
   memoryMs: 60_000,
 } as const
@@ -46,6 +57,8 @@ export const PACING = {
   gain: 3,
   /** Throughput that has been reached is remembered for about this long. */
   memoryMs: 10_000,
+  /** What is usual for a route is its average over about this long, which a surge has no time to move. */
+  usualMemoryMs: 2000,
   /** Covers chance bursts at low concurrency. */
   spareSlots: 8,
   /** Pacing counts a call as at least this long, because queues of a few milliseconds harm nobody. */
@@ -54,11 +67,13 @@ export const PACING = {
   stepLatencies: 2.5,
   /** The length of a step when no higher class is there to protect. */
   minStepMs: 200,
+  /** A limit that has not grown for this many steps has met a queue, even if no call is late. */
+  failedSteps: 3,
   /** Calls are on time while at most this share of them is late. */
   lateShare: 0.2,
   /** Throughput under this share of the usual is a pause or a change of latency. No queue behaves so. */
   pausedShare: 0.15,
-  /** Until a queue is confirmed, a route with under a quarter of the slots may use this many times the limit. */
+  /** Until a queue is confirmed, a route keeps this many times its usual calls in flight, even past the limit. */
   reserve: 1.5,
 } as const
 
@@ -69,6 +84,8 @@ export const LIMIT = {
   minGain: 1.1,
   /** Latency under this multiple of the baseline shows no queue. */
   inflated: 1.2,
+  /** Latency under this multiple shows that the slow calls have yet to end. */
+  settled: 0.9,
   /** Estimates that differ by less than this factor agree. */
   agreement: 1.3,
   /** A measurement takes this many calls, and more with the spread of latency, for an error of about a tenth. */
@@ -78,8 +95,22 @@ export const LIMIT = {
   memoryMs: 60_000,
   /** This many clients giving up with no answer between is a stall, and this many 503s are worth a probe. */
   failures: 8,
+  /** The gain recovers by this much with each measurement, so that few calls time out to test it. */
+  gainStep: 0.003,
+  /** A limit has room to spare when under this part of its margin is queueing. */
+  roomyShare: 0.45,
+  /** Throughput shows capacity only if demand pressed on the limit for this share of the time. */
+  throttledShare: 0.7,
   /** Any service fails this share of its calls now and then. */
   rareFailures: 0.001,
+} as const
+
+export const REJECTION_CAP = {
+  /** The part by which the cap moves. It doubles with each raise that meets no 503, this many times at most. */
+  step: 0.03,
+  doublings: 4,
+  /** After 503s, this many quiet measurements pass before a raise, so that few requests pay for asking. */
+  restWindows: 12,
 } as const
 
 export const PROBE = {
@@ -87,20 +118,29 @@ export const PROBE = {
   depth: 0.75,
   /** but never below this part of what is in flight, in case the service is slow and not full. */
   minShare: 0.3,
+  /** The same once capacity is known, when less of what is in flight can be a queue. */
+  minKnownShare: 0.5,
+  /** A probe gives up waiting for its calls after this many latencies, each counted as a tenth of a second at least. */
+  maxLatencies: 100,
   /** Each further cut, while latency keeps falling. A smaller step would be lost in the noise. */
   descent: 0.65,
-  /** The rest between probes, in probe lengths. It doubles while they agree, until they cost under 1% of capacity. */
-  firstRest: 4,
-  longestRest: 32,
+  /** The rest between probes, in probe lengths. It doubles while they agree, until they cost about 1% of capacity. */
+  firstRest: 2,
+  longestRest: 16,
 } as const
 
 export const GROUPING = {
   /** Log odds. About five calls that a queue would clearly have delayed release a route. */
   releaseEvidence: 10,
+  /** A route counts as delayed at this many standard errors. Many are tested often, so two would raise false alarms. */
+  delayErrors: 3,
   /** A shorter delay is lost in the noise of a busy machine. */
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */
   scoutShare: 0.02,
+  /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
+  longFactor: 10,
+  minLongMs: 500,
   /** Routes that were set apart are put together again after this long with no trouble. */
   calmMs: 5000,
   /** Keeps the fleet's messages small. Past it, routes stay together. */
@@ -112,8 +152,17 @@ export const QUEUE = {
   maxWaiting: 10_000,
   /** Excess demand is standing once it has kept requests waiting this long, or four latencies. */
   patienceMs: 5000,
-  /** While a class is shed, it queues for two latencies and at least this long: enough to fill each free slot. */
+  /** A queue that has not grown for this long, or for a quarter of its oldest wait, holds a burst. */
+  growthMs: 500,
+  /** While a class is shed, it queues for half a latency and at least this long: enough to fill each free slot. */
   shortWaitMs: 100,
+  /** Callers one level lighter than the heaviest who get slots may wait this many times as long. */
+  lighterWaits: 4,
+  /** A class that loses next to nothing may wait this many times as long. */
+  burstWaits: 3,
+  /** A class is losing once it loses this share of what it is given, and this many requests in a short wait. */
+  lostShare: 0.02,
+  lostPerWait: 1 / 6,
   /** Usage is tracked for this long after the limit last held a request back. Before that it would be wasted work. */
   contendedMs: 5000,
 } as const
@@ -125,6 +174,10 @@ export const FAIRNESS = {
   halfLifeMs: 5000,
   /** Differences of a few requests are chance. */
   equalRequests: 8,
+  /** A refused request counts for this part of its work, so a flood stands out even while it is given little. */
+  refusedShare: 0.25,
+  /** The unit of usage is the mean of this many requests. If it moved faster, levels set a moment apart would not compare. */
+  meanWorkCharges: 1000,
   /** A visit goes first for this many requests or this long, so that regulars cannot lock newcomers out. */
   visitRequests: 30,
   visitMs: 60_000,
@@ -135,11 +188,22 @@ export const FAIRNESS = {
 export const REPLICAS = {
   /** This many failures that a sibling would not have had eject a replica. */
   strikes: 5,
-  /** So does latency this many times the usual. Unequal replicas differ by less, and get fewer calls instead. */
+  /** A failure is no strike once the best sibling fails this share of the same calls, and a success takes back this much. */
+  sharedFailures: 0.1,
+  forgiveness: 0.25,
+  /** Strikes eject only beside a sibling with this many successes in a row. When all begin to fail, none has them. */
+  soundStreak: 20,
+  /** One unanswered call is chance, and this many in a row are not. */
+  silentCalls: 3,
+  /** A replica is also ejected for latency this many times the usual. Unequal replicas differ by less, and get fewer calls instead. */
   slowness: 5,
+  /** Each call moves a replica's averages this far, so they rest on about twenty. */
+  step: 0.05,
   /** An ejected replica gets one call after this rest, which doubles with each that it fails. */
   firstRestMs: 500,
   maxRestMs: 5000,
+  /** A trial that fails costs a request, so the rest also lasts this many calls for each of its seconds. */
+  restCallsPerSecond: 40,
   /** A new or returning replica starts at this part of a full share, and takes this long to reach all of it. */
   firstShare: 0.1,
   warmUpMs: 3000,
@@ -155,7 +219,7 @@ export const FLEET = {
   /** The most callers whose usage one message carries, so that its size does not grow with the fleet. */
   maxCallers: 100,
   /** Without Redis, the gain of each class. All gateways see one queue, so low classes give way to high ones elsewhere. */
-  partitionGains: [2.6, 2.1, 1.6, 1.25],
+  partitionGains: [2.9, 2.5, 1.7, 1.2],
 } as const
 
 export const EVENT_LOOP = {

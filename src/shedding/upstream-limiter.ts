@@ -62,9 +62,9 @@ export class UpstreamLimiter {
     const { dispatcher } = this
     const answer = dispatcher.acquire(work, onTurn)
     if (!dispatcher.enforcing && answer.kind === 'permit') {
-      const maxShare = dispatcher.maxShare.share.slots / dispatcher.inFlight
+      const maxShare = dispatcher.allotment.maxShare.share.slots / dispatcher.inFlight
       answer.wouldShed = wouldShed(
-        dispatcher.slotsOf(answer.route),
+        dispatcher.allotment.slotsOf(answer.route),
         answer.route.rank,
         maxShare,
         this.#surroundings.random,
@@ -74,7 +74,10 @@ export class UpstreamLimiter {
   }
 
   pickReplica(work: Work, avoid: string | undefined): ReplicaCall {
-    return this.#replicas.pick(this.settings.urls.length > 1 ? this.dispatcher.routes.find(work) : undefined, avoid)
+    return this.#replicas.pick(
+      this.settings.urls.length > 1 ? this.dispatcher.allotment.routes.find(work) : undefined,
+      avoid,
+    )
   }
 
   isInUse(url: string): boolean {
@@ -89,11 +92,11 @@ export class UpstreamLimiter {
     this.member.tick(nowMs)
     if (nowMs - this.#sweptMs < ROUTES.keptMsPerCall) return
     this.#sweptMs = nowMs
-    this.dispatcher.routes.sweep(nowMs)
+    this.dispatcher.allotment.routes.sweep(nowMs)
   }
 
   load(): UpstreamLoad {
-    const { grant, inFlight, queued, routes } = this.dispatcher
+    const { grant, queued, routes } = this.dispatcher.allotment
     const found = grant.bottlenecks.filter(({ state }): boolean => state !== 'open')
     const limit = sum(found, (each): number => each.limit) || Infinity
     const share = found.length > 0 ? sum(found, (each): number => each.share.slots) : Infinity
@@ -101,7 +104,7 @@ export class UpstreamLimiter {
       upstream: this.#name,
       limit: Math.round(Math.min(limit, this.settings.concurrency.max)),
       share: Math.round(Math.min(share, grant.maxShare.slots)),
-      inFlight,
+      inFlight: this.dispatcher.inFlight,
       queued,
       gateways: grant.gateways,
       unloadedMs: byEndpoint(routes.byKey.values()),
@@ -112,7 +115,7 @@ export class UpstreamLimiter {
     const { dispatcher } = this
     const { min, max } = this.settings.concurrency
     const routes = includeRoutes
-      ? [...dispatcher.routes.byKey.values()].sort((a, b): number => b.requests - a.requests)
+      ? [...dispatcher.allotment.routes.byKey.values()].sort((a, b): number => b.requests - a.requests)
       : []
     const statusOf = (slots: Slots): BottleneckStatus => ({
       id: slots.grant.id,
@@ -121,9 +124,9 @@ export class UpstreamLimiter {
       inFlight: slots.inFlight,
       queued: slots.queued,
       shedding: PRIORITIES.filter((_, rank): boolean => slots.classes[rank]?.shedding === true),
-      routes: routes.filter((route): boolean => dispatcher.slotsOf(route) === slots).map(routeStatus),
+      routes: routes.filter((route): boolean => dispatcher.allotment.slotsOf(route) === slots).map(routeStatus),
     })
-    const bottlenecks = [...dispatcher.bottlenecks.values()].map(statusOf).sort((a, b): number => a.id - b.id)
+    const bottlenecks = [...dispatcher.allotment.bottlenecks.values()].map(statusOf).sort((a, b): number => a.id - b.id)
     return { upstream: this.#name, bottlenecks, replicas: this.#replicas.status(), events: [...this.#events] }
   }
 

@@ -12,7 +12,16 @@ describe.each(Object.entries(TOPICS))('%s', (_, scenarios) => {
 
 describe("a fleet's Redis traffic", () => {
   const play = (gateways, traffic) =>
-    simulate({ seconds: 20, gateways, service: { workers: 2 * gateways, serviceMs: { item: 100 } }, traffic }, 1)
+    simulate(
+      {
+        seconds: 20,
+        gateways,
+        weighsMessages: true,
+        service: { workers: 2 * gateways, serviceMs: { item: 100 } },
+        traffic,
+      },
+      1,
+    )
   const overloaded = (gateways) => play(gateways, mix(40 * gateways))
 
   test('grows linearly with its size', () => {

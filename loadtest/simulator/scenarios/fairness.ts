@@ -34,7 +34,7 @@ export const FAIRNESS: Record<string, Checked> = {
     seconds: 30,
     service: small,
     traffic: [regulars, { ...flood, timeoutMs: 5 }],
-    checks: [served([7, 30], users, 99.5), latencyMs([10, 30], users, 90, 200)],
+    checks: [served([7, 30], users, 99.5), latencyMs([10, 30], users, 90, 200), latencyMs([10, 30], users, 99, 300)],
   },
   'flood-elsewhere': {
     about: 'the flood comes through another gateway',

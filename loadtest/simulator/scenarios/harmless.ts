@@ -68,7 +68,7 @@ export const HARMLESS: Record<string, Checked> = {
       { ...interactive, rps: 300, route: 'fast' },
       { ...interactive, rps: 150, route: 'slow', from: 8 },
     ],
-    checks: [served([0, 35], {}, 99), served([12, 35], {}, 99.9)],
+    checks: [served([0, 35], {}, 99.5), served([12, 35], {}, 99.9)],
   },
   'broken-route': {
     about: 'one endpoint that always answers 503',

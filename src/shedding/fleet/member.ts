@@ -22,16 +22,17 @@ export class Member implements FleetMember {
   #unansweredMs: number | undefined
   #activeMs = -Infinity
   #reportedMs: number
+  #postedMs = -Infinity
 
   constructor(gatewayId: string, dispatcher: Dispatcher, apply: (grant: Grant) => void, clock: Clock) {
     this.gatewayId = gatewayId
     this.#clock = clock
     this.#dispatcher = dispatcher
     this.#apply = apply
-    this.#agreed = dispatcher.grant
+    this.#agreed = dispatcher.allotment.grant
     this.#reportedMs = clock.nowMs()
-    this.#offsetMs = dispatcher.grant.stampMs - this.#reportedMs
-    this.#planner = this.#takeOver(dispatcher.grant)
+    this.#offsetMs = dispatcher.allotment.grant.stampMs - this.#reportedMs
+    this.#planner = this.#takeOver(dispatcher.allotment.grant)
   }
 
   tick(nowMs: number): void {
@@ -63,22 +64,21 @@ export class Member implements FleetMember {
     return { report: this.#planner ? undefined : this.#report(nowMs), grants }
   }
 
-  #postedMs = -Infinity
-
   receive(mail: Mail): void {
     if (mail.leads) {
-      this.#planner ??= this.#takeOver(this.#dispatcher.grant)
+      this.#planner ??= this.#takeOver(this.#dispatcher.allotment.grant)
       for (const report of mail.reports) if (report.gateway !== this.gatewayId) this.#planner.take(report)
     } else {
+      if (this.#planner) this.#unansweredMs = undefined
       this.#planner = undefined
       this.#partitioned = false
       if (mail.grants.length === 0) return
       for (const grant of mail.grants) this.#apply(grant)
-      this.#offsetMs = this.#dispatcher.grant.stampMs - this.#clock.nowMs()
+      this.#offsetMs = this.#dispatcher.allotment.grant.stampMs - this.#clock.nowMs()
     }
     this.#unansweredMs = undefined
     this.#partitioned = false
-    this.#agreed = this.#dispatcher.grant
+    this.#agreed = this.#dispatcher.allotment.grant
   }
 
   #report(nowMs: number): Report {
@@ -89,7 +89,7 @@ export class Member implements FleetMember {
   }
 
   #takeOver(last: Grant): Planner {
-    return new Planner(last, this.#dispatcher.routes.byKey.values(), this.#clock.nowMs() + this.#offsetMs)
+    return new Planner(last, this.#clock.nowMs() + this.#offsetMs)
   }
 
   /** Starts from its own share, since the others go on using theirs. */

@@ -28,10 +28,12 @@ const cohort = z.object({
 const routeReport = z.object({
   key: z.string(),
   rank: z.number(),
-  /** Calls that hold a slot, how many of those are late, and the sum of the late ones' ages. */
+  /** What the gateway was last told of it, which a new leader carries on from. */
+  bottleneck: z.number(),
+  unloadedMs: z.number(),
+  /** Calls that hold a slot, and how many of those are late. */
   inFlight: z.number(),
   late: z.number(),
-  lateMs: z.number(),
   cohorts: z.array(cohort),
 })
 
@@ -47,8 +49,8 @@ export const reportSchema = z.object({
   /** That of the grant that it now follows. */
   stampMs: z.number(),
   routes: z.array(routeReport),
-  /** `unmet` is the part of the demand that has no slot, and `waitingRank` the highest class in it. */
-  bottlenecks: z.array(z.object({ id: z.number(), demand, unmet: z.number(), waitingRank: z.number() })),
+  /** `unmet` is the part of the demand that has no slot, and `waiting` the ranks of the classes in it. */
+  bottlenecks: z.array(z.object({ id: z.number(), demand, unmet: z.number(), waiting: z.array(z.number()) })),
   /** Calls that hold no slot, but count towards the policy's maximum. */
   slotless: z.number(),
   usage: z.array(usage),

@@ -42,7 +42,7 @@ export class Bottleneck {
   state: State
   limit: number
   reading: Reading = readingOf([])
-  pressure: Pressure = { throttled: false, waitingRank: Infinity }
+  pressure: Pressure = { throttled: false, waiting: [] }
   /** When it last had late calls, held a request back or was not open. */
   troubledMs = -Infinity
   /** Answers a millisecond, as of the last window in which no client gave up. */
@@ -131,7 +131,8 @@ export class Bottleneck {
       if (queueing || rejecting)
         this.enter({ name: 'suspected', limit: state.pacer.limit }, queueing ? 'calls-late' : 'calls-refused', nowMs)
     } else if (state.name === 'suspected' && window) {
-      const queueing = window.throttled && window.meanInFlight > LIMIT.gain * window.estimatedWorkers
+      // A guessed baseline may hold the queue itself.
+      const queueing = window.throttled && (window.queueing || reading.delayMs === undefined)
       if (!queueing && window.excess('rejected') <= 0) this.#open(state.limit, 'queue-cleared', nowMs)
       else if (queueing && mode === 'partitioned')
         this.enter({ name: 'limited', capacity: new Capacity(window.estimatedWorkers, nowMs) }, 'calls-late', nowMs)
@@ -142,7 +143,7 @@ export class Bottleneck {
     } else if (state.name === 'limited') {
       const { capacity } = state
       if (pressure.throttled) capacity.throttledMs = nowMs
-      const reason = window && capacity.track(window, reading, tick)
+      const reason = window && capacity.track(window, tick)
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       if (unneeded || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
       else if (window && reason) this.#probe(window, reason, nowMs)
@@ -153,18 +154,24 @@ export class Bottleneck {
   #watchForStall({ nowMs }: Tick): boolean {
     const { state, capacity } = this
     if (sum(this.routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
-    else this.#dropped += sum(this.routes, ({ news }): number => news.dropped)
+    // Where no queue has been seen, clients that wait long and then leave may be renewing long polls.
+    else
+      this.#dropped += sum(this.routes, ({ news }): number =>
+        state.name === 'open' && news.droppedMs >= CALLS.pollMs * news.dropped ? 0 : news.dropped,
+      )
     if (state.name === 'stalled') {
       if (this.#dropped > 0) return true
       for (const route of this.routes) route.resume(nowMs)
       this.enter(state.resume, 'answers-resumed', nowMs)
       return true
     }
-    if (this.#dropped < LIMIT.failures || nowMs - this.#answeredMs < CALLS.minPatienceMs) return false
+    if (
+      this.#dropped < LIMIT.failures ||
+      nowMs - this.#answeredMs < Math.max(CALLS.minPatienceMs, this.reading.unloadedMs)
+    )
+      return false
     const limit = Math.min(capacity?.limit ?? this.limit, PACING.firstLimit)
-    const resume: State = capacity
-      ? { name: 'limited', capacity }
-      : { name: 'open', pacer: new Pacer(PACING.spareSlots) }
+    const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
     this.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
     return true
   }
@@ -177,10 +184,11 @@ export class Bottleneck {
     const { capacity } = this
     const { meanInFlight: inFlight, estimatedWorkers: workers } = before
     const rejected = reason === 'calls-refused' ? before.excess('rejected') / before.count('ended') : 0
-    const cut = Math.max(PROBE.depth * Math.min(workers, inFlight), (capacity ? 0.5 : PROBE.minShare) * inFlight)
-    // A service that delivers as much as ever has hardly turned slower, so a higher baseline then takes two cuts.
-    const slowed = !capacity && LIMIT.inflated * this.throughputRatio < 1
-    const probe = new Probe(cut, slowed ? undefined : Infinity, nowMs)
+    const cut = Math.max(
+      PROBE.depth * Math.min(workers, inFlight),
+      (capacity ? PROBE.minKnownShare : PROBE.minShare) * inFlight,
+    )
+    const probe = new Probe(cut, Infinity, nowMs)
     this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity }, reason, nowMs)
   }
 
@@ -188,15 +196,21 @@ export class Bottleneck {
     const { probe, before, rejected } = state
     if (this.#owner.regroupAfterProbe(this, result, nowMs)) return
     if (result.fell && !result.confirms && probe.cut > 1) {
-      const deeper = new Probe(Math.floor(PROBE.descent * probe.cut), result.delayMs, nowMs)
+      // A service that has turned slower must still have room for critical calls.
+      const critical = sum(this.routes, ({ rank, answeredMs }): number => (rank === 0 ? answeredMs.perMs : 0))
+      const spared = state.capacity ? Math.min(probe.cut, LIMIT.agreement * critical) : 0
+      const deeper = new Probe(Math.max(spared, Math.floor(PROBE.descent * probe.cut)), result.delayMs, nowMs)
       this.enter({ ...state, probe: deeper }, 'latency-falling', nowMs)
       return
     }
 
+    const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
     learnFrom(result, this.routes, nowMs)
+    // With no queue before the cut, those calls correct the routes that the probe left out.
+    for (const route of queued ? [] : this.routes)
+      if (!result.routes.has(route)) route.baseline.correct(before.countsOf(route), nowMs)
     // The throughput from before the cut, at the latency during it.
     const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
-    const queued = before.meanInFlight > LIMIT.agreement * workers
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (!queued && !cured && (!state.capacity || rejected > 0)) {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)

@@ -1,5 +1,5 @@
 import { clamp } from '../average.ts'
-import type { Reading, Tick } from '../measure/reading.ts'
+import type { Tick } from '../measure/reading.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
 import { FLEET, LIMIT, PACING, PROBE, QUEUE } from '../tuning.ts'
@@ -28,11 +28,11 @@ export class Capacity {
   }
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
-  track(window: ThroughputWindow, { inflation }: Reading, { mode, nowMs }: Tick): Reason | undefined {
-    const { estimatedWorkers: workers, meanInFlight, throttled } = window
-    const queueing = meanInFlight > LIMIT.inflated * workers && (inflation > 1.1 || meanInFlight > 2 * workers)
+  track(window: ThroughputWindow, { mode, nowMs }: Tick): Reason | undefined {
+    const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
     // One window with room may only be the service refilling after a cut.
-    this.#roomyWindows = throttled && !queueing && !this.cap ? this.#roomyWindows + 1 : 0
+    this.#roomyWindows =
+      throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
     if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * workers)
     else if (throttled || workers > this.workers) this.workers += (workers - this.workers) / 3
     if (mode === 'partitioned') return this.#trackAlone(window, nowMs)
@@ -42,7 +42,7 @@ export class Capacity {
     this.workers = Math.max(this.workers, this.#probedWorkers / LIMIT.agreement)
     // Some queues starve a few calls while the rest stay quick. A shorter one starves fewer.
     const starving = throttled && window.excess('dropped') > 0
-    this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + 0.003, LIMIT.minGain, LIMIT.gain)
+    this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + LIMIT.gainStep, LIMIT.minGain, LIMIT.gain)
 
     if (window.excess('rejected') > 0 && (throttled || this.cap)) {
       this.cap ??= new RejectionCap(this.limit)
@@ -59,7 +59,7 @@ export class Capacity {
   confirm(workers: number, probeMs: number, nowMs: number): void {
     this.#rest = agree(workers, this.#probedWorkers) ? Math.min(PROBE.longestRest, 2 * this.#rest) : PROBE.firstRest
     this.workers = this.#probedWorkers = workers
-    this.#nextProbeMs = nowMs + (this.#rest * probeMs) / 2
+    this.#nextProbeMs = nowMs + this.#rest * probeMs
   }
 
   /**

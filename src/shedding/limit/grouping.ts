@@ -8,17 +8,13 @@ import { Bottleneck, type Owner, type State } from './bottleneck.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { silentAmong, weighPromptness } from './promptness.ts'
-import { delayOf, fellWithCut, isLong, mayShareQueue } from './shared-queue.ts'
+import { delayOf, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
 export class Grouping implements Owner, Placement {
   readonly bottlenecks = new Map<number, Bottleneck>()
   readonly changed: (change: Change) => void
   readonly #placed = new Map<RouteStats, Bottleneck>()
-  /** For a bottleneck that is being probed, the others that were delayed alike before the cut, and by how much. */
-  readonly #rivals = new WeakMap<Bottleneck, [Bottleneck, number][]>()
-  /** Those whose delay fell with its last cut. Once may be chance. */
-  readonly #fallen = new WeakMap<Bottleneck, Bottleneck[]>()
   #nextId = 1
 
   constructor(onChange: (change: Change) => void) {
@@ -50,9 +46,14 @@ export class Grouping implements Owner, Placement {
     this.#placed.set(route, to)
     to.routes.add(route)
     route.promptness = 0
+    route.blamed = false
     route.probed = undefined
     if (to.state.name === 'open') to.state.pacer.makeRoom(route.inFlight + 2 * route.estimatedWorkers)
     return to
+  }
+
+  place(route: RouteStats, id = 0): void {
+    this.move(route, this.bottlenecks.get(id) ?? this.first)
   }
 
   promote(route: RouteStats, rare: RouteStats): void {
@@ -68,53 +69,52 @@ export class Grouping implements Owner, Placement {
   regroup(tick: Tick): void {
     const { elapsedMs, nowMs } = tick
     const all = [...this.bottlenecks.values()]
-    const calm = all.every(({ reading, state }): boolean => reading.onTime && state.name === 'open')
+    const calm = all.every(({ troubledMs }): boolean => troubledMs < nowMs)
     const [fading, rising] = [smoothing(elapsedMs, LIMIT.memoryMs), calm ? smoothing(elapsedMs, CALLS.longMs) : 0]
-    for (const route of this.#placed.keys()) {
+    const longMs = longAbove(this.#placed.keys())
+    for (const [route, { reading }] of this.#placed) {
+      const wasLong = route.isLong
+      const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
+      route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
       const excess = route.inFlight - route.harmlessInFlight
       route.harmlessInFlight += excess * (excess > 0 ? rising : fading)
     }
     for (const bottleneck of all) {
-      this.#watchRivals(bottleneck, nowMs)
+      this.#gather(bottleneck, nowMs)
+      const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
-      if (bottleneck.troubledMs < nowMs) this.#settle(bottleneck, nowMs)
+      this.#settle(bottleneck, nowMs)
+      if (bottleneck.routes.size > 0 && bottleneck.routes.size < size) bottleneck.split(nowMs)
     }
     for (const { id, routes } of all) if (routes.size === 0 && this.bottlenecks.size > 1) this.bottlenecks.delete(id)
   }
 
   regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, nowMs: number): boolean {
-    const { confirms, fell, delayMs } = result
-    const suspects = confirms
-      ? []
-      : this.#others(bottleneck).filter((other): boolean => mayShareQueue(delayMs, other, 4))
-    // With another queue about, the prompt routes may be this one's own, and the delayed ones the strangers.
-    if (suspects.length === 0) weighPromptness(bottleneck.routes, ({ probed }): RouteStats['probed'] => probed)
-    if (confirms) {
-      const fallen = (this.#rivals.get(bottleneck) ?? []).flatMap(([other, beforeMs]): Bottleneck[] =>
-        fellWithCut(other, beforeMs) ? [other] : [],
-      )
-      const rivals = fallen.filter((other): boolean => this.#fallen.get(bottleneck)?.includes(other) === true)
-      this.#fallen.set(bottleneck, fallen)
-      for (const rival of rivals) this.#merge(rival.routes, bottleneck, nowMs)
-      return rivals.length > 0
-    }
+    const { fell, delayMs, inflation } = result
+    const delayed = inflation > LIMIT.inflated && delayMs >= GROUPING.minDelayMs
     const distance = (other: Bottleneck): number => Math.abs(Math.log(delayOf(other) / delayMs))
-    const [cause] = suspects.sort((a, b): number => distance(a) - distance(b))
-    if (fell || !cause || delayMs < GROUPING.minDelayMs) return false
+    const [cause] = delayed
+      ? this.#sharing(bottleneck, delayMs, 4).sort((a, b): number => distance(a) - distance(b))
+      : []
+    // With another queue about, the prompt routes may be this one's own, and the delayed ones the strangers.
+    if (!cause) weighPromptness(bottleneck.routes, ({ probed }): RouteStats['probed'] => probed)
+    if (!cause || fell) return false
 
     // The cut did not help, so the delay is the other's doing.
     const sampled = [...bottleneck.routes].filter(({ probed }): boolean => (probed?.answered ?? 0) > 0)
-    const delayed = sampled.filter(
+    const strangers = sampled.filter(
       ({ probed, baseline }): boolean =>
         probed !== undefined && probed.answeredMs / probed.answered > baseline.meanMs + delayMs / 2,
     )
-    this.#merge(delayed.length === sampled.length ? bottleneck.routes : delayed, cause, nowMs)
+    this.#merge(strangers.length === sampled.length ? bottleneck.routes : strangers, cause, nowMs)
     if (bottleneck.routes.size > 0) bottleneck.suspect('split', nowMs)
     return true
   }
 
-  #others(bottleneck: Bottleneck): Bottleneck[] {
-    return [...this.bottlenecks.values()].filter((other): boolean => other !== bottleneck)
+  #sharing(bottleneck: Bottleneck, delayMs: number, mostTimes: number): Bottleneck[] {
+    return [...this.bottlenecks.values()].filter(
+      (other): boolean => other !== bottleneck && mayShareQueue(delayMs, other, mostTimes),
+    )
   }
 
   /** The oldest open bottleneck that holds long routes, or quick ones. */
@@ -133,49 +133,48 @@ export class Grouping implements Owner, Placement {
   }
 
   #merge(routes: Iterable<RouteStats>, into: Bottleneck, nowMs: number): void {
-    for (const route of routes) this.move(route, into)
+    for (const route of routes) {
+      this.move(route, into)
+      route.blamed = true
+    }
     into.suspect('merged', nowMs)
   }
 
   /** In calm, long routes are kept from quick ones, whose surge they would hide. Nothing else is kept apart. */
   #settle(bottleneck: Bottleneck, nowMs: number): void {
     const long = isLong(bottleneck)
-    const home = nowMs - bottleneck.troubledMs > GROUPING.calmMs ? this.#open(long) : bottleneck
+    const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
+    const home = calm ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      const misplaced = route.baseline.known && route.isLong !== long
-      const to = misplaced ? (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom()) : home
+      route.blamed = !calm && (route.blamed || (bottleneck.capacity !== undefined && route.baseline.known))
+      const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)
     }
   }
 
-  #watchRivals(bottleneck: Bottleneck, nowMs: number): void {
-    const { name } = bottleneck.state
-    if (name !== 'probing') this.#rivals.delete(bottleneck)
-    if (name !== 'suspected' && (name !== 'probing' || this.#rivals.has(bottleneck))) return
-    const rivals = this.#others(bottleneck).filter((other): boolean => mayShareQueue(delayOf(bottleneck), other, 2))
-    if (name === 'probing') {
-      const steady = rivals.filter(({ state }): boolean => state.name === 'open' || state.name === 'limited')
-      this.#rivals.set(
-        bottleneck,
-        steady.map((other): [Bottleneck, number] => [other, delayOf(other)]),
-      )
-    } else if (!(bottleneck.throughputRatio > LIMIT.inflated)) {
-      // Its own load has not grown. Limited alone, it would be starved by the routes that fill the queue.
-      for (const { state, routes } of rivals) if (state.name === 'open') this.#merge(routes, bottleneck, nowMs)
-    }
+  /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
+  #gather(suspect: Bottleneck, nowMs: number): void {
+    const { state, reading } = suspect
+    const unexplained =
+      state.name !== 'open' && !reading.onTime && reading.inFlight > PACING.gain * reading.estimatedWorkers
+    if (state.name !== 'suspected' && !unexplained) return
+    // If it is being answered faster than before, its own load explains the queue.
+    if (suspect.throughputRatio > LIMIT.inflated) return
+    for (const other of this.#sharing(suspect, delayOf(suspect), 2))
+      if (other.state.name === 'open') this.#merge(other.routes, suspect, nowMs)
   }
 
-  #split(bottleneck: Bottleneck, { nowMs, gateways }: Tick): void {
+  #split(bottleneck: Bottleneck, { gateways }: Tick): void {
     const { routes } = bottleneck
-    const { size } = routes
     const silent = silentAmong(routes, gateways)
     const apart = silent.length > 0 && this.#addIfRoom()
     if (apart) for (const route of silent) this.move(route, apart)
+    if (![...routes].some(({ promptness }): boolean => promptness >= GROUPING.releaseEvidence)) return
+    // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
       const to =
-        route.promptness >= GROUPING.releaseEvidence && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
+        route.promptness >= GROUPING.releaseEvidence / 4 && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
       if (to) this.move(route, to)
     }
-    if (routes.size < size) bottleneck.split(nowMs)
   }
 }

@@ -39,7 +39,8 @@ export class Pacer {
     if (!this.#held) return false
 
     // Holding requests back serves the classes above them, so a step lasts until those would have been delayed.
-    const above = [...routes].filter(({ rank, baseline }): boolean => rank < pressure.waitingRank && baseline.known)
+    const heldRank = Math.min(...pressure.waiting)
+    const above = [...routes].filter(({ rank, baseline }): boolean => rank < heldRank && baseline.known)
     const {
       unloadedMs,
       inFlight,
@@ -54,8 +55,10 @@ export class Pacer {
     if (nowMs - this.#held.sinceMs < stepMs) return false
     if (!reading.onTime) return true
     const undelayed = inflation < LIMIT.agreement || delayMs < CALLS.minLateMs
-    if (undelayed && inFlight <= LIMIT.gain * estimatedWorkers + 2) this.limit = this.#advance = 2 * this.limit
-    return nowMs - this.#held.sinceMs > 3 * stepMs && this.limit === this.#held.limit
+    const doubles = undelayed && inFlight <= LIMIT.gain * estimatedWorkers + 2
+    if (doubles) this.limit = this.#advance = 2 * this.limit
+    // The calls of a fast service can queue without ever turning late.
+    return !doubles && nowMs - this.#held.sinceMs > PACING.failedSteps * stepMs
   }
 
   /** Routes that join bring their calls with them. */
@@ -74,7 +77,7 @@ function unusualCalls({ inFlight, pace, baseline }: RouteStats): number {
 }
 
 function provenWorkers({ answers, baseline }: RouteStats): number {
-  return answers.perMs * Math.max(PACING.minLatencyMs, baseline.trusted ? baseline.meanMs : 0)
+  return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
 }
 
 /** Whether the answers that were due since calls turned late have stayed away. */

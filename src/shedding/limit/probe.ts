@@ -2,11 +2,16 @@ import { sum } from '../average.ts'
 import { callsToMeasure, type Reading, type Tick } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { Sample } from '../measure/sample.ts'
-import { BASELINE, LIMIT } from '../tuning.ts'
+import { BASELINE, LIMIT, PROBE } from '../tuning.ts'
 
 /** How the calls sent during a cut compare with their baselines. */
 export interface ProbeResult {
+  /** The routes that it rests on, and how many of their calls. */
+  readonly routes: ReadonlySet<RouteStats>
+  readonly answers: number
   readonly inflation: number
+  /** Of the inflation, by chance. */
+  readonly variance: number
   readonly delayMs: number
   /** Whether they took what trusted baselines said they would. */
   readonly confirms: boolean
@@ -20,13 +25,13 @@ export interface ProbeResult {
 export class Probe {
   readonly cut: number
   readonly #startedMs: number
-  /** If it is not given, the calls that drain give it. */
-  #delayBeforeMs: number | undefined
+  /** What the cut before it found. Infinity for the first: one sample is never enough to raise a baseline. */
+  readonly #delayBeforeMs: number
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
   #untilMs = Infinity
 
-  constructor(cut: number, delayBeforeMs: number | undefined, nowMs: number) {
+  constructor(cut: number, delayBeforeMs: number, nowMs: number) {
     this.cut = Math.max(1, Math.round(cut))
     this.#delayBeforeMs = delayBeforeMs
     this.#startedMs = nowMs
@@ -34,40 +39,44 @@ export class Probe {
 
   /** Undefined until enough calls have been sent, and nearly all of those have ended. */
   result(routes: ReadonlySet<RouteStats>, reading: Reading, { heardMs, nowMs }: Tick): ProbeResult | undefined {
-    const overdue = nowMs - this.#startedMs > 100 * Math.max(100, reading.unloadedMs)
+    const overdue = nowMs - this.#startedMs > PROBE.maxLatencies * Math.max(100, reading.unloadedMs)
     if (this.#fromMs === undefined) {
       if (reading.inFlight > LIMIT.inflated * this.cut + 1 && !overdue) return undefined
       this.#fromMs = nowMs
-      this.#delayBeforeMs ??= reading.delayMs ?? Infinity
       for (const route of routes) route.probed = new Sample(nowMs)
     }
     const sampled = [...routes].filter((route): route is Sampled => route.probed !== undefined && route.baseline.known)
+    const trusted = sampled.filter(({ baseline }): boolean => baseline.trusted)
+    const judged = workOf(trusted, 'sent', 0) >= workOf(sampled, 'sent', 0) / 3 ? trusted : sampled
+    // Slow calls carry most of the work, so it is their number that counts.
+    const calls = workOf(judged, 'sent') ** 2 / workOf(judged, 'sent', 2)
     if (this.#untilMs === Infinity) {
-      const calls = workOf(sampled, 'sent') ** 2 / workOf(sampled, 'sent', 2)
       if (!(calls >= 0.75 * callsToMeasure(reading)) && !overdue) return undefined
       this.#untilMs = nowMs
       for (const { probed } of sampled) probed.untilMs = nowMs
     }
-    const finished = workOf(sampled, 'ended') >= BASELINE.endedShare * workOf(sampled, 'sent')
-    if (heardMs < this.#untilMs || !(finished || overdue)) return undefined
+    const ended = workOf(judged, 'ended') / workOf(judged, 'sent')
+    const tailMs = (BASELINE.tailLatencies * reading.unloadedMs * Math.min(1, reading.spread)) / 2
+    const settled = ended >= 1 || (ended >= BASELINE.endedShare && nowMs - this.#untilMs > tailMs)
+    if (heardMs < this.#untilMs || !(settled || overdue)) return undefined
 
     // A route that only fails is broken, and says nothing of the load.
-    const answering = sampled.filter(({ probed }): boolean => probed.answered > 0)
-    const trusted = answering.filter(({ baseline }): boolean => baseline.trusted)
-    const timed =
-      workOf(trusted, 'answered', 0) >= Math.min(LIMIT.calls, workOf(answering, 'answered', 0) / 3)
-        ? trusted
-        : answering
+    const timed = judged.filter(({ probed }): boolean => probed.answered > 0)
     const answers = workOf(timed, 'answered', 0)
     const unloadedMs = workOf(timed, 'answered') / answers
     const meanMs = sum(timed, ({ probed }): number => probed.spentMs(heardMs, nowMs)) / answers
     const inflation = meanMs / unloadedMs || 1
+    const variance = reading.spread / calls || 0
+    const chance = Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance))
     return {
+      routes: new Set(timed),
+      answers,
       inflation,
+      variance,
       delayMs: meanMs - unloadedMs || 0,
-      confirms: timed === trusted && inflation > 1 / LIMIT.inflated && inflation < LIMIT.agreement,
-      fell: LIMIT.inflated * meanMs < unloadedMs + (this.#delayBeforeMs as number),
-      rejected: workOf(answering, 'rejected', 0) / workOf(answering, 'ended', 0) || 0,
+      confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
+      fell: chance * meanMs < unloadedMs + this.#delayBeforeMs,
+      rejected: workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) || 0,
     }
   }
 }
@@ -78,26 +87,27 @@ function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered'
   return sum(routes, ({ probed, baseline }): number => probed[count] * baseline.meanMs ** power)
 }
 
-/** Takes a probe's calls as unqueued. Routes that it did not sample are taken to have been as wrong as the rest. */
+/** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
 export function learnFrom(
-  { inflation, delayMs, confirms }: ProbeResult,
+  { answers, inflation, delayMs, confirms }: ProbeResult,
   routes: Iterable<RouteStats>,
   nowMs: number,
 ): void {
+  const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
   for (const route of routes) {
     const { baseline, probed } = route
+    const answered = probed?.answered ?? 0
     route.probed = undefined
-    if (!baseline.known) continue
-    const scaledMs = (inflation - 1) * baseline.meanMs
-    const errorMs = Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
-    // A probe's calls may still have met a short queue, so a small rise is mostly doubted.
-    baseline.meanMs += confirms && errorMs > 0 ? errorMs / 3 : errorMs
-    baseline.weight = Math.min(baseline.weight, 2 * BASELINE.batchCalls + 3 * (probed?.answered ?? 0))
-    baseline.trusted &&= confirms
-    if (!confirms) route.pace.usualPerMs = 0
-    if (!probed || probed.answered === 0) continue
-    const finished = probed.ended >= BASELINE.endedShare * probed.sent
-    baseline.blend(probed, finished ? probed.spentMs(nowMs, nowMs) / probed.answered : baseline.meanMs, nowMs)
+    if (changed && baseline.known) {
+      const scaledMs = (inflation - 1) * baseline.meanMs
+      baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
+      baseline.weight = 1
+      route.pace.usualPerMs = 0
+    }
+    if (!probed || answered === 0 || probed.ended < BASELINE.endedShare * probed.sent) continue
+    // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
+    baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
+    baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
     route.usual = { rejected: probed.rejected / probed.ended, dropped: probed.dropped / probed.ended }
   }
 }

@@ -1,14 +1,9 @@
 import { sum } from '../average.ts'
 import { readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import type { Answers } from '../measure/sample.ts'
+import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { isPaused } from './pacer.ts'
-
-interface Answers {
-  readonly answered: number
-  readonly answeredMs: number
-  readonly squaredMs: number
-}
 
 /** Calls, the sum of their delays, and the variance that their own work adds to that sum. */
 interface Delays {
@@ -17,12 +12,9 @@ interface Delays {
   readonly variance: number
 }
 
-/** A route with few answers and many late calls is judged by the age of those. */
-function delaysOf({ baseline, late, lateMs }: RouteStats, { answered, answeredMs, squaredMs }: Answers): Delays {
+function delaysOf({ baseline }: RouteStats, { answered: calls, answeredMs: sumMs, squaredMs }: Answers): Delays {
   const { meanMs, spread, weight } = baseline
-  const silent = late >= Math.max(BASELINE.batchCalls / 2, 2 * answered)
-  const [calls, sumMs] = silent ? [late, lateMs] : [answered, answeredMs]
-  const observed = silent || answered < 2 ? 0 : (squaredMs - answeredMs ** 2 / answered) / (answered - 1)
+  const observed = calls < 2 ? 0 : (squaredMs - sumMs ** 2 / calls) / (calls - 1)
   const usual = spread * meanMs ** 2
   return {
     calls,
@@ -35,7 +27,9 @@ function delaysOf({ baseline, late, lateMs }: RouteStats, { answered, answeredMs
 function leastDelayMs(each: readonly Delays[]): number {
   const totalMs = sum(each, ({ sumMs }): number => sumMs)
   const errorMs = Math.sqrt(sum(each, ({ variance }): number => variance))
-  return totalMs > 2 * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
+  return totalMs > GROUPING.delayErrors * errorMs
+    ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls)
+    : 0
 }
 
 /**
@@ -56,7 +50,9 @@ export function weighPromptness(
     const { answered = 0, answeredMs = 0 } = answersOf(route) ?? {}
     if (route.late > 1 + PACING.lateShare * route.inFlight) route.promptness = 0
     else if (answered > 0 && delayMs >= GROUPING.minDelayMs) {
-      const { meanMs, spread, trusted } = route.baseline
+      const { meanMs, spread, trusted, weight } = route.baseline
+      // More calls do not make up for an error in the baseline.
+      if (trusted && delayMs < meanMs * Math.max(0.25, 3 * Math.sqrt(spread / weight))) continue
       const ownMs = Math.max(0, answeredMs / answered - (trusted ? meanMs : 0))
       // The queue's own length varies, and calls of one span see much the same.
       const variance = (spread * meanMs ** 2) / answered + (delayMs / 2.5) ** 2 / Math.min(4, answered)

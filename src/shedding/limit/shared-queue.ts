@@ -1,6 +1,7 @@
 // The signs that two bottlenecks are one queue.
 import { sum } from '../average.ts'
-import { LIMIT } from '../tuning.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { GROUPING, LIMIT } from '../tuning.ts'
 import type { Bottleneck } from './bottleneck.ts'
 
 export function delayOf({ reading }: Bottleneck): number {
@@ -9,24 +10,26 @@ export function delayOf({ reading }: Bottleneck): number {
 
 /** Whether `other` is delayed by about `delayMs` too: by at least half of it, and at most `mostTimes` as much. */
 export function mayShareQueue(delayMs: number, other: Bottleneck, mostTimes: number): boolean {
-  const { unloadedMs, inFlight } = other.reading
+  const { unloadedMs, inFlight, onTime } = other.reading
   if (inFlight === 0 || other.routes.size === 0 || other.state.name === 'stalled') return false
   // Such a delay is lost in the latency of slow calls, so they are suspects if there are more of them than before.
-  if (unloadedMs > delayMs && hasGrown(other)) return true
+  if ((unloadedMs > delayMs || !onTime) && hasGrown(other)) return true
   return unloadedMs < 4 * delayMs && delayOf(other) > delayMs / 2 && delayOf(other) < mostTimes * delayMs
 }
 
-/** Whether a clear delay has gone while only another bottleneck's limit was cut. */
-export function fellWithCut(other: Bottleneck, beforeMs: number): boolean {
-  const steady = other.state.name === 'open' || other.state.name === 'limited'
-  return steady && other.routes.size > 0 && beforeMs > other.reading.unloadedMs / 3 && delayOf(other) < beforeMs / 3
+/** The latency above which a route is long: many times that of the typical call. */
+export function longAbove(routes: Iterable<RouteStats>): number {
+  const known = [...routes].filter(({ baseline }): boolean => baseline.known)
+  const rateOf = ({ baseline }: RouteStats): number => 1 + baseline.weight
+  const logMs = sum(known, (route): number => rateOf(route) * Math.log(route.baseline.meanMs)) / sum(known, rateOf)
+  return Math.max(GROUPING.minLongMs, GROUPING.longFactor * Math.exp(logMs)) || Infinity
 }
 
 export function isLong({ routes }: Bottleneck): boolean {
-  const known = [...routes].filter(({ baseline }): boolean => baseline.known)
-  return known.length > 0 && known.every((route): boolean => route.isLong)
+  return routes.size > 0 && [...routes].every((route): boolean => route.isLong)
 }
 
 function hasGrown({ routes, reading }: Bottleneck): boolean {
-  return reading.inFlight > LIMIT.inflated * sum(routes, (route): number => route.harmlessInFlight) + 2
+  const harmless = sum(routes, (route): number => route.harmlessInFlight)
+  return reading.inFlight > LIMIT.inflated * harmless + Math.max(2, Math.sqrt(harmless))
 }

@@ -2,9 +2,8 @@ import type { Cohort } from '../fleet/messages.ts'
 import { BASELINE } from '../tuning.ts'
 import { Sample } from './sample.ts'
 
-/** Whether calls were late, or requests held back, at any time while it was under way. */
+/** Whether requests were held back at any time while it was under way. */
 class Batch extends Sample {
-  late = false
   held = false
 }
 
@@ -22,27 +21,28 @@ export class Batches {
     return this.#filling.sent >= BASELINE.batchCalls
   }
 
+  meanAgeMs(nowMs: number): number {
+    const batch = this.#closed ?? this.#filling
+    return batch.spentMs(nowMs, nowMs) / batch.sent || 0
+  }
+
   add(cohort: Cohort): void {
     this.#closed?.add(cohort)
     this.#filling.add(cohort)
   }
 
-  /** Call it at each tick. Returns a batch once nearly all of it has ended. A route that is not `known` cannot wait. */
-  take(late: boolean, held: boolean, known: boolean, heardMs: number, nowMs: number): Batch | undefined {
-    if (!this.#closed && (this.full || (!known && this.#filling.answered > 0))) {
+  /** Call it at each tick. Returns a batch of at least `calls` once nearly all of it has ended. */
+  take(calls: number, held: boolean, heardMs: number, nowMs: number): Batch | undefined {
+    if (!this.#closed && this.#filling.sent >= calls) {
       this.#closed = Object.assign(this.#filling, { untilMs: nowMs })
       this.#filling = new Batch(nowMs)
     }
     const batch = this.#closed
-    for (const each of [batch, this.#filling]) {
-      if (!each?.sent) continue
-      each.late ||= late
-      each.held ||= held
-    }
+    for (const each of [batch, this.#filling]) if (each?.sent) each.held ||= held
     if (!batch || heardMs < batch.untilMs) return undefined
     // The calls of a gateway that has crashed never end.
     const overdue = nowMs - batch.untilMs > 2 * BASELINE.memoryMs
-    if (batch.ended < BASELINE.endedShare * batch.sent && !overdue) return undefined
+    if (!batch.isSettled(nowMs, BASELINE.tailLatencies) && !overdue) return undefined
     this.#closed = undefined
     return batch
   }

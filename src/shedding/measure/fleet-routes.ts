@@ -1,13 +1,13 @@
 import { smoothing } from '../average.ts'
-import type { Report } from '../fleet/messages.ts'
-import { BASELINE, ROUTES } from '../tuning.ts'
+import type { Report, RouteReport } from '../fleet/messages.ts'
+import { BASELINE, FLEET, ROUTES } from '../tuning.ts'
 import { RouteStats } from './route-stats.ts'
 import { Sample } from './sample.ts'
 
 /** Tells the leader's routes where they stand. */
 export interface Placement {
-  /** Places the route if it is new. */
-  of(route: RouteStats): unknown
+  /** Puts a new route in this bottleneck, if it still exists. */
+  place(route: RouteStats, id?: number): void
   /** A route is now counted by itself, and no longer with the rare ones. */
   promote(route: RouteStats, rare: RouteStats): void
   remove(route: RouteStats): void
@@ -35,18 +35,11 @@ export class FleetRoutes {
     return route && route.commonSinceMs < Infinity && stampMs >= route.commonSinceMs ? route : this.#rareOf(rank)
   }
 
-  /** Takes a route over from another leader. */
-  adopt(key: string, rank: number, nowMs: number): RouteStats {
-    const route = Object.assign(new RouteStats(key, rank, nowMs), { commonSinceMs: 0 })
-    this.#routes.set(key, route)
-    return route
-  }
-
   take({ routes, stampMs }: Report, nowMs: number): void {
-    for (const { key, rank, cohorts } of routes) {
+    for (const report of routes) {
+      const { key, rank, cohorts } = report
       // Each gateway's routes are bounded, but they need not be the same ones.
-      if (!this.#routes.has(key) && this.#routes.size < 4 * ROUTES.max)
-        this.#add(key, rank, cohorts[0]?.stampMs ?? stampMs, nowMs)
+      if (!this.#routes.has(key) && this.#routes.size < 4 * ROUTES.max) this.#add(report, stampMs, nowMs)
       const route = this.#routes.get(key)
       if (route) route.reportedMs = nowMs
       for (const cohort of cohorts) {
@@ -71,15 +64,16 @@ export class FleetRoutes {
       this.#placement.remove(route)
     }
     for (const route of this.#counted()) {
-      route.inFlight = route.late = route.lateMs = 0
+      route.inFlight = route.late = 0
       route.closeTick(elapsedMs)
+      // This process has been suspended, and the pause is in every call that was open.
+      if (elapsedMs > FLEET.lifeMs) route.resume(nowMs)
     }
     for (const report of reports) {
-      for (const { key, rank, inFlight, late, lateMs } of report.routes) {
+      for (const { key, rank, inFlight, late } of report.routes) {
         const route = this.countedAs(key, rank)
         route.inFlight += inFlight
         route.late += late
-        route.lateMs += lateMs
       }
     }
   }
@@ -88,14 +82,15 @@ export class FleetRoutes {
     for (const route of this.#counted()) if (route.news.sent + route.news.ended > 0) route.news = new Sample(0)
   }
 
-  #add(key: string, rank: number, fromMs: number, nowMs: number): void {
-    const route = new RouteStats(key, rank, fromMs)
+  #add({ key, rank, bottleneck, unloadedMs, cohorts }: RouteReport, stampMs: number, nowMs: number): void {
+    const route = new RouteStats(key, rank, cohorts.find(({ sent }): boolean => sent > 0)?.stampMs ?? stampMs)
     this.#routes.set(key, route)
+    if (unloadedMs > 0) Object.assign(route.baseline, { meanMs: unloadedMs, weight: BASELINE.batchCalls })
     this.#added = 1 + this.#added * (1 - smoothing(nowMs - this.#addedMs, ROUTES.keptMsPerCall))
     this.#addedMs = nowMs
-    if (this.#added > ROUTES.crowd) return
+    if (this.#added > ROUTES.crowd && unloadedMs === 0) return
     route.commonSinceMs = 0
-    this.#placement.of(route)
+    this.#placement.place(route, bottleneck)
   }
 
   #counted(): RouteStats[] {
@@ -109,7 +104,7 @@ export class FleetRoutes {
     if (!rare) {
       rare = Object.assign(new RouteStats('rare', rank, 0), { commonSinceMs: 0 })
       this.#rare.set(rank, rare)
-      this.#placement.of(rare)
+      this.#placement.place(rare)
     }
     return rare
   }

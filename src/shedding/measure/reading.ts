@@ -10,6 +10,8 @@ export interface Tick {
   /** The oldest grant that any gateway still follows. */
   readonly heardMs: number
   readonly gateways: number
+  /** Whether no queue is known or suspected anywhere, into which a baseline could drift. */
+  readonly calm: boolean
   /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
   readonly mode: 'enforcing' | 'shadow' | 'partitioned'
 }
@@ -18,8 +20,8 @@ export interface Tick {
 export interface Pressure {
   /** Whether the fleet wants more slots than the limit gives. */
   readonly throttled: boolean
-  /** The highest class that is waiting. */
-  readonly waitingRank: number
+  /** The ranks of the classes that are waiting. */
+  readonly waiting: readonly number[]
 }
 
 /** How the routes of one bottleneck stand in this tick. */
@@ -78,10 +80,11 @@ export function isOnTime(routes: readonly RouteStats[]): boolean {
   return excess.every((calls): boolean => calls <= 1)
 }
 
-/** Quick routes show it best, so it is a mean by count. */
+/** Quick routes show it best, so it is a mean by count. It errs low, since other routes' baselines are guessed from it. */
 function delayOf(known: readonly RouteStats[]): number | undefined {
   const trusted = known.filter(({ baseline }): boolean => baseline.trusted)
   const perMs = sum(trusted, ({ answers }): number => answers.perMs)
   if (!(perMs > 0.02 * sum(known, ({ answers }): number => answers.perMs))) return undefined
-  return Math.max(0, sum(trusted, (route): number => route.answeredMs.perMs - route.estimatedWorkers) / perMs)
+  const unloaded = ({ answers, baseline }: RouteStats): number => answers.perMs * (baseline.meanMs + baseline.errorMs)
+  return Math.max(0, sum(trusted, (route): number => route.answeredMs.perMs - unloaded(route)) / perMs)
 }

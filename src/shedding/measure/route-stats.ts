@@ -1,6 +1,6 @@
 import { Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { CALLS, PACING } from '../tuning.ts'
+import { BASELINE, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
 import type { Reading, Tick } from './reading.ts'
@@ -12,9 +12,11 @@ export class RouteStats {
   readonly rank: number
   readonly baseline = new Baseline()
   inFlight = 0
-  /** The calls in flight that are late, and the sum of their ages. */
   late = 0
-  lateMs = 0
+  /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
+  isLong = false
+  /** Whether it has been found to be a cause of the queue at its bottleneck. Even a long route then stays. */
+  blamed = false
   /** What has been reported in this tick, whenever the calls were sent. */
   news = new Sample(0)
   readonly answers = new Rate()
@@ -44,8 +46,9 @@ export class RouteStats {
     this.#batches = new Batches(fromMs)
   }
 
-  get isLong(): boolean {
-    return this.baseline.meanMs >= CALLS.longMs
+  /** Its baseline, or until that is known, how long its first calls have taken so far. */
+  leastMs(nowMs: number): number {
+    return this.baseline.meanMs || this.#batches.meanAgeMs(nowMs)
   }
 
   /** By Little's law, the calls that it would have in flight if none queued. */
@@ -78,19 +81,23 @@ export class RouteStats {
   }
 
   /** `held` says that its bottleneck holds requests back. */
-  learn(reading: Pick<Reading, 'onTime' | 'delayMs'>, held: boolean, { elapsedMs, heardMs, nowMs }: Tick): void {
+  learn(reading: Pick<Reading, 'onTime' | 'delayMs'>, held: boolean, { elapsedMs, heardMs, nowMs, calm }: Tick): void {
     const { baseline, pace } = this
     this.#trackPace(reading.onTime, elapsedMs)
-    const batch = this.#batches.take(!reading.onTime, held, baseline.known, heardMs, nowMs)
+    const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
+    const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
-    const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
+    // The clients of long polls leave at the end of a usual wait. Those of quick calls leave because of a queue.
+    const meanMs = (batch.spentMs(heardMs, nowMs) - (this.isLong ? 0 : batch.droppedMs)) / batch.answered
+    if (batch.held) baseline.widen(batch)
     if (pace.paused && batch.fromMs > nowMs - pace.lateMs && !batch.held) {
       // Answers that stayed away and then came late, with nothing held back, show that the route itself has changed.
-      baseline.trusted = false
+      baseline.weight = 0
       baseline.blend(batch, meanMs, nowMs)
     } else if (baseline.trusted) {
-      if (reading.onTime && !held) baseline.observe(batch, meanMs, nowMs)
-    } else if (!batch.late && !batch.held) baseline.blend(batch, meanMs, nowMs)
+      baseline.observe(batch, meanMs, calm && !held, nowMs)
+    } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
+      baseline.blend(batch, meanMs, nowMs)
     else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
     else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
   }
@@ -103,7 +110,9 @@ export class RouteStats {
 
   #trackPace(onTime: boolean, elapsedMs: number): void {
     const { pace } = this
-    if (onTime) pace.usualPerMs += smoothing(elapsedMs, CALLS.longMs) * (this.answers.perMs - pace.usualPerMs)
+    if (onTime)
+      pace.usualPerMs +=
+        smoothing(elapsedMs, PACING.usualMemoryMs + 5 * this.baseline.meanMs) * (this.answers.perMs - pace.usualPerMs)
     pace.paused &&= !onTime
     pace.lateMs = onTime ? 0 : pace.lateMs + elapsedMs
     pace.answered = onTime ? 0 : pace.answered + this.news.answered

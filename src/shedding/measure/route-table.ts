@@ -32,28 +32,38 @@ export class RouteTable {
   /** Its first two levels are the policy's endpoint and the method. */
   readonly #root = newBranch()
 
-  /** Once the table is full, a new path counts with the others under the longest prefix that is known. */
+  /** Once the table is nearly full, a new path counts with the others under the longest prefix that is known. */
   find(work: Work): Route {
     const { segments } = work
-    const hasRoom = this.byKey.size < ROUTES.max
+    const { size } = this.byKey
+    const learns = size < ROUTES.learnedShare * ROUTES.max
     let branch = childOf(childOf(this.#root, work.endpoint.name), work.method)
     const path: string[] = []
     for (const segment of segments) {
       const { children } = branch
       let name = children.has(segment) ? segment : templateOf(segment)
-      if (!children.has(name) && (children.size >= ROUTES.maxSiblings || !hasRoom)) name = ANY
-      if (path.length === ROUTES.maxDepth || (!hasRoom && !children.has(name))) name = '**'
+      if (!children.has(name) && (children.size >= ROUTES.maxSiblings || !learns)) name = ANY
+      if (path.length === ROUTES.maxDepth || (!learns && !children.has(name))) name = '**'
+      if (size >= ROUTES.max && !children.has(name)) return this.#overflow(work)
       branch = childOf(branch, name)
       path.push(name)
       if (name === '**') break
     }
     const rank = RANK[work.priority]
-    return branch.routes[rank] ?? this.#add(branch, work, `${work.method} /${path.join('/')}`)
+    const known = branch.routes[rank]
+    if (known) return known
+    return size < ROUTES.max ? this.#add(branch, work, `${work.method} /${path.join('/')}`) : this.#overflow(work)
   }
 
   /** Forgets the routes that have gone out of use. */
   sweep(nowMs: number): void {
     this.#prune(this.#root, nowMs)
+  }
+
+  /** One for each endpoint, method and class, which the policy bounds. */
+  #overflow(work: Work): Route {
+    const branch = childOf(childOf(childOf(this.#root, work.endpoint.name), work.method), '**')
+    return branch.routes[RANK[work.priority]] ?? this.#add(branch, work, `${work.method} /**`)
   }
 
   #add(branch: Branch, { endpoint, priority }: Work, template: string): Route {

@@ -52,10 +52,6 @@ export class Route {
     return Math.max(CALLS.minLateMs, CALLS.lateLatencies * this.unloadedMs)
   }
 
-  get parkedMs(): number {
-    return Math.max(CALLS.longMs, CALLS.parkedLatencies * this.unloadedMs)
-  }
-
   isForgotten(nowMs: number): boolean {
     return this.open === 0 && nowMs - this.seenMs > Math.min(ROUTES.maxKeptMs, this.requests * ROUTES.keptMsPerCall)
   }
@@ -86,13 +82,13 @@ export class Route {
   report(nowMs: number): RouteReport {
     const cohorts = [...this.#cohorts.values()]
     this.#cohorts = new Map()
-    let [late, lateMs] = [0, 0]
+    let late = 0
     for (const { sentMs } of this.calls) {
       if (nowMs - sentMs <= this.lateMs) break
       late++
-      lateMs += nowMs - sentMs
     }
-    return { key: this.key, rank: this.rank, inFlight: this.calls.size, late, lateMs, cohorts }
+    const { key, rank, bottleneckId: bottleneck = 0, unloadedMs } = this
+    return { key, rank, bottleneck, unloadedMs, inFlight: this.calls.size, late, cohorts }
   }
 
   #cohortOf({ stampMs }: Call): Cohort {

@@ -1,4 +1,7 @@
 import type { Cohort } from '../fleet/messages.ts'
+import { BASELINE } from '../tuning.ts'
+
+export type Answers = Pick<Cohort, 'answered' | 'answeredMs' | 'squaredMs'>
 
 /** One route's calls that were sent over one span, followed until they end. */
 export class Sample {
@@ -12,7 +15,7 @@ export class Sample {
   dropped = 0
   answeredMs = 0
   squaredMs = 0
-  #droppedMs = 0
+  droppedMs = 0
   /** The sum, over the calls that are still running, of how long after `fromMs` they were sent. */
   #runningOffsetMs = 0
 
@@ -22,6 +25,15 @@ export class Sample {
 
   get running(): number {
     return Math.max(0, this.sent - this.ended)
+  }
+
+  /** Whether the calls that are still running are so few and so old that they would change little. */
+  isSettled(nowMs: number, latencies: number): boolean {
+    if (this.running === 0) return true
+    return (
+      this.ended >= BASELINE.endedShare * this.sent &&
+      nowMs - this.untilMs > (latencies * this.answeredMs) / this.answered
+    )
   }
 
   /** Ignores a cohort from outside the span. */
@@ -34,7 +46,7 @@ export class Sample {
     this.dropped += cohort.dropped
     this.answeredMs += cohort.answeredMs
     this.squaredMs += cohort.squaredMs
-    this.#droppedMs += cohort.droppedMs
+    this.droppedMs += cohort.droppedMs
     this.#runningOffsetMs += (cohort.sent - cohort.ended) * (cohort.stampMs - this.fromMs)
   }
 
@@ -43,8 +55,9 @@ export class Sample {
    * the first to finish speak for the rest.
    */
   spentMs(heardMs: number, nowMs: number): number {
+    if (this.running === 0) return this.answeredMs + this.droppedMs
     // A call may have been sent a whole exchange after its stamp, and have ended since the last report.
     const sinceMs = heardMs - (nowMs - heardMs) - this.fromMs
-    return this.answeredMs + this.#droppedMs + Math.max(0, this.running * sinceMs - this.#runningOffsetMs)
+    return this.answeredMs + this.droppedMs + Math.max(0, this.running * sinceMs - this.#runningOffsetMs)
   }
 }

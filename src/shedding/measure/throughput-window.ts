@@ -1,11 +1,20 @@
 import { sum } from '../average.ts'
 import { LIMIT } from '../tuning.ts'
+import type { Baseline } from './baseline.ts'
 import { type Pressure, type Reading, shortestSpanMs } from './reading.ts'
 import type { RouteStats } from './route-stats.ts'
 
 const SUMMED = ['ended', 'answered', 'answeredMs', 'squaredMs', 'rejected', 'dropped'] as const
 
 export type Counts = Record<(typeof SUMMED)[number] | 'slotMs', number>
+
+/** With the baselines: the answers' latency, and the calls in flight. */
+interface Comparison {
+  readonly inflation: number
+  readonly crowding: number
+  /** Of either, by chance. */
+  readonly variance: number
+}
 
 /** What a bottleneck delivered over a span that is long enough to tell. Routes that have left it since do not count. */
 export class ThroughputWindow {
@@ -31,9 +40,24 @@ export class ThroughputWindow {
     return this.#work(1) / this.elapsedMs
   }
 
+  /** The calls in flight as a multiple of those that the answers explain. */
+  get crowding(): number {
+    return this.#compare().crowding
+  }
+
+  get queueing(): boolean {
+    return showsQueue(this.#compare(), 1, 0)
+  }
+
+  /** Whether it shows a queue beside a probe of the same routes. Errors in their baselines then cancel out. */
+  queuedBeside(probed: ReadonlySet<RouteStats>, inflation: number, variance: number): boolean {
+    const comparison = this.#compare(probed)
+    return Number.isNaN(comparison.inflation) ? this.queueing : showsQueue(comparison, inflation, variance)
+  }
+
   /** Only while demand presses on the limit does throughput show capacity. */
   get throttled(): boolean {
-    return this.#throttledMs > 0.7 * this.elapsedMs
+    return this.#throttledMs > LIMIT.throttledShare * this.elapsedMs
   }
 
   countsOf(route: RouteStats): Counts | undefined {
@@ -44,9 +68,9 @@ export class ThroughputWindow {
     return this.#sum((counts): number => counts[what])
   }
 
-  add(reading: Reading, { throttled, waitingRank }: Pressure, elapsedMs: number): void {
+  add(reading: Reading, { throttled, waiting }: Pressure, elapsedMs: number): void {
     this.elapsedMs += elapsedMs
-    this.waitingRank = Math.min(this.waitingRank, waitingRank)
+    this.waitingRank = Math.min(this.waitingRank, ...waiting)
     this.#typicalMs = reading.unloadedMs
     if (throttled) this.#throttledMs += elapsedMs
     for (const route of this.#routes) {
@@ -84,14 +108,36 @@ export class ThroughputWindow {
     return failures - usual - 3 * Math.sqrt(usual)
   }
 
-  /** Calls whose clients left early count as work too, since most services finish them. */
+  #compare(routes = this.#routes): Comparison {
+    const total = (measure: (counts: Counts, baseline: Baseline) => number): number =>
+      this.#sum((counts, route): number =>
+        route.baseline.known && routes.has(route) ? measure(counts, route.baseline) : 0,
+      )
+    const unloadedMs = total(({ answered }, { meanMs }): number => answered * meanMs)
+    return {
+      inflation: total(({ answeredMs }): number => answeredMs) / unloadedMs,
+      crowding: total(({ slotMs }): number => slotMs) / total((counts, { meanMs }): number => worked(counts) * meanMs),
+      variance: total(({ answered }, { meanMs, spread }): number => answered * spread * meanMs ** 2) / unloadedMs ** 2,
+    }
+  }
+
   #work(power: number): number {
-    return this.#sum(({ ended, rejected, dropped }, { baseline }): number => {
-      return (ended - rejected - dropped) * (baseline.meanMs || this.#typicalMs) ** power
-    })
+    return this.#sum((counts, { baseline }): number => worked(counts) * (baseline.meanMs || this.#typicalMs) ** power)
   }
 
   #sum(measure: (counts: Counts, route: RouteStats) => number): number {
     return sum(this.#counts, ([route, counts]): number => (this.#routes.has(route) ? measure(counts, route) : 0))
   }
+}
+
+/** Latency shows a queue best, unless the queue starves a few calls. While calls build up, the quick ones end first. */
+function showsQueue({ inflation, crowding, variance }: Comparison, unqueued: number, itsVariance: number): boolean {
+  const clear = unqueued * Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance + itsVariance))
+  const starves = inflation > LIMIT.settled * unqueued && crowding > LIMIT.gain * clear
+  return starves || (inflation > clear && crowding > LIMIT.inflated * unqueued)
+}
+
+/** Calls whose clients left early count as work too, since most services finish them. */
+function worked({ ended, rejected, dropped }: Counts): number {
+  return ended - rejected - dropped
 }

@@ -31,9 +31,17 @@ export class ClassQueue {
   /** A bit for each level that has waiters. */
   #occupied = 0
   /** While shedding, how many may be ahead of a request. */
-  room = 0
+  room = 1
+  /** Arrivals less admissions since it last clearly grew, whatever became of them. */
+  #excess = 0
+  #grewMs = -Infinity
   /** The heaviest level that has lately had a slot. */
   #margin = { level: 0, atMs: 0 }
+
+  /** Whether more still arrives than is admitted. After a burst it does not, however long the queue. */
+  isGrowing(nowMs: number): boolean {
+    return this.size > 0 && nowMs - this.#grewMs < Math.max(QUEUE.growthMs, (nowMs - this.oldestSinceMs) / 4)
+  }
 
   get next(): Waiter | undefined {
     const level = this.levels[31 - Math.clz32(this.#occupied & -this.#occupied)]
@@ -44,14 +52,22 @@ export class ClassQueue {
     return Math.min(...this.levels.map((level): number => level.head?.value.sinceMs ?? Infinity))
   }
 
-  /** Callers clearly lighter than some who still get slots are not the excess, and wait as long as they need. */
-  isShed(level: number): boolean {
-    return this.shedding && level >= Math.max(Math.min(1, this.#margin.level), this.#margin.level - 1)
+  /** Times the short wait. Callers lighter than some who still get slots are not the excess, and may wait longer. */
+  #patienceOf(level: number): number {
+    const lighter = this.#margin.level - level
+    if (!this.shedding || lighter > (level === 0 ? 0 : 1)) return Infinity
+    return lighter > 0 ? QUEUE.lighterWaits : 1
+  }
+
+  countArrived(): void {
+    this.arrived.add(1)
+    this.#excess++
   }
 
   countAdmitted(level: number, nowMs: number): void {
+    this.#excess = Math.max(0, this.#excess - 1)
     this.admitted.add(1)
-    if (level >= this.#margin.level || nowMs - this.#margin.atMs > QUEUE.patienceMs / 2)
+    if (level >= this.#margin.level || nowMs - this.#margin.atMs > QUEUE.patienceMs)
       this.#margin = { level, atMs: nowMs }
   }
 
@@ -60,13 +76,20 @@ export class ClassQueue {
     this.#margin.level = Math.min(this.#margin.level, level)
   }
 
+  closeTick(elapsedMs: number, memoryMs: number, nowMs: number): void {
+    for (const rate of [this.arrived, this.admitted, this.lost]) rate.close(elapsedMs, memoryMs)
+    if (this.size === 0) this.#excess = 0
+    // A queue's length strays by about its square root by chance.
+    if (this.#excess > Math.max(Math.sqrt(this.size), this.size / 8)) [this.#excess, this.#grewMs] = [0, nowMs]
+  }
+
   /** Only lighter callers are ahead of a request, so one caller's flood takes no room from the others. */
   hasRoomFor(level: number): boolean {
-    const short = this.isShed(level)
-    if (!short && this.size < QUEUE.maxWaiting) return true
+    const room = this.room * this.#patienceOf(level)
+    if (room === Infinity && this.size < QUEUE.maxWaiting) return true
     let ahead = 0
     for (let each = 0; each <= level; each++) ahead += this.levels[each]?.length ?? 0
-    return ahead < (short ? this.room : QUEUE.maxWaiting / 2) && this.size < 2 * QUEUE.maxWaiting
+    return ahead < Math.min(room, QUEUE.maxWaiting / 2) && this.size < 2 * QUEUE.maxWaiting
   }
 
   add(waiter: Waiter): void {
@@ -93,7 +116,7 @@ export class ClassQueue {
   takeExpired(shortMs: number, longMs: number, nowMs: number): Waiter[] {
     const taken: Waiter[] = []
     for (const [index, level] of this.size > 0 ? this.levels.entries() : []) {
-      const sinceMs = nowMs - (this.isShed(index) ? shortMs : longMs)
+      const sinceMs = nowMs - Math.min(shortMs * this.#patienceOf(index), longMs)
       for (let waiter = level.head?.value; waiter && waiter.sinceMs < sinceMs; waiter = level.head?.value) {
         this.remove(waiter)
         taken.push(waiter)

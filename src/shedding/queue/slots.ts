@@ -1,9 +1,9 @@
 import { PRIORITIES } from '../../policy/priority.ts'
-import { smoothing, sum } from '../average.ts'
+import { clamp, smoothing, sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
 import type { BottleneckGrant, Demand, Report } from '../fleet/messages.ts'
 import type { Route } from '../measure/route.ts'
-import { GROUPING, PACING, QUEUE } from '../tuning.ts'
+import { CALLS, GROUPING, PACING, QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { LEVELS } from './usage.ts'
 
@@ -23,7 +23,6 @@ export class Slots {
   readonly #used = new Float64Array(PRIORITIES.length * LEVELS)
   readonly #meanUsed = new Float64Array(PRIORITIES.length * LEVELS)
   #refusedMs = 0
-  #refusedRank: number = PRIORITIES.length
   #scouts = 0
 
   constructor(grant: BottleneckGrant) {
@@ -43,8 +42,24 @@ export class Slots {
     return this.classes[rank] as ClassQueue
   }
 
+  /** Moves a route to another bottleneck, with its calls and its waiting requests. */
+  handOver(route: Route, to: Slots): void {
+    route.bottleneckId = to.grant.id
+    if (to === this) return
+    const queue = this.queueOf(route)
+    this.inFlight -= route.calls.size
+    to.inFlight += route.calls.size
+    for (const waiter of queue.levels.flatMap((level): Waiter[] => level.toArray()))
+      if (waiter.route === route && queue.remove(waiter)) to.queueOf(route).add(waiter)
+  }
+
   latencyOf(route: Route): number {
     return Math.max(1, (route.unloadedMs || this.grant.unloadedMs) + this.grant.delayMs)
+  }
+
+  /** The age at which a call gives up its slot. With nothing to compare it with, it never does. */
+  parkedMsOf(route: Route): number {
+    return Math.max(CALLS.longMs, CALLS.parkedLatencies * (route.unloadedMs || this.grant.unloadedMs || Infinity))
   }
 
   hasSlotFor(standing: number): boolean {
@@ -54,7 +69,7 @@ export class Slots {
   /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
-    if (state === 'probing' || state === 'stalled') return false
+    if (state === 'stalled' || (state === 'probing' && !full)) return false
     if (full) {
       const { promising } = route
       const gapMs = promising ? 0 : Math.min(QUEUE.patienceMs, route.scoutGapMs)
@@ -77,7 +92,6 @@ export class Slots {
     this.queueOf(route).lost.add(1)
     this.countUse(standingOf(route.rank, level), slotMs)
     this.#refusedMs += slotMs
-    this.#refusedRank = Math.min(this.#refusedRank, route.rank)
   }
 
   countUse(standing: number, slotMs: number): void {
@@ -91,9 +105,7 @@ export class Slots {
   tick(full: boolean, timeoutMs: number, elapsedMs: number, nowMs: number): Waiter[] {
     const latencyMs = this.grant.unloadedMs + this.grant.delayMs
     const shortWaitMs = Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs / 2)
-    for (const { arrived, admitted, lost } of this.classes) {
-      for (const rate of [arrived, admitted, lost]) rate.close(elapsedMs, 4 * shortWaitMs)
-    }
+    for (const queue of this.classes) queue.closeTick(elapsedMs, 4 * shortWaitMs, nowMs)
     const admittedPerMs = sum(this.classes, ({ admitted }): number => admitted.perMs)
     const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
     this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
@@ -101,20 +113,23 @@ export class Slots {
 
     let lowerPerMs = admittedPerMs
     return this.classes.flatMap((queue): Waiter[] => {
-      const { arrived, admitted, lost } = queue
+      const { admitted, lost } = queue
+      const growing = queue.isGrowing(nowMs)
       lowerPerMs -= admitted.perMs
       // A class that loses less than those below it are given fits, and only needs room for its bursts.
-      const losing = lost.perMs > Math.max(lowerPerMs, 0.02 * admitted.perMs, 0.5 / shortWaitMs / 3)
-      const overdue = queue.size > 0 && nowMs - queue.oldestSinceMs > Math.max(QUEUE.patienceMs, 4 * latencyMs)
-      const draining = admitted.perMs > 0.95 * arrived.perMs
-      queue.shedding = full && (queue.shedding ? losing : (losing || overdue) && !draining)
-      queue.newestFirst = losing && !draining && !queue.shedding
-      queue.room = 2 + admitted.perMs * shortWaitMs
-      return queue.takeExpired(2 * shortWaitMs, timeoutMs, nowMs)
+      const losing =
+        lost.perMs > Math.max(lowerPerMs, QUEUE.lostShare * admitted.perMs, QUEUE.lostPerWait / shortWaitMs)
+      const overdue = growing && nowMs - queue.oldestSinceMs > Math.max(QUEUE.patienceMs, 4 * latencyMs)
+      queue.shedding = full && (overdue || (losing && (growing || queue.shedding)))
+      queue.newestFirst = losing && growing && !queue.shedding
+      // A class that loses little may only be meeting bursts, which a longer queue would absorb.
+      const waitMs = shortWaitMs * clamp(admitted.perMs / lost.perMs / QUEUE.burstWaits || 1, 1, QUEUE.burstWaits)
+      queue.room = 2 + admitted.perMs * waitMs
+      return queue.takeExpired(2 * waitMs, timeoutMs, nowMs)
     })
   }
 
-  report(elapsedMs: number): Report['bottlenecks'][number] {
+  report(elapsedMs: number, nowMs: number): Report['bottlenecks'][number] {
     const demand: Demand = []
     const share = smoothing(elapsedMs, Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs))
     for (let standing = 0; standing < this.#used.length; standing++) {
@@ -125,10 +140,11 @@ export class Slots {
       if (slots > 0.001) demand.push({ standing, slots })
     }
     const unmet = this.queued + this.#refusedMs / elapsedMs
-    const waitingRank = Math.min(this.#refusedRank, this.next?.route.rank ?? PRIORITIES.length)
+    const waiting = this.classes.flatMap((queue, rank): number[] =>
+      queue.shedding || (queue.size > 0 && nowMs - queue.oldestSinceMs > QUEUE.shortWaitMs) ? [rank] : [],
+    )
     this.#used.fill(0)
     this.#refusedMs = 0
-    this.#refusedRank = PRIORITIES.length
-    return { id: this.grant.id, demand, unmet, waitingRank }
+    return { id: this.grant.id, demand, unmet, waiting }
   }
 }

@@ -19,6 +19,7 @@ export class Usage {
   readonly #callers = new LRUCache<string, Caller>({ maxSize: FAIRNESS.maxCallers, sizeCalculation: (): number => 1 })
   /** Makes levels independent of the unit of work. */
   #meanWork = 0
+  #charges = 0
 
   get size(): number {
     return this.#callers.size
@@ -41,13 +42,15 @@ export class Usage {
     }
     add(caller, work, nowMs)
     countRequests(caller, requests, nowMs)
-    this.#meanWork += (this.#meanWork > 0 ? 0.02 : 1) * (work / requests - this.#meanWork)
+    this.#meanWork += (work / requests - this.#meanWork) / Math.min(FAIRNESS.meanWorkCharges, ++this.#charges)
   }
 
   /** Refused requests use up a visit too, or a client that never stops would start a new one each time it got in. */
-  countRefusal(callerId: string, nowMs: number): void {
+  countRefusal(callerId: string, work: number, nowMs: number): void {
     const caller = this.#callers.peek(callerId)
-    if (caller) countRequests(caller, 1, nowMs)
+    if (!caller) return
+    countRequests(caller, 1, nowMs)
+    add(caller, FAIRNESS.refusedShare * work, nowMs)
   }
 
   refund(callerId: string, work: number, nowMs: number): void {

@@ -1,24 +1,31 @@
 import type { ReplicaState } from '../status.ts'
-import { REPLICAS } from '../tuning.ts'
+import { CALLS, LIMIT, REPLICAS } from '../tuning.ts'
 
-/** Latencies within this factor of each other, as a logarithm, count as equal. */
-const CHANCE_LOG = 0.2
+/** A replica that answers no long poll may still be well, so quick calls and long ones are judged apart. */
+export type Kind = 'quick' | 'long'
 
 /** What this gateway has seen of one replica. */
 export class ReplicaHealth {
   readonly url: string
   state: ReplicaState
   sinceMs: number
-  /** Quick calls and long ones are balanced apart, or a replica with few long polls would get every quick call. */
-  readonly inFlight = { quick: 0, long: 0 }
+  /** By bottleneck. Long polls have their own, and say nothing of the workers that other calls need. */
+  readonly inFlight = new Map<number, number>()
   /** The mean logarithm of its latency, over what is usual for the same routes. */
   logSlowness = 0
   /** Failures that a sibling would not have had, less a little for each success. */
   strikes = 0
+  /** Successes since its last strike. */
+  streak = 0
   /** Calls sent to it since its last answer, and when one of them should have been answered. */
-  unanswered = 0
-  dueMs = Infinity
+  readonly silence = { quick: { calls: 0, dueMs: Infinity }, long: { calls: 0, dueMs: Infinity } }
+  /** The kind of call that it was ejected for, which its trials must be of. */
+  faultKind: Kind = 'quick'
   pickedMs = -Infinity
+  /** How many calls have gone to the others since. */
+  passedOver = 0
+  /** Whether its last call could not connect. Such a call is sent again, so a trial of it costs nothing. */
+  unreachable = false
   /** How long it may go without a call. Each trial that it does not pass doubles this. */
   restMs: number = REPLICAS.firstRestMs
 
@@ -28,11 +35,61 @@ export class ReplicaHealth {
     this.sinceMs = nowMs
   }
 
+  countSent(kind: Kind, usualMs: number, nowMs: number): void {
+    const silence = this.silence[kind]
+    if (this.state === 'ejected') this.restMs = Math.min(REPLICAS.maxRestMs, 2 * this.restMs)
+    this.pickedMs = nowMs
+    this.passedOver = 0
+    if (++silence.calls >= REPLICAS.silentCalls)
+      silence.dueMs = Math.min(silence.dueMs, nowMs + CALLS.minPatienceMs + REPLICAS.slowness * usualMs)
+  }
+
+  countInFlight(bottleneckId: number, change: 1 | -1): void {
+    const calls = (this.inFlight.get(bottleneckId) ?? 0) + change
+    if (calls > 0) this.inFlight.set(bottleneckId, calls)
+    else this.inFlight.delete(bottleneckId)
+  }
+
+  breakSilence(kind: Kind): void {
+    Object.assign(this.silence[kind], { calls: 0, dueMs: Infinity })
+  }
+
+  /** A failure is no strike if the best sibling fails enough of the same calls too. */
+  countEnded(failed: boolean, siblingFailures: number, logSlowness: number): void {
+    const strike = failed ? Math.max(-1, 1 - siblingFailures / REPLICAS.sharedFailures) : -REPLICAS.forgiveness
+    this.strikes = Math.max(0, this.strikes + strike)
+    this.streak = strike > 0 ? 0 : this.streak + Number(!failed)
+    this.logSlowness += REPLICAS.step * (logSlowness - this.logSlowness)
+  }
+
+  /** One that returns starts level with the best of the others. */
+  enter(state: ReplicaState, bestLogSlowness: number, nowMs: number): void {
+    if (this.state === 'ejected') {
+      this.strikes = 0
+      this.logSlowness = bestLogSlowness < Infinity ? bestLogSlowness : 0
+      for (const kind of ['quick', 'long'] as const) this.breakSilence(kind)
+    }
+    if (state === 'healthy') this.restMs = REPLICAS.firstRestMs
+    this.state = state
+    this.sinceMs = this.pickedMs = nowMs
+  }
+
+  isRested(kind: Kind, critical: boolean, nowMs: number): boolean {
+    // A critical call, or one of another kind, is a trial only when no other comes.
+    const unfit = critical || (this.state === 'ejected' && !this.unreachable && kind !== this.faultKind)
+    const restMs = this.restMs + (unfit ? REPLICAS.maxRestMs : 0)
+    const costly = !this.unreachable
+    return (
+      nowMs - this.pickedMs >= restMs && (!costly || this.passedOver >= (REPLICAS.restCallsPerSecond * restMs) / 1000)
+    )
+  }
+
   /** What each call in flight counts as, when the least loaded replica is chosen. */
   weight(bestLogSlowness: number, nowMs: number): number {
+    if (this.state === 'ejected') return Infinity
     const warmth = this.state === 'warming' ? Math.min(1, (nowMs - this.sinceMs) / REPLICAS.warmUpMs) : 1
     // Squared, so that a small replica's queue stays short even beside one many times its size.
-    const slowness = Math.exp(2 * Math.max(0, this.logSlowness - bestLogSlowness - CHANCE_LOG))
-    return slowness * REPLICAS.firstShare ** (warmth - 1)
+    const slowness = Math.exp(2 * Math.max(0, this.logSlowness - bestLogSlowness - Math.log(LIMIT.inflated)))
+    return Math.min(REPLICAS.slowness, slowness) * REPLICAS.firstShare ** (warmth - 1)
   }
 }

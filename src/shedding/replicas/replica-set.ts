@@ -1,29 +1,44 @@
 import type { Clock } from '../../clock.ts'
+import { sum } from '../average.ts'
 import type { Route } from '../measure/route.ts'
 import type { Reason, ReplicaState, ReplicaStatus } from '../status.ts'
 import { CALLS, PACING, REPLICAS } from '../tuning.ts'
 import type { Outcome, ReplicaCall } from '../work.ts'
-import { ReplicaHealth } from './replica-health.ts'
+import { type Kind, ReplicaHealth } from './replica-health.ts'
 
 /** How one route does on the replicas that are in use. */
 interface RouteRecord {
-  /** Undefined until it has been answered. */
+  /** The mean logarithm of its latency. Undefined until it has been answered. */
   logMs: number | undefined
+  /** The share of its calls that each replica fails. */
   readonly failures: WeakMap<ReplicaHealth, number>
 }
 
-/** Each answer moves an average this far, so it rests on about twenty. */
-const STEP = 0.05
+interface Attempt {
+  readonly replica: ReplicaHealth
+  /** Undefined when there is no sibling to compare with. */
+  readonly record: RouteRecord | undefined
+  readonly kind: Kind
+  readonly sentMs: number
+}
+
+type OnChange = (url: string, state: ReplicaState, reason: Reason) => void
+
+const SLOW_LOG = Math.log(REPLICAS.slowness)
+
+function isSound({ state, streak }: ReplicaHealth): boolean {
+  return state !== 'ejected' && streak >= REPLICAS.soundStreak
+}
 
 /** Chooses among one upstream's replicas, judging each against its siblings on the same routes. */
 export class ReplicaSet {
   #replicas: ReplicaHealth[] = []
   readonly #records = new WeakMap<Route, RouteRecord>()
   readonly #clock: Clock
-  readonly #onChange: (url: string, state: ReplicaState, reason: Reason) => void
+  readonly #onChange: OnChange
   #turn = 0
 
-  constructor(clock: Clock, onChange: (url: string, state: ReplicaState, reason: Reason) => void) {
+  constructor(clock: Clock, onChange: OnChange) {
     this.#clock = clock
     this.#onChange = onChange
   }
@@ -42,44 +57,59 @@ export class ReplicaSet {
       return {
         url,
         state,
-        inFlight: inFlight.quick + inFlight.long,
+        inFlight: sum(inFlight.values(), Number),
         slowness: Math.exp(Math.max(0, logSlowness - best)),
       }
     })
   }
 
-  /** `route` is undefined when there is no sibling to compare with. */
+  /** `route` is undefined when there is only one replica. */
   pick(route: Route | undefined, avoid: string | undefined): ReplicaCall {
     const sentMs = this.#clock.nowMs()
     const record = route && this.#recordOf(route)
     const usualMs = Math.exp(record?.logMs ?? Infinity)
-    const kind = usualMs < CALLS.longMs ? 'quick' : 'long'
-    const replica = this.#choose(kind, route?.rank === 0, avoid, sentMs)
-    if (replica.state === 'ejected') replica.restMs = Math.min(REPLICAS.maxRestMs, 2 * replica.restMs)
-    replica.pickedMs = sentMs
-    replica.inFlight[kind]++
-    // One slow call is chance, and three in a row are not.
-    if (++replica.unanswered >= 3)
-      replica.dueMs = Math.min(replica.dueMs, sentMs + CALLS.minPatienceMs + REPLICAS.slowness * usualMs)
+    const kind: Kind = usualMs < CALLS.longMs ? 'quick' : 'long'
+    const bottleneckId = route?.bottleneckId ?? 0
+    const replica = this.#choose(bottleneckId, kind, route?.rank === 0, avoid, sentMs)
+    replica.countInFlight(bottleneckId, 1)
+    replica.countSent(kind, usualMs, sentMs)
     let [judged, ended] = [false, false]
+    let timedFromMs: number | undefined = sentMs
     const judge = (outcome: Outcome): void => {
-      if (!judged) this.#judge(replica, record, outcome, sentMs)
+      const untimed = timedFromMs === undefined && (outcome === 'answered' || outcome === 'abandoned')
+      const attempt = { replica, record, kind, sentMs: timedFromMs ?? this.#clock.nowMs() }
+      if (!judged) this.#judge(attempt, untimed ? 'unmeasured' : outcome)
       judged = true
     }
     return {
       url: replica.url,
+      isTrial: replica.state === 'ejected' && this.#bestLogSlowness() < Infinity,
       firstByte: (): void => judge('answered'),
+      uploadBegan(): void {
+        timedFromMs = undefined
+        replica.breakSilence(kind)
+      },
+      uploadEnded: (): void => {
+        timedFromMs = this.#clock.nowMs()
+      },
       end(outcome): Outcome {
-        if (!ended) replica.inFlight[kind]--
+        if (!ended) replica.countInFlight(bottleneckId, -1)
         ended = true
         judge(outcome)
-        return replica.state === 'ejected' || (replica.strikes > 0 && outcome !== 'answered') ? 'unmeasured' : outcome
+        const ownFault = replica.strikes > 0 && (outcome === 'failed' || outcome === 'rejected')
+        return replica.state === 'ejected' || ownFault ? 'unmeasured' : outcome
       },
     }
   }
 
   /** The least loaded, taking turns on a tie. One that has had no call for its rest is tried, lest it never recover. */
-  #choose(kind: 'quick' | 'long', critical: boolean, avoid: string | undefined, nowMs: number): ReplicaHealth {
+  #choose(
+    bottleneckId: number,
+    kind: Kind,
+    critical: boolean,
+    avoid: string | undefined,
+    nowMs: number,
+  ): ReplicaHealth {
     const replicas = this.#replicas
     const bestLogSlowness = this.#bestLogSlowness()
     this.#turn = (this.#turn + 1) % replicas.length
@@ -87,69 +117,67 @@ export class ReplicaSet {
     let leastLoad = Infinity
     for (let offset = 0; offset < replicas.length; offset++) {
       const replica = replicas[(this.#turn + offset) % replicas.length] as ReplicaHealth
-      const weight = replica.state === 'ejected' ? Infinity : replica.weight(bestLogSlowness, nowMs)
-      // A critical call is a trial only when there is no other kind.
-      const rested = nowMs - replica.pickedMs >= replica.restMs + (critical ? REPLICAS.maxRestMs : 0)
-      if (weight > 1 && rested && avoid === undefined) return replica
-      const load = replica.url === avoid ? weight * Number.MAX_SAFE_INTEGER : weight * (replica.inFlight[kind] + 1)
+      const weight = replica.weight(bestLogSlowness, nowMs)
+      replica.passedOver++
+      if (weight > 1 && avoid === undefined && replica.isRested(kind, critical, nowMs)) return replica
+      const load =
+        weight * (replica.url === avoid ? Number.MAX_SAFE_INTEGER : (replica.inFlight.get(bottleneckId) ?? 0) + 1)
       if (load < leastLoad) [best, leastLoad] = [replica, load]
     }
     return best
   }
 
-  #judge(replica: ReplicaHealth, record: RouteRecord | undefined, outcome: Outcome, sentMs: number): void {
-    const nowMs = this.#clock.nowMs()
-    if (outcome === 'unreachable') return this.#eject(replica, 'unreachable', nowMs)
+  #judge(attempt: Attempt, outcome: Outcome): void {
+    const { replica, record, kind, sentMs } = attempt
     const responded = outcome === 'answered' || outcome === 'failed' || outcome === 'rejected'
-    if (responded || outcome === 'unmeasured') [replica.unanswered, replica.dueMs] = [0, Infinity]
-    if (!record) {
-      if (responded && replica.state === 'ejected') this.#enter(replica, 'healthy', 'trial-passed', nowMs)
-      return
-    }
-    const logMs = Math.log(nowMs - sentMs + PACING.minLatencyMs)
-    const logSlowness = logMs - (record.logMs ?? logMs)
-    const slow = logSlowness > Math.log(REPLICAS.slowness)
+    const logMs = Math.log(this.#clock.nowMs() - sentMs + PACING.minLatencyMs)
+    const logSlowness = logMs - (record?.logMs ?? logMs)
+    replica.unreachable = outcome === 'unreachable'
+    if (responded || outcome === 'unmeasured') replica.breakSilence(kind)
+    if (replica.unreachable) this.#eject(replica, kind, 'unreachable')
     // A client that left early says nothing of the replica.
-    if (outcome === 'unmeasured' || (!responded && !slow)) return
+    if (!responded && (outcome === 'unmeasured' || replica.unreachable || logSlowness < SLOW_LOG)) return
+
     const failed = outcome !== 'answered'
-    const siblingFailures = this.#least(replica, (sibling): number => record.failures.get(sibling) ?? 0)
+    const siblingFailures = this.#least(replica, (sibling): number => record?.failures.get(sibling) ?? 0)
     if (replica.state === 'ejected') {
       if (sentMs < replica.sinceMs) return
-      if (!failed && !slow) this.#enter(replica, 'warming', 'trial-passed', nowMs)
-      else if (siblingFailures > 0.5) this.#enter(replica, 'healthy', 'no-better-replica', nowMs)
-      return
+      if (!failed && logSlowness < SLOW_LOG) this.#enter(replica, record ? 'warming' : 'healthy', 'trial-passed')
+      else if (siblingFailures > 0.5) this.#enter(replica, 'healthy', 'no-better-replica')
+    } else if (record) {
+      const failures = record.failures.get(replica) ?? 0
+      record.failures.set(replica, failures + (REPLICAS.step / 2) * (Number(failed) - failures))
+      if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
+      // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
+      const failureLog = siblingFailures < failures ? SLOW_LOG : 0
+      replica.countEnded(failed, siblingFailures, failed && responded ? failureLog : logSlowness)
+      this.#reconsider(attempt, responded, !failed && logSlowness < SLOW_LOG)
     }
-
-    const failures = record.failures.get(replica) ?? 0
-    record.failures.set(replica, failures + (STEP / 2) * (Number(failed) - failures))
-    replica.strikes = Math.max(0, replica.strikes + (failed ? Math.max(-1, 1 - 10 * siblingFailures) : -0.25))
-    // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
-    const countedLog =
-      failed && responded ? (siblingFailures < failures ? Math.log(REPLICAS.slowness) : 0) : logSlowness
-    replica.logSlowness += STEP * (countedLog - replica.logSlowness)
-    if (!failed) record.logMs = logMs - (1 - STEP) * logSlowness
-
-    if (replica.strikes >= REPLICAS.strikes) this.#eject(replica, responded ? 'failing' : 'slow', nowMs)
-    else if (replica.logSlowness - this.#bestLogSlowness() > Math.log(REPLICAS.slowness))
-      this.#eject(replica, 'slow', nowMs)
-    else if (replica.state === 'warming' && nowMs - replica.sinceMs > REPLICAS.warmUpMs)
-      this.#enter(replica, 'healthy', 'warmed-up', nowMs)
-    if (failed || slow) return
-    for (const sibling of this.#replicas) if (sibling.dueMs < sentMs) this.#eject(sibling, 'silent', nowMs)
   }
 
-  #eject(replica: ReplicaHealth, reason: Reason, nowMs: number): void {
+  #reconsider({ replica, kind, sentMs }: Attempt, responded: boolean, prompt: boolean): void {
+    const warm = this.#clock.nowMs() - replica.sinceMs > REPLICAS.warmUpMs
+    const struckOut = replica.strikes >= REPLICAS.strikes && this.#replicas.some(isSound)
+    if (struckOut) this.#eject(replica, kind, responded ? 'failing' : 'silent')
+    else if (replica.logSlowness - this.#bestLogSlowness() > SLOW_LOG) this.#eject(replica, kind, 'slow')
+    else if (replica.state === 'warming' && warm && prompt) this.#enter(replica, 'healthy', 'warmed-up')
+    // Silence counts only once a sibling has answered a later call, so a pause of all ejects none.
+    for (const sibling of prompt ? this.#replicas : [])
+      if (sibling.silence[kind].dueMs < sentMs) this.#eject(sibling, kind, 'silent')
+  }
+
+  #eject(replica: ReplicaHealth, kind: Kind, reason: Reason): void {
     if (replica.state === 'ejected') return
-    replica.pickedMs = nowMs
-    this.#enter(replica, 'ejected', reason, nowMs)
+    replica.faultKind = kind
+    this.#enter(replica, 'ejected', reason)
   }
 
-  #enter(replica: ReplicaHealth, state: ReplicaState, reason: Reason, nowMs: number): void {
-    if (replica.state === 'ejected')
-      Object.assign(replica, { logSlowness: 0, strikes: 0, unanswered: 0, dueMs: Infinity })
-    if (state === 'healthy') replica.restMs = REPLICAS.firstRestMs
-    replica.state = state
-    replica.sinceMs = nowMs
+  #enter(replica: ReplicaHealth, state: ReplicaState, reason: Reason): void {
+    replica.enter(
+      state,
+      this.#least(replica, ({ logSlowness }): number => logSlowness),
+      this.#clock.nowMs(),
+    )
     this.#onChange(replica.url, state, reason)
   }
 
