@@ -53,7 +53,14 @@ export class Planner {
   /** Moves every bottleneck on by one tick. */
   plan(bounds: Bounds, mode: Tick['mode'], nowMs: number): Map<string, Grant> {
     const elapsedMs = Math.max(1, nowMs - this.#nowMs)
-    for (const [id, { heardMs }] of this.#gateways) if (this.#nowMs - heardMs > FLEET.lifeMs) this.#gateways.delete(id)
+    // The open calls of a suspended process include its pause, and those of a crashed gateway never end.
+    let interrupted = elapsedMs > FLEET.lifeMs
+    for (const [id, { heardMs, report }] of this.#gateways) {
+      if (this.#nowMs - heardMs <= FLEET.lifeMs) continue
+      this.#gateways.delete(id)
+      interrupted ||= report.routes.some(({ inFlight }): boolean => inFlight > 0)
+    }
+    if (interrupted) this.#routes.resume(nowMs)
     this.#nowMs = nowMs
     const reports = [...this.#gateways.values()].map(({ report }): Report => report)
     const heardMs = Math.min(...reports.map(({ stampMs }): number => stampMs))

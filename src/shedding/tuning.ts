@@ -55,8 +55,8 @@ export const PACING = {
   firstLimit: 32,
   /** In flight may triple each latency, so a surge that the service cannot take queues there for three at most. */
   gain: 3,
-  /** Throughput that has been reached is remembered for about this long. */
-  memoryMs: 10_000,
+  /** Throughput that has been reached is remembered for about this long, so that a job that runs every few minutes is not paced each time. */
+  memoryMs: 300_000,
   /** What is usual for a route is its average over about this long, which a surge has no time to move. */
   usualMemoryMs: 2000,
   /** Covers chance bursts at low concurrency. */
@@ -84,8 +84,6 @@ export const LIMIT = {
   minGain: 1.1,
   /** Latency under this multiple of the baseline shows no queue. */
   inflated: 1.2,
-  /** Latency under this multiple shows that the slow calls have yet to end. */
-  settled: 0.9,
   /** Estimates that differ by less than this factor agree. */
   agreement: 1.3,
   /** A measurement takes this many calls, and more with the spread of latency, for an error of about a tenth. */
@@ -101,6 +99,8 @@ export const LIMIT = {
   roomyShare: 0.45,
   /** Throughput shows capacity only if demand pressed on the limit for this share of the time. */
   throttledShare: 0.7,
+  /** A route that has never answered, and that a stall of this length does not help, is not waiting in a queue. */
+  stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
   rareFailures: 0.001,
 } as const
@@ -124,9 +124,16 @@ export const PROBE = {
   maxLatencies: 100,
   /** Each further cut, while latency keeps falling. A smaller step would be lost in the noise. */
   descent: 0.65,
-  /** The rest between probes, in probe lengths. It doubles while they agree, until they cost about 1% of capacity. */
-  firstRest: 2,
-  longestRest: 16,
+  /** The first routine probe comes this soon, since the first measurement was made in a hurry. */
+  firstRestMs: 2500,
+  /** A probe waits this many latencies for rare slow calls. The quick ones then speak for them. */
+  slowCallLatencies: 4,
+  /** A cut that leaves latency at this many baselines holds back a service that may be well, so it takes few calls. */
+  farLatencies: 2,
+  hastyCalls: 24,
+  /** The rest between probes, in probe lengths. It doubles while they agree, until they cost under 1% of capacity. */
+  firstRest: 4,
+  longestRest: 32,
 } as const
 
 export const GROUPING = {
@@ -150,14 +157,12 @@ export const GROUPING = {
 export const QUEUE = {
   /** Bounds the memory of one class's waiting requests. */
   maxWaiting: 10_000,
-  /** Excess demand is standing once it has kept requests waiting this long, or four latencies. */
-  patienceMs: 5000,
+  /** What a queue has shown of its callers and routes holds for this long. */
+  memoryMs: 5000,
   /** A queue that has not grown for this long, or for a quarter of its oldest wait, holds a burst. */
   growthMs: 500,
   /** While a class is shed, it queues for half a latency and at least this long: enough to fill each free slot. */
   shortWaitMs: 100,
-  /** Callers one level lighter than the heaviest who get slots may wait this many times as long. */
-  lighterWaits: 4,
   /** A class that loses next to nothing may wait this many times as long. */
   burstWaits: 3,
   /** A class is losing once it loses this share of what it is given, and this many requests in a short wait. */
@@ -191,6 +196,8 @@ export const REPLICAS = {
   /** A failure is no strike once the best sibling fails this share of the same calls, and a success takes back this much. */
   sharedFailures: 0.1,
   forgiveness: 0.25,
+  /** While requests wait for slots, a success takes back a whole strike: a replica that mostly works is needed. */
+  crowdedForgiveness: 1,
   /** Strikes eject only beside a sibling with this many successes in a row. When all begin to fail, none has them. */
   soundStreak: 20,
   /** One unanswered call is chance, and this many in a row are not. */
@@ -219,7 +226,7 @@ export const FLEET = {
   /** The most callers whose usage one message carries, so that its size does not grow with the fleet. */
   maxCallers: 100,
   /** Without Redis, the gain of each class. All gateways see one queue, so low classes give way to high ones elsewhere. */
-  partitionGains: [2.9, 2.5, 1.7, 1.2],
+  partitionGains: [2.9, 2.7, 1.7, 1.15],
 } as const
 
 export const EVENT_LOOP = {

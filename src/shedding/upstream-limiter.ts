@@ -74,10 +74,9 @@ export class UpstreamLimiter {
   }
 
   pickReplica(work: Work, avoid: string | undefined): ReplicaCall {
-    return this.#replicas.pick(
-      this.settings.urls.length > 1 ? this.dispatcher.allotment.routes.find(work) : undefined,
-      avoid,
-    )
+    const { allotment } = this.dispatcher
+    const route = this.settings.urls.length > 1 ? allotment.routes.find(work) : undefined
+    return this.#replicas.pick(route, avoid, route !== undefined && allotment.slotsOf(route).grant.state !== 'open')
   }
 
   isInUse(url: string): boolean {

@@ -1,5 +1,5 @@
 import { type Checked, served, shedAtMost } from '../checks.ts'
-import { mix, type Stream } from '../scenario.ts'
+import { mix, type ServiceEvent, type Stream } from '../scenario.ts'
 import { AMPLE, bulk, critical, interactive, item, pauses, small } from './parts.ts'
 
 export const HARMLESS: Record<string, Checked> = {
@@ -139,5 +139,55 @@ export const HARMLESS: Record<string, Checked> = {
       served([0, 35], interactive, 99.5),
       served([0, 35], { group: 'job' }, 99),
     ],
+  },
+  'flush-with-room': {
+    about: 'a cache is flushed before a service that has room for every miss',
+    seconds: 50,
+    timeoutMs: 5000,
+    service: { workers: 1000, serviceMs: { item: 500 }, cached: { item: 0.95 } },
+    serviceEvents: [{ at: 20, service: { cached: { item: 0 } } }],
+    traffic: mix(400),
+    checks: [served([0, 50], critical, 99.9), served([0, 50], {}, 99)],
+  },
+  'wandering-latency': {
+    about: 'latency moves between 100 and 700 ms every three seconds, on a service with ample room',
+    seconds: 60,
+    timeoutMs: 5000,
+    service: { workers: AMPLE, serviceMs: { item: 100 } },
+    serviceEvents: [4, 2, 7, 1, 3, 6, 1, 4, 2, 7, 1, 3, 6, 1].map(
+      (slowBy, index): ServiceEvent => ({ at: 6 + 3 * index, service: { slowBy } }),
+    ),
+    traffic: mix(300),
+    checks: [served([0, 60], critical, 99.9), served([0, 60], {}, 99)],
+  },
+  'patient-surge': {
+    about: 'ten seconds at 180% of capacity, which clients that wait thirty can sit out',
+    seconds: 40,
+    timeoutMs: 30_000,
+    service: small,
+    traffic: [...mix(60), ...mix(300, { from: 10, to: 20 })],
+    checks: [served([0, 40], {}, 100)],
+  },
+  'burst-beside-impatient': {
+    about: 'a patient job shares its class with clients that give up while it drains',
+    seconds: 30,
+    service: small,
+    traffic: [...mix(40), { ...bulk, burst: 1500, from: 5, group: 'job', timeoutMs: 30_000 }],
+    checks: [served([0, 30], critical, 99.5), served([0, 30], { group: 'job' }, 100)],
+  },
+  'recurring-burst': {
+    about: 'a job sends 500 calls at once each minute and waits one second, to a service with room for all',
+    seconds: 140,
+    service: { workers: AMPLE, serviceMs: { item: 20, report: 300 } },
+    traffic: [...mix(30), ...[10, 70, 130].map((from): Stream => ({ ...bulk, burst: 500, from, route: 'report' }))],
+    checks: [served([0, 140], item, 99.5), served([60, 140], {}, 99.5)],
+  },
+  'fire-and-forget': {
+    about: 'the callers of a slow webhook hang up before it answers, beside a few ordinary calls',
+    seconds: 60,
+    timeoutMs: 2000,
+    service: { workers: AMPLE, serviceMs: { item: 50, hook: 2000 } },
+    traffic: [...mix(3), { ...bulk, rps: 60, route: 'hook', timeoutMs: 500 }],
+    checks: [served([0, 60], item, 99)],
   },
 }

@@ -228,4 +228,11 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: stepTo(400),
     checks: [served([10, 35], critical, 99), goodput([10, 35], 200, 90)],
   },
+  'quick-calls': {
+    about: 'twice capacity of calls so quick that a queue never makes them late',
+    seconds: 12,
+    service: { workers: 8, serviceMs: { item: 8 }, sigma: 0.1 },
+    traffic: [...mix(400), ...mix(1600, { from: 3 })],
+    checks: [served([0, 12], critical, 99.9), goodput([6, 12], 1000, 90), refusalMs([6, 12], 25)],
+  },
 }

@@ -96,4 +96,12 @@ export const REPLICAS: Record<string, Checked> = {
     traffic: stepTo(450),
     checks: [served([0, 15], critical, 99.5), served([19, 35], critical, 99.5), goodput([19, 35], 200, 90)],
   },
+  'flaky-but-needed': {
+    about: 'one of two replicas fails a fifth of its calls, and the other cannot take them all',
+    seconds: 60,
+    service: small,
+    replicas: [{}, { failing: 0.2 }],
+    traffic: mix(340),
+    checks: [harmAtMost([0, 60], {}, 3)],
+  },
 }

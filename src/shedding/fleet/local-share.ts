@@ -6,6 +6,8 @@ import type { Share } from './messages.ts'
 export class LocalShare {
   share: Share = { slots: Infinity, cutoff: Infinity }
   alone = true
+  /** Set while the gateway is out of the fleet for lack of traffic. The others may then be using its share. */
+  lapsed = false
   /** Slot-milliseconds of the share that went unused. They buy its fractional slot. */
   #creditMs = 0
   readonly #lends: boolean
@@ -17,6 +19,7 @@ export class LocalShare {
 
   ceiling(standing: number): number {
     const { slots, cutoff } = this.share
+    if (this.lapsed && slots < Infinity) return 1
     if (this.alone) return Math.round(slots)
     const rationed = this.#creditMs >= 0 ? Math.ceil(slots) : Math.floor(slots)
     if (standing >= cutoff) return Math.floor(standing / LEVELS) > cutoff / LEVELS ? 0 : rationed

@@ -55,7 +55,10 @@ export class Member implements FleetMember {
     const nowMs = this.#clock.nowMs()
     const hasFollowers = (this.#planner?.gateways ?? 0) > 1
     if (!this.#dispatcher.idle || hasFollowers) this.#activeMs = nowMs
-    if (nowMs - this.#activeMs > FLEET.idleMs) return undefined
+    if (nowMs - this.#activeMs > FLEET.idleMs) {
+      this.#dispatcher.allotment.maxShare.lapsed = !this.#partitioned
+      return undefined
+    }
     if (!hasFollowers && nowMs - this.#postedMs < FLEET.exchangeMs - TICK_MS / 2) return undefined
     this.#postedMs = nowMs
     this.#unansweredMs ??= nowMs
@@ -78,6 +81,7 @@ export class Member implements FleetMember {
     }
     this.#unansweredMs = undefined
     this.#partitioned = false
+    this.#dispatcher.allotment.maxShare.lapsed = false
     this.#agreed = this.#dispatcher.allotment.grant
   }
 
@@ -96,6 +100,7 @@ export class Member implements FleetMember {
   #carryOnAlone(): void {
     const { gateways, bottlenecks } = this.#agreed
     this.#partitioned = true
+    this.#dispatcher.allotment.maxShare.lapsed = false
     if (gateways === 1 && this.#planner) return
     const shares = bottlenecks.map((each): BottleneckGrant => ({ ...each, limit: Math.max(2, each.share.slots) }))
     this.#planner = this.#takeOver({ ...this.#agreed, bottlenecks: shares })

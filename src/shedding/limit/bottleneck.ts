@@ -4,12 +4,13 @@ import { callsToMeasure, type Pressure, type Reading, readingOf, type Tick } fro
 import type { RouteStats } from '../measure/route-stats.ts'
 import { type Counts, ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
-import { CALLS, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { CALLS, FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { Pacer } from './pacer.ts'
 import { learnFrom, Probe, type ProbeResult } from './probe.ts'
 import { weighPromptness } from './promptness.ts'
 import { RejectionCap } from './rejection-cap.ts'
+import { Silence } from './silence.ts'
 
 interface Probing {
   readonly name: 'probing'
@@ -49,9 +50,7 @@ export class Bottleneck {
   deliveredPerMs = 0
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
-  /** Calls that have been given up on since the last answer. */
-  #dropped = 0
-  #answeredMs = 0
+  readonly #silence = new Silence(this.routes)
 
   constructor(id: number, state: State, owner: Owner) {
     this.id = id
@@ -113,7 +112,13 @@ export class Bottleneck {
     const { name } = this.state
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
-    if (!window.holds(name === 'suspected' ? LIMIT.calls : callsToMeasure(this.reading), gateways)) return undefined
+    if (
+      !window.holds(
+        name === 'suspected' ? LIMIT.calls * Math.max(1, 2 * this.reading.spread) : callsToMeasure(this.reading),
+        gateways,
+      )
+    )
+      return undefined
     this.#window = new ThroughputWindow(this.routes)
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
     if (name !== 'probing' && this.troubledMs > nowMs - window.elapsedMs) {
@@ -131,48 +136,49 @@ export class Bottleneck {
       if (queueing || rejecting)
         this.enter({ name: 'suspected', limit: state.pacer.limit }, queueing ? 'calls-late' : 'calls-refused', nowMs)
     } else if (state.name === 'suspected' && window) {
-      // A guessed baseline may hold the queue itself.
-      const queueing = window.throttled && (window.queueing || reading.delayMs === undefined)
-      if (!queueing && window.excess('rejected') <= 0) this.#open(state.limit, 'queue-cleared', nowMs)
-      else if (queueing && mode === 'partitioned')
-        this.enter({ name: 'limited', capacity: new Capacity(window.estimatedWorkers, nowMs) }, 'calls-late', nowMs)
-      else if (mode !== 'shadow') this.#probe(window, queueing ? 'calls-late' : 'calls-refused', nowMs)
+      this.#judgeSuspicion(state.limit, window, tick)
     } else if (state.name === 'probing') {
-      const result = state.probe.result(routes, reading, tick)
+      const result = state.probe.result(routes, reading, state.capacity !== undefined, tick)
       if (result) this.#conclude(state, result, nowMs)
     } else if (state.name === 'limited') {
       const { capacity } = state
       if (pressure.throttled) capacity.throttledMs = nowMs
       const reason = window && capacity.track(window, tick)
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
-      if (unneeded || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
+      if (unneeded || capacity.outgrown || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
       else if (window && reason) this.#probe(window, reason, nowMs)
+    }
+  }
+
+  #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, nowMs }: Tick): void {
+    // A guessed baseline may hold the queue itself.
+    const queueing = window.throttled && (window.queueing || this.reading.delayMs === undefined)
+    if (!queueing && window.excess('rejected') <= 0) {
+      this.#open(window.throttled ? LIMIT.gain * limit : limit, 'queue-cleared', nowMs)
+    } else if (queueing && mode === 'partitioned') {
+      const capacity = new Capacity(window.estimatedWorkers, nowMs, FLEET.partitionGains[window.waitingRank])
+      this.enter({ name: 'limited', capacity }, 'calls-late', nowMs)
+    } else if (mode !== 'shadow') {
+      this.#probe(window, queueing ? 'calls-late' : 'calls-refused', nowMs)
     }
   }
 
   /** Returns whether it is stalled, or has just been. */
   #watchForStall({ nowMs }: Tick): boolean {
     const { state, capacity } = this
-    if (sum(this.routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
-    // Where no queue has been seen, clients that wait long and then leave may be renewing long polls.
-    else
-      this.#dropped += sum(this.routes, ({ news }): number =>
-        state.name === 'open' && news.droppedMs >= CALLS.pollMs * news.dropped ? 0 : news.dropped,
-      )
-    if (state.name === 'stalled') {
-      if (this.#dropped > 0) return true
+    const silence = this.#silence
+    silence.update(state.name === 'open', nowMs)
+    if (state.name !== 'stalled') {
+      if (!silence.isStall(this.reading.unloadedMs, nowMs)) return false
+      const limit = Math.min(capacity?.limit ?? this.limit, PACING.firstLimit)
+      const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
+      this.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
+    } else if (silence.broken) {
       for (const route of this.routes) route.resume(nowMs)
       this.enter(state.resume, 'answers-resumed', nowMs)
-      return true
+    } else if (nowMs - state.sinceMs > LIMIT.stallMs && silence.accept()) {
+      this.#open(PACING.firstLimit, 'no-queue', nowMs)
     }
-    if (
-      this.#dropped < LIMIT.failures ||
-      nowMs - this.#answeredMs < Math.max(CALLS.minPatienceMs, this.reading.unloadedMs)
-    )
-      return false
-    const limit = Math.min(capacity?.limit ?? this.limit, PACING.firstLimit)
-    const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
-    this.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
     return true
   }
 
@@ -188,7 +194,9 @@ export class Bottleneck {
       PROBE.depth * Math.min(workers, inFlight),
       (capacity ? PROBE.minKnownShare : PROBE.minShare) * inFlight,
     )
-    const probe = new Probe(cut, Infinity, nowMs)
+    // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
+    const wary = !capacity && this.throughputRatio < 1
+    const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
     this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity }, reason, nowMs)
   }
 
@@ -209,8 +217,9 @@ export class Bottleneck {
     // With no queue before the cut, those calls correct the routes that the probe left out.
     for (const route of queued ? [] : this.routes)
       if (!result.routes.has(route)) route.baseline.correct(before.countsOf(route), nowMs)
-    // The throughput from before the cut, at the latency during it.
-    const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
+    // The throughput from before the cut, at the latency during it. If it has only slowed, every call was being worked on.
+    const slowed = !queued && result.inflation > LIMIT.gain
+    const workers = slowed ? before.meanInFlight : Math.min(before.meanInFlight, before.estimatedWorkers)
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (!queued && !cured && (!state.capacity || rejected > 0)) {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)

@@ -2,7 +2,7 @@ import { clamp } from '../average.ts'
 import type { Tick } from '../measure/reading.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, LIMIT, PACING, PROBE, QUEUE } from '../tuning.ts'
+import { FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { RejectionCap } from './rejection-cap.ts'
 
 /** What is known of a bottleneck that has been found full, and the limit that follows. */
@@ -11,20 +11,26 @@ export class Capacity {
   cap: RejectionCap | undefined
   /** When the limit last held a request back. */
   throttledMs: number
-  #gain: number = LIMIT.gain
+  #gain: number
   #probedWorkers: number
   #roomyWindows = 0
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
 
-  constructor(workers: number, nowMs: number) {
+  constructor(workers: number, nowMs: number, gain: number = LIMIT.gain) {
+    this.#gain = gain
     this.workers = this.#probedWorkers = workers
     this.throttledMs = nowMs
-    this.#nextProbeMs = nowMs + QUEUE.patienceMs / 2
+    this.#nextProbeMs = nowMs + PROBE.firstRestMs
   }
 
   get limit(): number {
     return Math.min(this.#gain * this.workers + 1, this.cap?.slots ?? Infinity)
+  }
+
+  /** Whether the service has had room for several times what the probe found, so that the probe no longer holds. */
+  get outgrown(): boolean {
+    return this.#roomyWindows > 1 && this.workers > PACING.gain * this.#probedWorkers
   }
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
@@ -69,7 +75,7 @@ export class Capacity {
   #trackAlone({ estimatedWorkers, meanInFlight, waitingRank }: ThroughputWindow, nowMs: number): Reason | undefined {
     const gain = FLEET.partitionGains[waitingRank] ?? this.#gain
     this.#gain = gain > this.#gain ? gain : this.#gain + (gain - this.#gain) / 10
-    if (meanInFlight < PACING.gain * estimatedWorkers) this.#nextProbeMs = nowMs + QUEUE.patienceMs / 2
+    if (meanInFlight < PACING.gain * estimatedWorkers) this.#nextProbeMs = nowMs + PROBE.firstRestMs
     return nowMs > this.#nextProbeMs ? 'capacity-changed' : undefined
   }
 }

@@ -25,7 +25,7 @@ export interface ProbeResult {
 export class Probe {
   readonly cut: number
   readonly #startedMs: number
-  /** What the cut before it found. Infinity for the first: one sample is never enough to raise a baseline. */
+  /** The delay before this cut. */
   readonly #delayBeforeMs: number
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
@@ -38,7 +38,12 @@ export class Probe {
   }
 
   /** Undefined until enough calls have been sent, and nearly all of those have ended. */
-  result(routes: ReadonlySet<RouteStats>, reading: Reading, { heardMs, nowMs }: Tick): ProbeResult | undefined {
+  result(
+    routes: ReadonlySet<RouteStats>,
+    reading: Reading,
+    full: boolean,
+    { heardMs, nowMs }: Tick,
+  ): ProbeResult | undefined {
     const overdue = nowMs - this.#startedMs > PROBE.maxLatencies * Math.max(100, reading.unloadedMs)
     if (this.#fromMs === undefined) {
       if (reading.inFlight > LIMIT.inflated * this.cut + 1 && !overdue) return undefined
@@ -51,7 +56,11 @@ export class Probe {
     // Slow calls carry most of the work, so it is their number that counts.
     const calls = workOf(judged, 'sent') ** 2 / workOf(judged, 'sent', 2)
     if (this.#untilMs === Infinity) {
-      if (!(calls >= 0.75 * callsToMeasure(reading)) && !overdue) return undefined
+      const answeredMs = sum(judged, ({ probed }): number => probed.answeredMs)
+      const far = answeredMs > PROBE.farLatencies * workOf(judged, 'answered')
+      const lasted = nowMs - this.#fromMs > PROBE.slowCallLatencies * reading.unloadedMs
+      const wanted = far || (lasted && !full) ? PROBE.hastyCalls : 0.75 * callsToMeasure(reading)
+      if (!((lasted ? workOf(judged, 'sent', 0) : calls) >= wanted) && !overdue) return undefined
       this.#untilMs = nowMs
       for (const { probed } of sampled) probed.untilMs = nowMs
     }
@@ -66,7 +75,7 @@ export class Probe {
     const unloadedMs = workOf(timed, 'answered') / answers
     const meanMs = sum(timed, ({ probed }): number => probed.spentMs(heardMs, nowMs)) / answers
     const inflation = meanMs / unloadedMs || 1
-    const variance = reading.spread / calls || 0
+    const variance = Math.min(2, reading.spread) / calls || 0
     const chance = Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance))
     return {
       routes: new Set(timed),

@@ -40,7 +40,7 @@ export class Batches {
     const batch = this.#closed
     for (const each of [batch, this.#filling]) if (each?.sent) each.held ||= held
     if (!batch || heardMs < batch.untilMs) return undefined
-    // The calls of a gateway that has crashed never end.
+    // Some calls never end.
     const overdue = nowMs - batch.untilMs > 2 * BASELINE.memoryMs
     if (!batch.isSettled(nowMs, BASELINE.tailLatencies) && !overdue) return undefined
     this.#closed = undefined

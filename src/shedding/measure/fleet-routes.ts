@@ -1,6 +1,6 @@
 import { smoothing } from '../average.ts'
 import type { Report, RouteReport } from '../fleet/messages.ts'
-import { BASELINE, FLEET, ROUTES } from '../tuning.ts'
+import { BASELINE, ROUTES } from '../tuning.ts'
 import { RouteStats } from './route-stats.ts'
 import { Sample } from './sample.ts'
 
@@ -65,9 +65,7 @@ export class FleetRoutes {
     }
     for (const route of this.#counted()) {
       route.inFlight = route.late = 0
-      route.closeTick(elapsedMs)
-      // This process has been suspended, and the pause is in every call that was open.
-      if (elapsedMs > FLEET.lifeMs) route.resume(nowMs)
+      route.closeTick(elapsedMs, nowMs)
     }
     for (const report of reports) {
       for (const { key, rank, inFlight, late } of report.routes) {
@@ -76,6 +74,10 @@ export class FleetRoutes {
         route.late += late
       }
     }
+  }
+
+  resume(nowMs: number): void {
+    for (const route of [...this.#rare.values(), ...this.#routes.values()]) route.resume(nowMs)
   }
 
   endTick(): void {

@@ -34,6 +34,7 @@ export class RouteStats {
   harmlessInFlight = 0
   /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
   promptness = 0
+  history: 'unanswered' | 'answered' | 'never-answers' = 'unanswered'
   reportedMs: number
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
   commonSinceMs = Infinity
@@ -61,7 +62,9 @@ export class RouteStats {
   }
 
   /** Counts calls as load on its bottleneck. */
-  count(cohort: Cohort): void {
+  count(reported: Cohort): void {
+    if (reported.answered > 0) this.history = 'answered'
+    const cohort = this.history === 'never-answers' ? { ...reported, dropped: 0 } : reported
     this.news.add(cohort)
     this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
     this.answers.add(cohort.answered)
@@ -74,8 +77,8 @@ export class RouteStats {
     this.#batches.add(cohort)
   }
 
-  closeTick(elapsedMs: number): void {
-    const memoryMs = Math.max(PACING.minStepMs / 2, this.baseline.meanMs)
+  closeTick(elapsedMs: number, nowMs: number): void {
+    const memoryMs = Math.max(PACING.minStepMs / 2, this.leastMs(nowMs))
     this.answers.close(elapsedMs, memoryMs)
     this.answeredMs.close(elapsedMs, memoryMs)
   }
@@ -87,25 +90,31 @@ export class RouteStats {
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
-    // The clients of long polls leave at the end of a usual wait. Those of quick calls leave because of a queue.
-    const meanMs = (batch.spentMs(heardMs, nowMs) - (this.isLong ? 0 : batch.droppedMs)) / batch.answered
+    const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
     if (batch.held) baseline.widen(batch)
     if (pace.paused && batch.fromMs > nowMs - pace.lateMs && !batch.held) {
       // Answers that stayed away and then came late, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(batch, meanMs, nowMs)
     } else if (baseline.trusted) {
-      baseline.observe(batch, meanMs, calm && !held, nowMs)
+      baseline.observe(batch, meanMs, calm && !held && batch.dropped === 0, nowMs)
     } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(batch, meanMs, nowMs)
     else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
     else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
   }
 
-  /** After a stall, the calls sent so far say nothing of the route. */
+  /** Its clients leave before any answer whatever the load, as those of a webhook may. */
+  giveUpOnAnswers(): void {
+    this.history = 'never-answers'
+    this.dropped = 0
+  }
+
+  /** Leaves out the calls sent so far, which say nothing of the route or will never be heard of again. */
   resume(nowMs: number): void {
     this.dropped = 0
     this.#batches = new Batches(nowMs)
+    this.probed &&= new Sample(nowMs)
   }
 
   #trackPace(onTime: boolean, elapsedMs: number): void {

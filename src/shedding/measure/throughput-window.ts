@@ -132,8 +132,9 @@ export class ThroughputWindow {
 
 /** Latency shows a queue best, unless the queue starves a few calls. While calls build up, the quick ones end first. */
 function showsQueue({ inflation, crowding, variance }: Comparison, unqueued: number, itsVariance: number): boolean {
-  const clear = unqueued * Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance + itsVariance))
-  const starves = inflation > LIMIT.settled * unqueued && crowding > LIMIT.gain * clear
+  const chance = Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance + itsVariance))
+  const clear = chance * unqueued
+  const starves = chance * inflation > unqueued && crowding > LIMIT.gain * clear
   return starves || (inflation > clear && crowding > LIMIT.inflated * unqueued)
 }
 

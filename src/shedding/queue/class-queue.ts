@@ -52,11 +52,9 @@ export class ClassQueue {
     return Math.min(...this.levels.map((level): number => level.head?.value.sinceMs ?? Infinity))
   }
 
-  /** Times the short wait. Callers lighter than some who still get slots are not the excess, and may wait longer. */
-  #patienceOf(level: number): number {
-    const lighter = this.#margin.level - level
-    if (!this.shedding || lighter > (level === 0 ? 0 : 1)) return Infinity
-    return lighter > 0 ? QUEUE.lighterWaits : 1
+  /** Callers lighter than some who still get slots are not the excess, and wait as long as they need. */
+  #isShed(level: number): boolean {
+    return this.shedding && level >= this.#margin.level
   }
 
   countArrived(): void {
@@ -67,8 +65,7 @@ export class ClassQueue {
   countAdmitted(level: number, nowMs: number): void {
     this.#excess = Math.max(0, this.#excess - 1)
     this.admitted.add(1)
-    if (level >= this.#margin.level || nowMs - this.#margin.atMs > QUEUE.patienceMs)
-      this.#margin = { level, atMs: nowMs }
+    if (level >= this.#margin.level || nowMs - this.#margin.atMs > QUEUE.memoryMs) this.#margin = { level, atMs: nowMs }
   }
 
   countGivenUp(level: number): void {
@@ -85,11 +82,11 @@ export class ClassQueue {
 
   /** Only lighter callers are ahead of a request, so one caller's flood takes no room from the others. */
   hasRoomFor(level: number): boolean {
-    const room = this.room * this.#patienceOf(level)
-    if (room === Infinity && this.size < QUEUE.maxWaiting) return true
+    const short = this.#isShed(level)
+    if (!short && this.size < QUEUE.maxWaiting) return true
     let ahead = 0
     for (let each = 0; each <= level; each++) ahead += this.levels[each]?.length ?? 0
-    return ahead < Math.min(room, QUEUE.maxWaiting / 2) && this.size < 2 * QUEUE.maxWaiting
+    return ahead < Math.min(short ? this.room : Infinity, QUEUE.maxWaiting / 2) && this.size < 2 * QUEUE.maxWaiting
   }
 
   add(waiter: Waiter): void {
@@ -116,7 +113,7 @@ export class ClassQueue {
   takeExpired(shortMs: number, longMs: number, nowMs: number): Waiter[] {
     const taken: Waiter[] = []
     for (const [index, level] of this.size > 0 ? this.levels.entries() : []) {
-      const sinceMs = nowMs - Math.min(shortMs * this.#patienceOf(index), longMs)
+      const sinceMs = nowMs - Math.min(this.#isShed(index) ? shortMs : Infinity, longMs)
       for (let waiter = level.head?.value; waiter && waiter.sinceMs < sinceMs; waiter = level.head?.value) {
         this.remove(waiter)
         taken.push(waiter)

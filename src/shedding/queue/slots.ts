@@ -59,7 +59,8 @@ export class Slots {
 
   /** The age at which a call gives up its slot. With nothing to compare it with, it never does. */
   parkedMsOf(route: Route): number {
-    return Math.max(CALLS.longMs, CALLS.parkedLatencies * (route.unloadedMs || this.grant.unloadedMs || Infinity))
+    if (!route.unloadedMs && !this.grant.unloadedMs) return Infinity
+    return Math.max(CALLS.longMs, CALLS.parkedLatencies * this.latencyOf(route))
   }
 
   hasSlotFor(standing: number): boolean {
@@ -72,7 +73,7 @@ export class Slots {
     if (state === 'stalled' || (state === 'probing' && !full)) return false
     if (full) {
       const { promising } = route
-      const gapMs = promising ? 0 : Math.min(QUEUE.patienceMs, route.scoutGapMs)
+      const gapMs = promising ? 0 : Math.min(QUEUE.memoryMs, route.scoutGapMs)
       return (promising || this.#scouts >= 1) && nowMs - route.sentMs > gapMs + this.latencyOf(route)
     }
     const ceiling = this.share.ceiling(0)
@@ -119,8 +120,7 @@ export class Slots {
       // A class that loses less than those below it are given fits, and only needs room for its bursts.
       const losing =
         lost.perMs > Math.max(lowerPerMs, QUEUE.lostShare * admitted.perMs, QUEUE.lostPerWait / shortWaitMs)
-      const overdue = growing && nowMs - queue.oldestSinceMs > Math.max(QUEUE.patienceMs, 4 * latencyMs)
-      queue.shedding = full && (overdue || (losing && (growing || queue.shedding)))
+      queue.shedding = full && losing && (growing || queue.shedding)
       queue.newestFirst = losing && growing && !queue.shedding
       // A class that loses little may only be meeting bursts, which a longer queue would absorb.
       const waitMs = shortWaitMs * clamp(admitted.perMs / lost.perMs / QUEUE.burstWaits || 1, 1, QUEUE.burstWaits)

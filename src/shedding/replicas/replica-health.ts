@@ -55,8 +55,9 @@ export class ReplicaHealth {
   }
 
   /** A failure is no strike if the best sibling fails enough of the same calls too. */
-  countEnded(failed: boolean, siblingFailures: number, logSlowness: number): void {
-    const strike = failed ? Math.max(-1, 1 - siblingFailures / REPLICAS.sharedFailures) : -REPLICAS.forgiveness
+  countEnded(failed: boolean, siblingFailures: number, logSlowness: number, crowded: boolean): void {
+    const forgiveness = crowded ? REPLICAS.crowdedForgiveness : REPLICAS.forgiveness
+    const strike = failed ? Math.max(-1, 1 - siblingFailures / REPLICAS.sharedFailures) : -forgiveness
     this.strikes = Math.max(0, this.strikes + strike)
     this.streak = strike > 0 ? 0 : this.streak + Number(!failed)
     this.logSlowness += REPLICAS.step * (logSlowness - this.logSlowness)

@@ -20,6 +20,7 @@ interface Attempt {
   readonly record: RouteRecord | undefined
   readonly kind: Kind
   readonly sentMs: number
+  readonly crowded: boolean
 }
 
 type OnChange = (url: string, state: ReplicaState, reason: Reason) => void
@@ -63,8 +64,8 @@ export class ReplicaSet {
     })
   }
 
-  /** `route` is undefined when there is only one replica. */
-  pick(route: Route | undefined, avoid: string | undefined): ReplicaCall {
+  /** `route` is undefined when there is only one replica. `crowded` says that the service has lately been short of room. */
+  pick(route: Route | undefined, avoid: string | undefined, crowded: boolean): ReplicaCall {
     const sentMs = this.#clock.nowMs()
     const record = route && this.#recordOf(route)
     const usualMs = Math.exp(record?.logMs ?? Infinity)
@@ -77,7 +78,7 @@ export class ReplicaSet {
     let timedFromMs: number | undefined = sentMs
     const judge = (outcome: Outcome): void => {
       const untimed = timedFromMs === undefined && (outcome === 'answered' || outcome === 'abandoned')
-      const attempt = { replica, record, kind, sentMs: timedFromMs ?? this.#clock.nowMs() }
+      const attempt = { replica, record, kind, crowded, sentMs: timedFromMs ?? this.#clock.nowMs() }
       if (!judged) this.#judge(attempt, untimed ? 'unmeasured' : outcome)
       judged = true
     }
@@ -150,7 +151,7 @@ export class ReplicaSet {
       if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
       // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
       const failureLog = siblingFailures < failures ? SLOW_LOG : 0
-      replica.countEnded(failed, siblingFailures, failed && responded ? failureLog : logSlowness)
+      replica.countEnded(failed, siblingFailures, failed && responded ? failureLog : logSlowness, attempt.crowded)
       this.#reconsider(attempt, responded, !failed && logSlowness < SLOW_LOG)
     }
   }

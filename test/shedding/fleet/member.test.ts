@@ -77,3 +77,14 @@ test('a gateway with no traffic leaves the fleet, and joins again with its next 
   clock.advance(1000)
   expect(gateways.map((gateway) => gateway.loads()[0])).toMatchObject(Array(2).fill({ gateways: 2, share: 6 }))
 })
+
+test('a gateway that was idle does not add its old share to a maximum that the others are using', () => {
+  const { clock, gateways, load } = pair(fixed(12))
+  load(gateways[0], 'someone', 1)
+  clock.advance(2 * FLEET.idleMs)
+  const inFlight = () => gateways.map((gateway) => gateway.loads()[0].inFlight)
+  for (let call = 0; call < 20; call++) ask(gateways[1], workOf(), () => {})
+  expect(inFlight()).toEqual([12, 1])
+  clock.advance(FLEET.lifeMs)
+  expect(inFlight()[1]).toBeGreaterThan(1)
+})
