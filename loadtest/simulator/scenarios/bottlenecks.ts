@@ -1,6 +1,6 @@
 import { type Checked, goodput, latencyMs, served } from '../checks.ts'
 import { mix } from '../scenario.ts'
-import { AMPLE, background, bulk, critical, interactive, item, search, stepTo } from './parts.ts'
+import { AMPLE, background, bulk, critical, interactive, item, pauses, search, stepTo } from './parts.ts'
 
 /** 100 searches a second. */
 const index = { workers: 5, serviceMs: { search: 50 } }
@@ -87,5 +87,14 @@ export const BOTTLENECKS: Record<string, Checked> = {
       served([10, 40], bulk, 0, 10),
       goodput([10, 40], 30, 75, background),
     ],
+  },
+  'shared-pause': {
+    about: 'searches overload their index, and the whole service pauses for 150 ms now and then',
+    seconds: 35,
+    service: { workers: AMPLE, serviceMs: { item: 20, search: 1 } },
+    dependencies: { index },
+    serviceEvents: pauses([12, 17, 22, 27], 0.15),
+    traffic: [...mix(200), ...mix(50, { ...search, to: 5 }), ...mix(300, { ...search, from: 5 })],
+    checks: [served([10, 35], item, 99.5), goodput([10, 35], 100, 85, search)],
   },
 }

@@ -160,8 +160,10 @@ export class Grouping implements Owner, Placement {
     if (state.name !== 'suspected' && !unexplained) return
     // If it is being answered faster than before, its own load explains the queue.
     if (suspect.throughputRatio > LIMIT.inflated) return
+    const lasting =
+      state.name === 'suspected' || [...suspect.routes].some(({ pace }): boolean => pace.lateMs > GROUPING.lastingMs)
     for (const other of this.#sharing(suspect, delayOf(suspect), 2))
-      if (other.state.name === 'open') this.#merge(other.routes, suspect, nowMs)
+      if (other.state.name === 'open' && (lasting || isLong(other))) this.#merge(other.routes, suspect, nowMs)
   }
 
   #split(bottleneck: Bottleneck, { gateways }: Tick): void {
