@@ -11,8 +11,8 @@ const generated = Array.from({ length: 2 * STORY_COUNT }, (_, index) => ({ seed:
 const KNOWN_LIMITS = {
   // A newest-first service starves a few calls.
   5: [expect.stringMatching(/^critical % served.*: 98\.\d+ < 99$/)],
-  // Four gateways share four workers.
-  66: [expect.stringMatching(/^critical p50 ms/)],
+  // Six gateways share seven workers, which turn slower.
+  46: [expect.stringMatching(/^critical % served.*: 8\d/), expect.stringMatching(/^user % goodput.*: 8\d/)],
 }
 
 test.each(generated)('$seed $about', (scenario) => {

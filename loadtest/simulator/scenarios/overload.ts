@@ -235,4 +235,12 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: [...mix(400), ...mix(1600, { from: 3 })],
     checks: [served([0, 12], critical, 99.9), goodput([6, 12], 1000, 90), refusalMs([6, 12], 25)],
   },
+  'slow-first-answers': {
+    about: 'a start under four times capacity, before a service that takes 700 ms to give its first answers',
+    seconds: 35,
+    service: { ...small, frozen: true },
+    serviceEvents: [{ at: 0.7, service: { frozen: false } }],
+    traffic: mix(800),
+    checks: [served([15, 35], critical, 99.5), goodput([15, 35], 200, 90)],
+  },
 }

@@ -15,7 +15,7 @@ const cohort = z.object({
   stampMs: z.number(),
   sent: z.number(),
   ended: z.number(),
-  /** Of those that ended, the ones that were timed, were answered 503, and were given up on while late. */
+  /** Of those that ended, the ones that were timed, were answered 503, and were given up on after their usual time. */
   answered: z.number(),
   rejected: z.number(),
   dropped: z.number(),

@@ -19,7 +19,9 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
-    const paused = isPaused(routes, tick.gateways) && sum(routes, unusualCalls) < PACING.spareSlots
+    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
+    const waitsOn = [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
+    const paused = (waitsOn || isPaused(routes, tick.gateways)) && sum(routes, unusualCalls) < PACING.spareSlots
     this.#peakWorkers *= 1 - smoothing(tick.elapsedMs, PACING.memoryMs)
     if (reading.onTime) this.#peakWorkers = Math.max(this.#peakWorkers, sum(routes, provenWorkers))
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)

@@ -22,8 +22,8 @@ export class RouteStats {
   readonly answers = new Rate()
   /** The same answers' latencies. */
   readonly answeredMs = new Rate()
-  /** Answers a millisecond while its bottleneck was on time, how long ago that was, and how many have come since. */
-  readonly pace = { usualPerMs: 0, lateMs: 0, answered: 0, paused: false }
+  /** Answers a millisecond while its bottleneck was on time, how long ago that was, and how calls have ended since. */
+  readonly pace = { usualPerMs: 0, lateMs: 0, answered: 0, dropped: 0, paused: false }
   /** The calls that its bottleneck's probe is following. */
   probed: Sample | undefined
   /** The shares of its calls that fail whatever the load. */
@@ -125,5 +125,6 @@ export class RouteStats {
     pace.paused &&= !onTime
     pace.lateMs = onTime ? 0 : pace.lateMs + elapsedMs
     pace.answered = onTime ? 0 : pace.answered + this.news.answered
+    pace.dropped = onTime ? 0 : pace.dropped + this.news.dropped
   }
 }

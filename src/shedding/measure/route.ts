@@ -72,7 +72,7 @@ export class Route {
       cohort.rejected++
     } else if (
       (outcome === 'abandoned' || outcome === 'timeout') &&
-      latencyMs > Math.max(CALLS.minPatienceMs, this.lateMs)
+      latencyMs > Math.max(CALLS.minPatienceMs, this.unloadedMs)
     ) {
       cohort.dropped++
       cohort.droppedMs += latencyMs
