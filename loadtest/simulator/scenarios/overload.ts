@@ -69,6 +69,14 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: [backlogOf(1000), ...mix(400)],
     checks: [served([25, 50], critical, 99.9), goodput([25, 50], 200, 95)],
   },
+  'lost-after-peak': {
+    about: 'workers lost soon after a peak, so that the first calls to queue outlast their clients',
+    seconds: 20,
+    service: { ...small, workers: 100 },
+    serviceEvents: [{ at: 8, service: { workers: 10 } }],
+    traffic: [...mix(500), ...mix(400, { to: 4 })],
+    checks: [goodput([12, 20], 200, 93), latencyMs([12, 20], critical, 99, 192)],
+  },
   'lost-workers': {
     about: 'three quarters of the workers lost, then restored',
     seconds: 40,

@@ -194,7 +194,7 @@ export class Bottleneck {
     const { probe, before, rejected } = state
     if (this.#owner.regroupAfterProbe(this, result, nowMs)) return
     if (result.fell && !result.confirms && probe.cut > 1) {
-      const deeper = new Probe(Math.floor(PROBE.descent * probe.cut), result.delayMs, nowMs)
+      const deeper = new Probe(Math.floor(PROBE.descent * result.concurrency), result.delayMs, nowMs)
       this.enter({ ...state, probe: deeper }, 'latency-falling', nowMs)
       return
     }

@@ -20,6 +20,8 @@ export interface ProbeResult {
   readonly fell: boolean
   /** The share that were answered 503. */
   readonly rejected: number
+  /** The calls that were really in the service, which a deeper cut must go below to show anything. */
+  readonly concurrency: number
 }
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
@@ -31,6 +33,8 @@ export class Probe {
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
   #untilMs = Infinity
+  /** Since it started, whenever they were sent. */
+  #answered = 0
 
   constructor(cut: number, delayBeforeMs: number, nowMs: number) {
     this.cut = Math.max(1, Math.round(cut))
@@ -46,6 +50,7 @@ export class Probe {
     { heardMs, nowMs }: Tick,
   ): ProbeResult | undefined {
     const overdue = nowMs - this.#startedMs > PROBE.maxLatencies * Math.max(100, reading.unloadedMs)
+    this.#answered += sum(routes, ({ news }): number => news.answered)
     if (this.#fromMs === undefined) {
       if (reading.inFlight > LIMIT.inflated * this.cut + 1 && !overdue) return undefined
       this.#fromMs = nowMs
@@ -76,6 +81,9 @@ export class Probe {
     const inflation = meanMs / unloadedMs || 1
     const variance = Math.min(2, reading.spread) / calls || 0
     const chance = Math.max(LIMIT.inflated, 1 + 2 * Math.sqrt(variance))
+    // Slots that are kept for calls whose clients left may be empty in the service. Little's law shows how many were not.
+    const met = (this.#answered / (nowMs - this.#startedMs)) * meanMs
+    const underfilled = judged === trusted && chance * met < this.cut
     return {
       routes: new Set(timed),
       answers,
@@ -85,6 +93,7 @@ export class Probe {
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       fell: chance * meanMs < unloadedMs + this.#delayBeforeMs,
       rejected: workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) || 0,
+      concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }
   }
 }
