@@ -285,7 +285,23 @@ test('by default each policy and address has its own file, and a new port inheri
     onTestFinished(() => file.close())
     found.push(left(), ...logs)
   }
-  expect(found).toEqual([7, 9, 8, 10, 6, 5])
+  expect(found).toEqual([7, 9, 8, 7, 6, 5])
+})
+
+test('a gateway that moves from port to port and back refills nothing, and old copies are removed', async () => {
+  const folder = folderWith({})
+  const found = []
+  const runOn = async (port) => {
+    const { spend, left, file, logs } = await start(defaultPlace(() => folder, 'a.yaml', { host: '::1', port }))
+    spend(1)
+    found.push(left(), ...logs)
+    await file.close()
+  }
+  for (const port of [1, 2, 3, 1, 1, 3, 2]) await runOn(port)
+  for (const name of readdirSync(folder)) utimesSync(join(folder, name), 0, name.endsWith('2.state') ? 1 : 0)
+  await runOn(4)
+  expect(found).toEqual([9, 8, 7, 6, 5, 4, 3, 2])
+  expect(readdirSync(folder).map((name) => name.split('-').at(-1))).toEqual(['2.state', '2.state.heir', '4.state'])
 })
 
 test('the directory follows XDG_STATE_HOME, unless that is empty or relative', () => {

@@ -1,11 +1,15 @@
 import { hash } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { mkdir, readdir, realpath, rename, stat } from 'node:fs/promises'
+import { copyFile, mkdir, readdir, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { homedir } from 'node:os'
-import { dirname, isAbsolute, join, resolve } from 'node:path'
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path'
 import { StateLock } from './lock.ts'
 
 const EXTENSION = '.state'
+/** Beside a file that was copied, a note with the copy's name. */
+const HEIR = '.heir'
+/** A platform that gives each start another port would otherwise fill the folder. */
+const KEEP_COPIED_MS = 31 * 86_400_000
 
 const IN_USE = new Error('another gateway is using it')
 
@@ -19,6 +23,8 @@ export interface Claimed {
 export interface Place {
   /** For messages. */
   readonly name: string
+  /** How the path starts of each file that any gateway of this policy may take over. */
+  stem(): string
   claim(): Promise<Claimed>
 }
 
@@ -30,6 +36,7 @@ export function stateDirectory({ XDG_STATE_HOME: home = '' }: NodeJS.ProcessEnv)
 export function namedPlace(name: string): Place {
   return {
     name,
+    stem: (): string => name,
     async claim(): Promise<Claimed> {
       await mkdir(dirname(name), { recursive: true, mode: 0o700 })
       // A snapshot is renamed into place, which would replace a link or a device.
@@ -41,8 +48,8 @@ export function namedPlace(name: string): Place {
 }
 
 /**
- * Each policy file and listening address has a file of its own. A gateway that has none yet takes over the latest that
- * its policy has left unused, so that moving to another port refills nothing.
+ * Each policy file and listening address has a file of its own. A gateway that has none yet copies the latest that its
+ * policy has left unused, so that moving to another port refills nothing, and nor does starting on the old one again.
  */
 export function defaultPlace(
   directory: () => string,
@@ -53,6 +60,7 @@ export function defaultPlace(
   const stem = `${policyId}-${listen.host.replace(/[^\w.]/g, '_')}-${listen.port}`
   return {
     name: "the user's state directory",
+    stem: (): string => join(directory(), policyId),
     async claim(): Promise<Claimed> {
       const folder = directory()
       await mkdir(folder, { recursive: true, mode: 0o700 })
@@ -61,7 +69,14 @@ export function defaultPlace(
       for (let copy = 2; claimed.obstacle === IN_USE && listen.port === 0; copy++) {
         claimed = await claim(join(folder, `${stem}-${copy}${EXTENSION}`))
       }
-      if (!claimed.obstacle && !existsSync(claimed.path)) await inherit(folder, policyId, claimed.path)
+      if (claimed.obstacle) return claimed
+      const { path, lock } = claimed
+      await (existsSync(path) ? moveBack(path) : inherit(folder, policyId, path)).catch(
+        async (error): Promise<never> => {
+          await lock.release()
+          throw error
+        },
+      )
       return claimed
     },
   }
@@ -81,8 +96,40 @@ async function inherit(folder: string, policyId: string, path: string): Promise<
   const files = await Promise.all(
     names.map(async (name) => ({ path: join(folder, name), writtenMs: (await stat(join(folder, name))).mtimeMs })),
   )
+  let isCopied = false
   for (const file of files.sort((a, b): number => b.writtenMs - a.writtenMs)) {
-    const { lock, obstacle } = await claim(file.path)
-    if (!obstacle) return rename(file.path, path).finally((): Promise<void> => lock.release())
+    if (!isCopied) isCopied = await copyUnused(file.path, path)
+    else if (Date.now() - file.writtenMs > KEEP_COPIED_MS && (await heirOf(file.path))) {
+      await Promise.all([rm(file.path, { force: true }), rm(file.path + HEIR, { force: true })])
+    }
   }
+}
+
+/** A gateway that is back on an earlier port goes on from its copy, unless a running gateway has made that its own. */
+async function moveBack(path: string): Promise<void> {
+  const heir = await heirOf(path)
+  await rm(path + HEIR, { force: true })
+  if (heir) await copyUnused(heir, path)
+}
+
+/** Copies the latest unused heir of `source`, or else that file itself. Returns false if it is in use. */
+async function copyUnused(source: string, path: string): Promise<boolean> {
+  if (!existsSync(source)) return false
+  const { lock, obstacle } = await claim(source)
+  if (obstacle) return false
+  try {
+    const heir = await heirOf(source)
+    if (heir && (await copyUnused(heir, path))) return true
+    await copyFile(source, `${path}.new`)
+    await rename(`${path}.new`, path)
+    await writeFile(source + HEIR, basename(path))
+    return true
+  } finally {
+    await lock.release()
+  }
+}
+
+async function heirOf(path: string): Promise<string | undefined> {
+  const name = existsSync(path + HEIR) ? await readFile(path + HEIR, 'utf8') : ''
+  return name.endsWith(EXTENSION) ? join(dirname(path), basename(name)) : undefined
 }
