@@ -288,7 +288,8 @@ local function catch_up(key, field, given, known, shape, used, mark, start, stor
     -- What was lost is put back once, however many gateways know it, and their arrears come on top.
     local arrears = read_note(key, field .. ARREARS) or 0
     if owed > 0 then write_note(key, field .. ARREARS, arrears + owed, now + ARREARS_MS) end
-    local others = after_outage * max(0, min(arrears, shape.size - known_spent))
+    -- The note may hold this gateway's own, from a call that got no answer.
+    local others = after_outage * max(0, min(arrears - unsure, shape.size - known_spent))
     if known_spent + others > spent + owed then
       restored = 1
       return add(shape, u, m, s, others, max(now, s))

@@ -6,14 +6,15 @@ import { isLong, shapeOf } from '../quota/shape.ts'
 import { namedPlace, type Place } from '../quota/state/place.ts'
 import { StateFile } from '../quota/state/state-file.ts'
 import { Arrears } from '../redis/quota/arrears.ts'
+import { ArrearsFile } from '../redis/quota/arrears-file.ts'
 
-/** What a gateway knows of quotas. It outlasts every change of store, and without Redis a restart too. */
+/** What a gateway knows of quotas. It outlasts every change of store, and what Redis does not hold outlasts a restart. */
 export class QuotaState {
   readonly ledger = new Ledger()
   readonly arrears = new Arrears()
   readonly #defaultPlace: Place | undefined
   readonly #tools: { clock: Clock; log: Log }
-  #open: { readonly file: StateFile; readonly setting: string | undefined } | undefined
+  #open: { readonly file: StateFile | ArrearsFile; readonly setting: string | undefined } | undefined
 
   /** With no `defaultPlace`, only a policy that names a state file has one. */
   constructor(defaultPlace: Place | undefined, tools: { clock: Clock; log: Log }) {
@@ -21,15 +22,20 @@ export class QuotaState {
     this.#tools = tools
   }
 
-  /** Opens the state file that the policy needs. A gateway that never has a long quota never touches the disk. */
+  /** Opens the file that the policy needs. A gateway that never has a long quota never touches the disk. */
   async follow(policy: Policy): Promise<void> {
     const setting = policy.stateFile
-    if (this.#open && !policy.redis && this.#open.setting === setting) return
-    await this.close()
+    const old = this.#open?.file
+    if (old instanceof (policy.redis ? ArrearsFile : StateFile) && this.#open?.setting === setting) return
+    this.#open = undefined
+    await (old instanceof ArrearsFile ? old.close('keep') : old?.close())
     const place = setting === undefined ? this.#defaultPlace : namedPlace(setting)
-    if (policy.redis || !place || !hasLongQuota(policy)) return
-    this.#open = { file: new StateFile(place, this.ledger, this.#tools), setting }
-    await this.#open.file.open()
+    if (!place || !hasLongQuota(policy)) return
+    const file = policy.redis
+      ? new ArrearsFile(place, this.ledger, this.arrears, this.#tools)
+      : new StateFile(place, this.ledger, this.#tools)
+    this.#open = { file, setting }
+    await file.open()
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import { hash, randomUUID } from 'node:crypto'
 import { LRUCache } from 'lru-cache'
-import type { Charge } from './store.ts'
+import type { Charge, Selection } from './store.ts'
 
 /** The identity of one counter, free of anything that a client wrote. */
 export interface CounterKey {
@@ -17,6 +17,13 @@ export interface CounterKey {
   readonly subjectId: number
 }
 
+/** Some of one group's counters. */
+export interface GroupPart {
+  readonly group: string
+  /** Undefined for all of them. */
+  readonly fields?: readonly string[]
+}
+
 const GROUP_DIGITS = 24
 /** The most hexadecimal digits that a number holds exactly. */
 const ID_DIGITS = 13
@@ -27,12 +34,29 @@ const digest = (value: unknown): string => hash('sha256', JSON.stringify(value))
 const toId = (digits: string): number => Number.parseInt(digits.slice(0, ID_DIGITS), 16)
 const toDigits = (id: number, length: number): string => id.toString(16).padStart(length, '0')
 
-export const groupOf = (owner: string): string => digest(owner).slice(0, GROUP_DIGITS)
-export const groupIdOf = (owner: string): number => toId(groupOf(owner))
+export const groupOf = (owner: string | undefined, subject = ''): string =>
+  digest(owner ?? [subject]).slice(0, GROUP_DIGITS)
+export const groupIdOf = ({ group }: GroupPart): number => toId(group)
+const subjectIdOf = (owner: string | undefined, subject: string): number =>
+  owner === undefined || subject === '' ? 0 : toId(digest([owner, subject]))
 export const subjectDigest = (subjectId: number): string | undefined =>
   subjectId === 0 ? undefined : toDigits(subjectId, ID_DIGITS)
 const fieldOf = (limit: string, subjectId: number): string =>
   subjectId === 0 ? limit : `${limit}:${subjectDigest(subjectId)}`
+
+export function partsOf(selection: Selection): GroupPart[] {
+  if (typeof selection === 'string') return [{ group: groupOf(selection) }]
+  const fieldsByGroup = new Map<string, string[]>()
+  for (const { limit, owner, subject } of selection) {
+    const group = groupOf(owner, subject)
+    fieldsByGroup.set(group, [...(fieldsByGroup.get(group) ?? []), fieldOf(limit, subjectIdOf(owner, subject))])
+  }
+  return [...fieldsByGroup].map(([group, fields]): GroupPart => ({ group, fields }))
+}
+
+export function isInPart(part: GroupPart, { group, field }: Pick<CounterKey, 'group' | 'field'>): boolean {
+  return part.group === group && (part.fields?.includes(field) ?? true)
+}
 
 /** The key of a row of the local table. */
 export function keyOf(limit: string, id: number, groupId: number, groupRest: number, subjectId: number): CounterKey {
@@ -61,7 +85,7 @@ export class CounterKeys {
     const keys = cache.peek(text)
     if (keys) for (const key of keys) if (key.limit === rule.name) return key
 
-    const key = this.#derive(rule.name, owner, subject)
+    const key = this.fromDigests(rule.name, groupOf(owner, subject), subjectIdOf(owner, subject))
     if (keys) keys.push(key)
     // A copy, because a slice of a header would keep the whole header alive.
     else if (this.#wasSeen(key.id)) cache.set(structuredClone(text), [key])
@@ -82,11 +106,5 @@ export class CounterKeys {
     seen[place + 1] = seen[place] as number
     seen[place] = id
     return false
-  }
-
-  #derive(limit: string, owner: string | undefined, subject: string): CounterKey {
-    const group = owner === undefined ? digest([subject]).slice(0, GROUP_DIGITS) : groupOf(owner)
-    const subjectId = owner === undefined || subject === '' ? 0 : toId(digest([owner, subject]))
-    return this.fromDigests(limit, group, subjectId)
   }
 }

@@ -62,9 +62,7 @@ export class CounterTable {
   keyOf(id: number): CounterKey | undefined {
     const { rows } = this.#pageOf(id)
     const row = find(rows, id)
-    if (row < 0) return undefined
-    const { name } = this.#shapes[cell(rows, row + SHAPE)] as Shape
-    return keyOf(name, id, cell(rows, row + GROUP), cell(rows, row + GROUP_REST), cell(rows, row + SUBJECT))
+    return row < 0 ? undefined : this.#keyAt(rows, row)
   }
 
   /** Without `seenAtMs`, a row keeps its own. */
@@ -107,24 +105,31 @@ export class CounterTable {
     }
   }
 
-  list(groupId: number): (Stored & { id: number; subjectId: number })[] {
-    const found: (Stored & { id: number; subjectId: number })[] = []
-    this.#eachRowOf(groupId, (rows, row): void => {
-      found.push({ ...this.#read(rows, row), id: cell(rows, row + ID), subjectId: cell(rows, row + SUBJECT) })
-    })
-    return found
-  }
-
-  remove(groupId: number): void {
-    this.#eachRowOf(groupId, (rows, row): void => {
-      rows.fill(0, row, row + ROW)
-    })
-  }
-
-  #eachRowOf(groupId: number, visit: (rows: Float64Array, row: number) => void): void {
+  /** The keys of these groups' rows, in one pass over the table. */
+  keysIn(groupIds: ReadonlySet<number>): CounterKey[] {
+    // Most often there is one group, and comparing is far faster than a lookup.
+    const sorted = Float64Array.from(groupIds).sort()
+    const [least = 0, most = 0] = [sorted[0], sorted.at(-1)]
+    const keys: CounterKey[] = []
     for (const { rows } of this.#pages) {
-      for (let row = 0; row < rows.length; row += ROW) if (rows[row + GROUP] === groupId) visit(rows, row)
+      for (let row = 0; row < rows.length; row += ROW) {
+        const groupId = cell(rows, row + GROUP)
+        if (groupId >= least && groupId <= most && groupIds.has(groupId)) keys.push(this.#keyAt(rows, row))
+      }
     }
+    return keys
+  }
+
+  remove(id: number): void {
+    const { rows } = this.#pageOf(id)
+    const row = find(rows, id)
+    if (row >= 0) rows.fill(0, row, row + ROW)
+  }
+
+  #keyAt(rows: Float64Array, row: number): CounterKey {
+    const { name } = this.#shapes[cell(rows, row + SHAPE)] as Shape
+    const at = (column: number): number => cell(rows, row + column)
+    return keyOf(name, at(ID), at(GROUP), at(GROUP_REST), at(SUBJECT))
   }
 
   #pageOf(id: number): Page {

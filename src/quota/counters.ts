@@ -1,5 +1,5 @@
 import { correct, msUntilUsed, present, type Stored, usedNow } from './arithmetic.ts'
-import type { CounterKey } from './counter-keys.ts'
+import { type CounterKey, type GroupPart, groupIdOf, isInPart } from './counter-keys.ts'
 import { CounterTable, DEFAULT_MAX_ROWS, type Row } from './counter-table.ts'
 import type { State } from './meter.ts'
 import { changeRule, type Former } from './rule-change.ts'
@@ -101,13 +101,19 @@ export class Counters {
     yield* this.#formers.ids(isLong, nowMs)
   }
 
-  list(groupId: number): ReturnType<CounterTable['list']> {
-    return this.#table.list(groupId)
+  /** Each counter that is in one of the parts, with that part. Some come twice. */
+  *within<Part extends GroupPart>(parts: readonly Part[]): Generator<[CounterKey, Part]> {
+    const byGroup = new Map<number, Part[]>()
+    for (const part of parts) byGroup.set(groupIdOf(part), [...(byGroup.get(groupIdOf(part)) ?? []), part])
+    const groupIds = new Set(byGroup.keys())
+    for (const key of [...this.#table.keysIn(groupIds), ...this.#formers.keysIn(groupIds)]) {
+      for (const part of byGroup.get(key.groupId) ?? []) if (isInPart(part, key)) yield [key, part]
+    }
   }
 
-  remove(groupId: number): void {
-    this.#table.remove(groupId)
-    this.#formers.remove(groupId)
+  remove(id: number): void {
+    this.#table.remove(id)
+    this.#formers.remove(id)
     this.watcher?.removed()
   }
 

@@ -1,9 +1,9 @@
-import { describe, inListOrder, MAX_INSPECTED, present, spend } from './arithmetic.ts'
+import { describe, inListOrder, MAX_INSPECTED, present, type Stored, spend } from './arithmetic.ts'
 import { Claim } from './claim.ts'
-import { type CounterKey, CounterKeys, groupIdOf, subjectDigest } from './counter-keys.ts'
+import { type CounterKey, CounterKeys, isInPart, partsOf, subjectDigest } from './counter-keys.ts'
 import { Counters } from './counters.ts'
 import type { Shape } from './shape.ts'
-import type { Charge, Counter } from './store.ts'
+import type { Charge, Counter, Selection } from './store.ts'
 
 interface Occupancy {
   readonly key: CounterKey
@@ -76,22 +76,25 @@ export class Ledger {
     if (occupancy && --occupancy.inFlight === 0) this.#occupied.delete(key.id)
   }
 
-  inspect(owner: string, nowMs: number): Counter[] {
-    const groupId = groupIdOf(owner)
-    const rows = this.counters.list(groupId)
-    const listed = new Set(rows.map((row): number => row.id))
+  inspect(selection: Selection, nowMs: number): Counter[] {
+    const parts = partsOf(selection)
+    const found = new Map<number, Stored & { key: CounterKey }>()
     for (const { key, shape } of this.#occupied.values()) {
-      if (key.groupId !== groupId || listed.has(key.id)) continue
-      rows.push({ id: key.id, subjectId: key.subjectId, shape, state: present(undefined, shape, nowMs) })
+      const isSelected = parts.some((part): boolean => isInPart(part, key))
+      if (isSelected) found.set(key.id, { key, shape, state: present(undefined, shape, nowMs) })
     }
-    const counters = rows.flatMap(
-      (row): Counter | [] =>
-        describe(row, subjectDigest(row.subjectId), this.#occupied.get(row.id)?.inFlight ?? 0, nowMs) ?? [],
+    for (const [key] of this.counters.within(parts)) {
+      const row = this.counters.get(key.id)
+      if (row) found.set(key.id, { ...row, key })
+    }
+    const counters = [...found].flatMap(
+      ([id, row]): Counter | [] =>
+        describe(row, subjectDigest(row.key.subjectId), this.#occupied.get(id)?.inFlight ?? 0, nowMs) ?? [],
     )
     return counters.sort(inListOrder).slice(0, MAX_INSPECTED)
   }
 
-  reset(owner: string): void {
-    this.counters.remove(groupIdOf(owner))
+  reset(selection: Selection): void {
+    for (const [{ id }] of this.counters.within(partsOf(selection))) this.counters.remove(id)
   }
 }

@@ -1,6 +1,6 @@
 import type { Clock } from '../clock.ts'
 import { Ledger } from './ledger.ts'
-import type { Charge, Counter, Exceeded, Granted, QuotaStore } from './store.ts'
+import type { Charge, Counter, Exceeded, Granted, QuotaStore, Selection } from './store.ts'
 import { exceeded, Grant, type Settler } from './verdicts.ts'
 
 /** Counts in this process, exactly as the Redis store counts for a fleet. */
@@ -26,12 +26,12 @@ export class MemoryStore implements QuotaStore {
     return new Grant(claims, this.#settler)
   }
 
-  async inspect(owner: string): Promise<Counter[]> {
-    return this.#ledger.inspect(owner, this.#nowMs())
+  async inspect(selection: Selection): Promise<Counter[]> {
+    return this.#ledger.inspect(selection, this.#nowMs())
   }
 
-  async reset(owner: string): Promise<void> {
-    this.#ledger.reset(owner)
+  async reset(selection: Selection): Promise<void> {
+    this.#ledger.reset(selection)
   }
 
   async close(): Promise<void> {}

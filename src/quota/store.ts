@@ -58,7 +58,7 @@ export interface Unavailable {
   readonly rules: readonly Rule[]
 }
 
-/** One of a caller's live counters, as the operator sees it. */
+/** A live counter, as the operator sees it. */
 export interface Counter {
   readonly limit: string
   /** A digest that tells apart the counters of a limit with further `per` parts. */
@@ -69,13 +69,21 @@ export interface Counter {
   readonly inFlight: number | undefined
 }
 
+/** The counter that a charge of this limit, owner and subject would use. */
+export interface CounterName extends Pick<Charge, 'owner' | 'subject'> {
+  readonly limit: string
+}
+
+/** A caller's id, for every counter that it owns, or else some counters by name. */
+export type Selection = string | readonly CounterName[]
+
 export interface QuotaStore {
   /** Charges all or none. It never throws or rejects, and returns a promise only when it must ask Redis. */
   charge(charges: readonly Charge[]): Verdict | Promise<Verdict>
-  /** The counters that this caller owns and that are not full. Rejects when Redis is away. */
-  inspect(owner: string): Promise<Counter[]>
-  /** Refills the counters that this caller owns, on every gateway within a second. Rejects when Redis is away. */
-  reset(owner: string): Promise<void>
+  /** Those of these counters that are not full. Rejects when Redis is away. */
+  inspect(selection: Selection): Promise<Counter[]>
+  /** Refills these counters, on every gateway within a second. Rejects when Redis is away. */
+  reset(selection: Selection): Promise<void>
   /** Sends what is still pending and stops the timers. */
   close(): Promise<void>
 }

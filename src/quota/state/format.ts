@@ -14,10 +14,24 @@ type RuleRecord = [name: string, kind: Kind, amount: number, periodMs: number, s
 type StateRecord = [rule: number, used: number, mark: number, startMs: number]
 type CounterRecord = [group: string, subject: number, now: StateRecord, former?: StateRecord, formerUntilMs?: number]
 
+/** What Redis has yet to be told of a counter, and when it last told of it. */
+export type ArrearRecord = [owed: number, unsure: number, chargedAtMs: number, seenAtMs: number]
+
+export interface SavedEntry extends Entry {
+  /** Every entry of an arrears file has one. */
+  readonly arrear?: ArrearRecord | undefined
+}
+
+interface Line {
+  readonly rules: RuleRecord[]
+  readonly counters: CounterRecord[]
+  readonly arrears?: ArrearRecord[]
+}
+
 const CHECKSUM_DIGITS = 8
 const checksumOf = (json: string): string => crc32(json).toString(16).padStart(CHECKSUM_DIGITS, '0')
 
-export function encodeLine(entries: readonly Entry[]): string {
+export function encodeLine(entries: readonly SavedEntry[]): string {
   const shapes = new Map<Shape, number>()
   const recordOf = ({ shape, state }: Pick<Entry, 'shape' | 'state'>): StateRecord => {
     if (!shapes.has(shape)) shapes.set(shape, shapes.size)
@@ -38,15 +52,16 @@ export function encodeLine(entries: readonly Entry[]): string {
       concurrent,
     ],
   )
-  const json = JSON.stringify({ rules, counters })
+  const arrears = entries[0]?.arrear && entries.map(({ arrear }): ArrearRecord | undefined => arrear)
+  const json = JSON.stringify({ rules, counters, arrears })
   return `${checksumOf(json)} ${json}\n`
 }
 
 /** Undefined unless the line is as `encodeLine` wrote it. */
-export function decodeLine(line: string, keys: CounterKeys): Entry[] | undefined {
+export function decodeLine(line: string, keys: CounterKeys): SavedEntry[] | undefined {
   const json = line.slice(CHECKSUM_DIGITS + 1)
   if (!json.startsWith('{') || !line.startsWith(checksumOf(json))) return undefined
-  const { rules, counters }: { rules: RuleRecord[]; counters: CounterRecord[] } = JSON.parse(json)
+  const { rules, counters, arrears }: Line = JSON.parse(json)
   const shapes = rules.map(
     ([name, kind, amount, periodMs, size, concurrent]): Shape =>
       intern({ name, kind, amount, periodMs, size, concurrent }),
@@ -55,9 +70,9 @@ export function decodeLine(line: string, keys: CounterKeys): Entry[] | undefined
     shape: shapes[rule] as Shape,
     state: { used, mark, startMs },
   })
-  return counters.map(([group, subjectId, now, former, untilMs = 0]): Entry => {
+  return counters.map(([group, subjectId, now, former, untilMs = 0], index): SavedEntry => {
     const { shape, state } = storedOf(now)
     const key = keys.fromDigests(shape.name, group, subjectId)
-    return { key, shape, state, former: former && { ...storedOf(former), untilMs } }
+    return { key, shape, state, former: former && { ...storedOf(former), untilMs }, arrear: arrears?.[index] }
   })
 }

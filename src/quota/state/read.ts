@@ -1,4 +1,5 @@
-import { open } from 'node:fs/promises'
+import { open, rename } from 'node:fs/promises'
+import type { Log } from '../../log.ts'
 import { present, usedNow } from '../arithmetic.ts'
 import type { Entry } from '../counters.ts'
 import type { Ledger } from '../ledger.ts'
@@ -25,7 +26,14 @@ export async function readStateFile(path: string, ledger: Ledger, nowMs: number)
   return damage
 }
 
-async function readLines(path: string, accept: (line: string) => boolean): Promise<string | undefined> {
+export async function setAside(path: string, cause: string, nowMs: number, log: Log): Promise<void> {
+  const keptAs = `${path}.damaged-${Math.floor(nowMs)}`
+  await rename(path, keptAs)
+  log.error({ path, cause, keptAs }, 'the state file is damaged and was set aside; its sound lines still count')
+}
+
+/** Returns what is wrong with the file, if anything is. `accept` says whether a line is sound. */
+export async function readLines(path: string, accept: (line: string) => boolean): Promise<string | undefined> {
   const file = await open(path)
   let number = 0
   let hasEnd = false

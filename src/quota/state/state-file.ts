@@ -1,14 +1,13 @@
 import { existsSync } from 'node:fs'
-import { rename } from 'node:fs/promises'
 import { type Clock, every, type Timer } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { Ledger } from '../ledger.ts'
 import type { StateLock } from './lock.ts'
 import type { Place } from './place.ts'
-import { readStateFile } from './read.ts'
+import { readStateFile, setAside } from './read.ts'
 import { StateWriter } from './writer.ts'
 
-const SAVE_EVERY_MS = 1000
+export const SAVE_EVERY_MS = 1000
 
 /** Keeps a ledger's long quotas on disk. Nothing here rejects: a place that fails is a warning, and is tried again. */
 export class StateFile {
@@ -74,7 +73,7 @@ export class StateFile {
     let damage: string | undefined
     try {
       damage = await this.#read(path)
-      if (damage) await this.#setAside(path, damage)
+      if (damage) await setAside(path, damage, this.#clock.unixMs(), this.#log)
     } catch (error) {
       await lock.release()
       throw error
@@ -88,12 +87,6 @@ export class StateFile {
   async #read(path: string): Promise<string | undefined> {
     this.#hasRead = true
     return existsSync(path) ? readStateFile(path, this.#ledger, this.#clock.unixMs()) : undefined
-  }
-
-  async #setAside(path: string, cause: string): Promise<void> {
-    const keptAs = `${path}.damaged-${Math.floor(this.#clock.unixMs())}`
-    await rename(path, keptAs)
-    this.#log.error({ path, cause, keptAs }, 'the state file is damaged and was set aside; its sound lines still count')
   }
 
   async #letGo(): Promise<void> {

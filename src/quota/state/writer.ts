@@ -2,8 +2,8 @@ import { constants } from 'node:fs'
 import { open, rename, rm, writeFile } from 'node:fs/promises'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Clock } from '../../clock.ts'
-import type { Counters, CounterWatcher, Entry } from '../counters.ts'
-import { encodeLine, HEADER, SNAPSHOT_END } from './format.ts'
+import type { CounterWatcher } from '../counters.ts'
+import { encodeLine, HEADER, type SavedEntry, SNAPSHOT_END } from './format.ts'
 
 /** Encoded in one turn of the event loop, in under a millisecond. */
 const COUNTERS_PER_LINE = 256
@@ -11,16 +11,22 @@ const COUNTERS_PER_LINE = 256
 const MIN_APPENDED_BYTES = 1024 * 1024
 const OWNER_ONLY = 0o600
 
+/** The counters that a file holds. */
+export interface Contents {
+  longIds(nowMs: number): Iterable<readonly number[]>
+  entry(id: number, nowMs: number): SavedEntry | undefined
+}
+
 /** Keeps a state file up to date at a cost that follows the changes, not the number of counters. */
 export class StateWriter implements CounterWatcher {
   readonly #path: string
-  readonly #counters: Counters
+  readonly #counters: Contents
   readonly #clock: Clock
   #changed = new Set<number>()
   /** How much more may be appended. At zero or less, the next save is a snapshot. */
   #roomBytes = 0
 
-  constructor(path: string, counters: Counters, clock: Clock) {
+  constructor(path: string, counters: Contents, clock: Clock) {
     this.#path = path
     this.#counters = counters
     this.#clock = clock
@@ -95,7 +101,7 @@ export class StateWriter implements CounterWatcher {
     for (let first = 0; first < ids.length; first += COUNTERS_PER_LINE) {
       const nowMs = this.#clock.unixMs()
       const some = ids.slice(first, first + COUNTERS_PER_LINE)
-      yield encodeLine(some.flatMap((id): Entry | [] => this.#counters.entry(id, nowMs) ?? []))
+      yield encodeLine(some.flatMap((id): SavedEntry | [] => this.#counters.entry(id, nowMs) ?? []))
     }
   }
 }

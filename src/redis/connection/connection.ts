@@ -5,7 +5,7 @@ import { Cluster, type Redis } from 'ioredis'
 import type { Clock } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { RedisSettings } from '../../policy/model.ts'
-import { type LossWatch, watchForDataLoss } from '../quota/data-loss.ts'
+import { type LossWatch, resetsKey, watchForDataLoss, witnessKey } from '../quota/data-loss.ts'
 import { Breaker } from './breaker.ts'
 import { Causes, CLOSED } from './causes.ts'
 import { createClient } from './client.ts'
@@ -32,6 +32,7 @@ export function connectRedis(settings: RedisSettings, { clock, log }: { clock: C
 export class RedisConnection implements QuotaLink {
   readonly prefix: string
   readonly stats = { calls: 0, failures: 0, outages: 0, losses: 0 }
+  onResets?: (resets: readonly string[]) => void
   readonly #settings: RedisSettings
   readonly #clock: Clock
   readonly #log: Log
@@ -56,10 +57,11 @@ export class RedisConnection implements QuotaLink {
     this.#clock = clock
     this.#log = log
     this.#whole = this.#newBreaker(WHOLE)
-    this.#lossWatch = watchForDataLoss(clock, this.#readWitness, (): void => {
+    const lost = (): void => {
       this.stats.losses++
       log.error({}, 'Redis has lost its data: the long quotas that this gateway knows are put back')
-    })
+    }
+    this.#lossWatch = watchForDataLoss(clock, this.#readWitness, lost, (resets): void => this.onResets?.(resets))
     this.#client = this.#connect(settings)
   }
 
@@ -197,9 +199,9 @@ export class RedisConnection implements QuotaLink {
   }
 
   readonly #readWitness = async (args: readonly Argument[]): Promise<unknown> => {
-    const key = `${this.prefix}:q1:{witness}`
+    const key = witnessKey(this.prefix)
     if (!this.reaches(this.slotOf(key))) throw new Error('Redis is unavailable')
-    return this.#send('witness', '', [key], args)
+    return this.#send('witness', '', [key, resetsKey(this.prefix)], args)
   }
 
   #shardBreaker(server: string): Breaker {

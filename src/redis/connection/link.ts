@@ -17,6 +17,8 @@ export interface RedisLink {
 
 /** What the quota store needs besides. A server that lets one call name any keys has only slot 0. */
 export interface QuotaLink extends RedisLink {
+  /** Hears the resets that any gateway has announced, some of them twice. */
+  onResets?: (resets: readonly string[]) => void
   slotOf(key: string): number
   /** Whether the server that holds this slot is usable, even if another is not. */
   reaches(slot: number): boolean

@@ -4,18 +4,20 @@ import type { Log } from '../../log.ts'
 import type { Rule } from '../../policy/model.ts'
 import { usedNow } from '../../quota/arithmetic.ts'
 import type { Claim } from '../../quota/claim.ts'
+import { partsOf } from '../../quota/counter-keys.ts'
 import { Ledger } from '../../quota/ledger.ts'
 import type { State } from '../../quota/meter.ts'
 import { isLong } from '../../quota/shape.ts'
-import type { Charge, Counter, QuotaStore, Verdict } from '../../quota/store.ts'
+import type { Charge, Counter, QuotaStore, Selection, Verdict } from '../../quota/store.ts'
 import { exceeded, Grant, type Settler } from '../../quota/verdicts.ts'
 import type { QuotaLink } from '../connection/link.ts'
 import { Arrears } from './arrears.ts'
 import { CatchUp } from './catch-up.ts'
+import { inspect } from './inspect.ts'
 import { Leases } from './leases.ts'
-import { inspectOwner, resetOwner } from './owner-counters.ts'
 import { type Done, QuotaBatches } from './quota-batches.ts'
 import { type Item, type Reply, VERB, type Verb } from './quota-wire.ts'
+import { Resets } from './resets.ts'
 import { MAX_STALE_MS, SyncedCounters } from './synced-counters.ts'
 
 const MAX_REMEMBERED_REFUSALS = 65_536
@@ -37,6 +39,7 @@ export class RedisStore implements QuotaStore {
   readonly #catchUp: CatchUp
   readonly #batches: QuotaBatches
   readonly #leases: Leases
+  readonly #resets: Resets
   readonly #syncedByInterval = new Map<number, SyncedCounters>()
   /** When Redis last found each counter out of tokens. */
   readonly #emptyAtMs = new LRUCache<number, number>({ max: MAX_REMEMBERED_REFUSALS })
@@ -54,6 +57,7 @@ export class RedisStore implements QuotaStore {
     this.#batches = new QuotaBatches(link, clock, log)
     this.#leases = new Leases(this.#batches, clock)
     const { counters } = ledger
+    this.#resets = new Resets(link, counters, arrears, clock)
     this.#catchUp = new CatchUp({
       link,
       batches: this.#batches,
@@ -86,15 +90,15 @@ export class RedisStore implements QuotaStore {
     return claims.some(isShared) ? this.#ask(claims) : this.#conclude(claims)
   }
 
-  async inspect(owner: string): Promise<Counter[]> {
+  async inspect(selection: Selection): Promise<Counter[]> {
     await this.#flush()
-    return inspectOwner(this.#link, owner)
+    return inspect(this.#link, selection)
   }
 
-  async reset(owner: string): Promise<void> {
+  async reset(selection: Selection): Promise<void> {
     await this.#flush()
-    await resetOwner(this.#link, owner)
-    this.#ledger.reset(owner)
+    for (const part of partsOf(selection)) await this.#resets.make(part)
+    this.#ledger.reset(selection)
   }
 
   /** Leaves the ledger's long quotas to the store that replaces this one. Requests may still end here. */
@@ -105,6 +109,7 @@ export class RedisStore implements QuotaStore {
   async close(): Promise<void> {
     for (const synced of this.#syncedByInterval.values()) synced.close()
     this.#leases.close()
+    this.#resets.close()
     await this.#flush()
     this.#catchUp.stop()
   }
