@@ -2,10 +2,10 @@ import type { Clock, Random } from '../clock.ts'
 import type { Rule, Upstream } from '../policy/model.ts'
 import type { Balance, QuotaStore } from '../quota/store.ts'
 import type { Admitter, Permit } from '../shedding/work.ts'
-import { AnswerQueues } from './answer-queues.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { RetryAfter } from './retry-after.ts'
+import { QuotaQueues } from './waiting/quota-queues.ts'
 
 /** Enough for any health checker, and too few to overload a service through an endpoint that is never shed. */
 export const MAX_EXEMPT_IN_FLIGHT = 64
@@ -18,7 +18,7 @@ const namesByRule = new WeakMap<Rule, readonly string[]>()
 export class AdmissionController {
   readonly admitter: Admitter
   readonly clock: Clock
-  readonly answerQueues: AnswerQueues
+  readonly quotaQueues: QuotaQueues
   /** A reload may replace these two. */
   store: QuotaStore
   jitterMs: number | undefined
@@ -31,7 +31,7 @@ export class AdmissionController {
     this.admitter = admitter
     this.store = store
     this.clock = clock
-    this.answerQueues = new AnswerQueues(clock)
+    this.quotaQueues = new QuotaQueues(clock)
     this.#retryAfter = new RetryAfter(clock, random)
   }
 

@@ -2,10 +2,10 @@ import type { Timer } from '../clock.ts'
 import type { Balance, Charge, Granted, Verdict } from '../quota/store.ts'
 import type { Outcome, Permit, ReplicaCall, Shed, Ticket } from '../shedding/work.ts'
 import type { AdmissionController } from './admission-controller.ts'
-import type { Place } from './answer-queues.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { finalCost, type Usage } from './settlement.ts'
+import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
 
 /** Hears how an admission goes. Nothing is called after `exit`. */
 export interface AdmissionListener {
@@ -21,10 +21,10 @@ export interface AdmissionListener {
 }
 
 const REQUEUE_MS = 500
-const NO_BALANCES: readonly (Balance | undefined)[] = []
+const NO_BALANCES: Balances = []
 
 /**
- * One request's way in: denials → screen → charge (which may wait for other requests' answers) → pacing → slot → exit.
+ * One request's way in: denials → screen → charge (which may wait for room) → pacing → slot → exit.
  * It makes no promise of its own, so a decision that needs no Redis call is made before `begin` returns.
  */
 export class Admission {
@@ -36,7 +36,7 @@ export class Admission {
   #grant: Granted | undefined
   #permit: Permit | undefined
   #waiting: Timer | Ticket | undefined
-  #place: Place | undefined
+  #wait: QuotaWait | undefined
   #isStream = false
   #over = false
 
@@ -76,7 +76,7 @@ export class Admission {
   /** The upstream's status is known. */
   answered(status: number): void {
     this.#grant?.answered(status)
-    this.#controller.answerQueues.wake(this.#request.charges)
+    this.#controller.quotaQueues.wake(this.#request.charges)
   }
 
   /** Gives the slot back ahead of `exit`. */
@@ -86,11 +86,11 @@ export class Admission {
     permit?.release(outcome)
   }
 
-  /** Queues again after `release`, and keeps trying for `patienceMs` if shed. `done` hears why no slot came. */
-  retakeSlot(patienceMs: number, done: (refusal: Refusal | undefined) => void): void {
+  /** Queues again after `release`, and keeps trying for `mostMs` if shed. `done` hears why no slot came. */
+  retakeSlot(mostMs: number, done: (refusal: Refusal | undefined) => void): void {
     const controller = this.#controller
     const request = this.#request
-    const untilMs = controller.clock.nowMs() + patienceMs
+    const untilMs = controller.clock.nowMs() + mostMs
     const queue = (): void =>
       hear(
         request.exempt
@@ -152,45 +152,70 @@ export class Admission {
     this.countAsStream(false)
     this.#over = true
     this.#stopWaiting()
-    if (this.#grant) this.#controller.answerQueues.wake(this.#request.charges)
+    if (this.#grant) this.#controller.quotaQueues.wake(this.#request.charges)
     this.release(outcome)
     return true
   }
 
-  #stopWaiting(): void {
+  #stopWaiting(granted?: Balances): void {
     this.#waiting?.cancel()
     this.#waiting = undefined
-    this.#place?.leave()
-    this.#place = undefined
+    this.#wait?.end(granted)
+    this.#wait = undefined
   }
 
   #charge(): void {
-    const verdict = this.#controller.store.charge(this.#request.charges)
+    const { charges } = this.#request
+    const { store, quotaQueues } = this.#controller
+    const isNew = !this.#wait
+    const queued = this.#wait ? this.#wait.ahead() : quotaQueues.ahead(charges)
+    if (queued) {
+      this.#waitOrRefuse(queued)
+      // Its other limits may have an answer that it need not wait for.
+      if (isNew && !this.#over) this.#preview(withoutQueue(charges, queued))
+      return
+    }
+    const verdict = store.charge(charges)
     if (verdict instanceof Promise) verdict.then((late) => this.#later(this.#judge, late))
     else this.#judge(verdict)
   }
 
-  /** Waits, if all that refused it are limits on failures whose room may come back. Returns whether it does. */
-  #awaitAnswers(balances: readonly (Balance | undefined)[]): boolean {
-    const { charges, upstream } = this.#request
-    let awaited: Charge | undefined
-    for (let index = 0; index < balances.length; index++) {
-      if (!balances[index]?.exceeded || charges[index]?.rule.shadow) continue
-      if (!balances[index]?.awaitsAnswers) return false
-      awaited = charges[index]
+  /** Refuses the request if these of its charges would, and takes nothing. Otherwise it calls `passed`. */
+  #preview(some: readonly Charge[], passed?: () => void): void {
+    const request = this.#request
+    const hear = (verdict: Verdict | undefined): void => {
+      if (verdict?.kind === 'granted') this.#giveBack(verdict)
+      if (this.#over || this.#grant) return
+      const found = verdict?.kind === 'exceeded' && request.charges.map((each) => verdict.balances[some.indexOf(each)])
+      if (found && patienceMs(request, found) === 0) this.#refuseQuota(found)
+      else if (verdict?.kind === 'unavailable') this.#judge(verdict)
+      else passed?.()
     }
-    if (this.#place) {
-      this.#place.stay()
-      return true
-    }
-    const { answerQueues, clock } = this.#controller
-    this.#place = awaited && answerQueues.join(awaited, { retry: () => this.#later(this.#charge, undefined) })
-    if (!this.#place) return false
-    this.#waiting = clock.after(upstream.timeoutMs, () => this.#later(this.#refuseQuota, balances))
-    return true
+    const verdict = some.length > 0 ? this.#controller.store.charge(some) : undefined
+    if (verdict instanceof Promise) verdict.then((late) => this.#later(hear, late))
+    else hear(verdict)
   }
 
-  #refuseQuota(balances: readonly (Balance | undefined)[]): void {
+  #giveBack(grant: Granted): void {
+    grant.refund()
+    this.#controller.quotaQueues.wake(this.#request.charges)
+  }
+
+  #waitOrRefuse(balances: Balances): void {
+    if (!this.#wait && patienceMs(this.#request, balances) > 0) this.#wait = this.#newWait()
+    const refusing = this.#wait ? this.#wait.hold(balances) : balances
+    if (refusing) this.#refuseQuota(refusing)
+  }
+
+  #newWait(): QuotaWait {
+    const { quotaQueues, clock } = this.#controller
+    return new QuotaWait(quotaQueues, clock, this.#request, {
+      retry: (): void => this.#later(this.#charge, undefined),
+      expired: (balances): void => this.#later(this.#refuseQuota, balances),
+    })
+  }
+
+  #refuseQuota(balances: Balances): void {
     this.#leave('unmeasured')
     this.balances = balances
     this.#listener.refused(this.#controller.quotaRefusal(this.#request, balances))
@@ -207,15 +232,15 @@ export class Admission {
 
   #judge(verdict: Verdict): void {
     if (this.#over) {
-      if (verdict.kind === 'granted') verdict.refund()
+      if (verdict.kind === 'granted') this.#giveBack(verdict)
     } else if (verdict.kind === 'granted') {
-      this.#stopWaiting()
+      this.#stopWaiting(verdict.balances)
       this.#grant = verdict
       this.balances = verdict.balances
       if (verdict.balances.some(isExceeded)) this.#reportShadowLimits()
       this.#listener.charged()
     } else if (verdict.kind === 'exceeded') {
-      if (!this.#awaitAnswers(verdict.balances)) this.#refuseQuota(verdict.balances)
+      this.#waitOrRefuse(verdict.balances)
     } else {
       const limits = [...new Set(verdict.rules.map((rule) => rule.name))]
       this.#refuse(this.#controller.refusal(this.#request, 'store', undefined, limits))
@@ -265,6 +290,10 @@ export class Admission {
       this.#listener.crashed(error)
     }
   }
+}
+
+function withoutQueue(charges: readonly Charge[], queued: Balances | undefined): readonly Charge[] {
+  return charges.filter((_, index): boolean => !queued?.[index])
 }
 
 function isExceeded(balance: Balance | undefined): boolean {

@@ -32,6 +32,8 @@ export interface Classified extends Claims {
   readonly readings?: readonly Reading[]
   readonly endpoint: Endpoint
   readonly upstream: Upstream
+  /** The longest wait for a slot, and then again for the response's headers: the endpoint's, or else the upstream's. */
+  readonly timeoutMs: number
   readonly priority: Priority
   /** The endpoint is exempt, and the request spelt it as the policy does. */
   readonly exempt: boolean

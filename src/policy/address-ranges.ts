@@ -15,6 +15,14 @@ export interface AddressRange {
   readonly masks: readonly number[]
 }
 
+export interface ByFamily<T> {
+  readonly v4: T
+  readonly v6: T
+}
+
+/** The prefix lengths of a `callerId`. */
+export const CALLER_PREFIX: ByFamily<number> = { v4: 32, v6: 64 }
+
 const MAX_ADDRESS_LENGTH = 64
 const DOT = 46
 const ZERO = 48
@@ -61,18 +69,46 @@ function ipv4Address(text: string): Address {
 }
 
 export function parseAddressRange(written: string): AddressRange {
+  const network = parseNetwork(written)
+  if (!network) throw new BadValue()
+  const { groups } = network.address
+  return { groups, masks: masksOf(groups, network.prefixBits ?? Infinity) }
+}
+
+/** `ADDRESS` or `ADDRESS/BITS`. */
+export function parseNetwork(written: string): { address: Address; prefixBits: number | undefined } | undefined {
   const [, text = '', length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(written) ?? []
-  const groups = parseAddress(text)?.groups ?? []
+  const address = parseAddress(text)
+  if (!address || length === undefined) return address && { address, prefixBits: undefined }
+  const isV4 = familyOf(address) === 'v4'
+  const prefixBits = Number(length) - (isV4 && text.includes(':') ? 96 : 0)
+  return prefixBits < 0 || prefixBits > (isV4 ? 32 : 128) ? undefined : { address, prefixBits }
+}
+
+function masksOf(groups: readonly number[], prefixBits: number): number[] {
   const groupBits = groups.length === 1 ? 32 : 16
-  const allBits = groups.length * groupBits
-  const mappedBits = groups.length === 1 && text.includes(':') ? 96 : 0
-  const prefixBits = length === undefined ? allBits : Number(length) - mappedBits
-  if (groups.length === 0 || prefixBits < 0 || prefixBits > allBits) throw new BadValue()
-  const masks = groups.map((_, index): number => {
+  return groups.map((_, index): number => {
     const freeBits = groupBits - Math.min(groupBits, Math.max(0, prefixBits - index * groupBits))
     return (2 ** groupBits - 2 ** freeBits) | 0
   })
-  return { groups, masks }
+}
+
+export function familyOf({ groups }: Address): 'v4' | 'v6' {
+  return groups.length === 1 ? 'v4' : 'v6'
+}
+
+/** Such as `ip:192.0.2.0/24`. The network of one caller has that caller's id. */
+export function networkId(address: Address, prefixBits: number): string {
+  const { groups, callerId } = address
+  if (groups.length === 0 || prefixBits === CALLER_PREFIX[familyOf(address)]) return callerId
+  const kept = masksOf(groups, prefixBits).map((mask, index): number => mask & (groups[index] as number))
+  if (groups.length === 1) {
+    const bits = kept[0] as number
+    return `ip:${bits >>> 24}.${(bits >> 16) & 255}.${(bits >> 8) & 255}.${bits & 255}/${prefixBits}`
+  }
+  while (kept.at(-1) === 0) kept.pop()
+  const words = kept.map((group): string => group.toString(16)).join(':')
+  return `ip:${words}${kept.length < IPV6_GROUPS ? '::' : ''}/${prefixBits}`
 }
 
 export function isInRanges(ranges: readonly AddressRange[], { groups }: Address): boolean {

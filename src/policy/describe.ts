@@ -15,7 +15,9 @@ export function describeTerms(terms: Terms | undefined): string {
   const { rule } = terms
   if (rule === undefined) return 'denied'
   const rate = rule.rate && `${formatRate(rule.rate)}${describeAlgorithm(rule)}`
-  return [rate, rule.concurrent && `${rule.concurrent} at once`].filter(Boolean).join(', ')
+  const waits =
+    rule.maxDelayMs > 0 && rule.algorithm !== 'leaky-bucket' && `waits up to ${formatDuration(rule.maxDelayMs)}`
+  return [rate, rule.concurrent && `${rule.concurrent} at once`, waits].filter(Boolean).join(', ')
 }
 
 function describeAlgorithm({ algorithm, rate, burst, maxDelayMs, align }: Rule): string {
@@ -45,14 +47,18 @@ export function describeAllowances(limit: Limit, { tiers }: Policy): string[] {
 }
 
 /** Such as `every request except GET /search`. */
-export function describeScope({ match, except }: Limit): string {
-  const matched = match?.map(({ text }): string => text).join(', ') ?? 'every request'
+export function describeScope({ match, except, host }: Limit): string {
+  const patterns = match?.map(({ text }): string => text).join(', ') ?? 'every request'
+  const matched = host ? `${patterns} on ${host}` : patterns
   return except.length === 0 ? matched : `${matched} except ${except.map(({ text }): string => text).join(', ')}`
 }
 
 /** Such as `caller and {id}`. */
-export function describePer({ per }: Limit): string {
-  return listOf(per.map(describePart), 'and')
+export function describePer({ per, prefix }: Limit): string {
+  const parts = per.map((part): string =>
+    part.kind === 'ip' && prefix ? `network (IPv4 /${prefix.v4}, IPv6 /${prefix.v6})` : describePart(part),
+  )
+  return listOf(parts, 'and')
 }
 
 function describePart(part: KeyPart): string {

@@ -1,5 +1,5 @@
 import type { JSONWebKeySet } from 'jose'
-import type { AddressRange } from './address-ranges.ts'
+import type { AddressRange, ByFamily } from './address-ranges.ts'
 import type { Problem } from './errors.ts'
 import type { Pattern } from './matching/pattern.ts'
 import type { Priority } from './priority.ts'
@@ -111,6 +111,9 @@ export interface Endpoint {
   readonly priority: Priority
   readonly exempt: boolean
   readonly holdSlot: boolean
+  /** In place of its upstream's. */
+  readonly timeoutMs: number | undefined
+  /** A name, or `*.NAME`. */
   readonly host: string | undefined
   /** Undefined when it takes that of the next broader match. */
   readonly upstream: Upstream | undefined
@@ -170,15 +173,20 @@ export interface Limit {
   /** Undefined for every request. */
   readonly match: readonly Pattern[] | undefined
   readonly except: readonly Pattern[]
+  readonly host: string | undefined
   readonly per: readonly KeyPart[]
+  /** The bits of an address that `ip` counts by. Undefined for a caller's own. */
+  readonly prefix: ByFamily<number> | undefined
   /** What a request is charged on entry: by its method, else `cost`, else the endpoint's cost. */
   readonly costByMethod: ReadonlyMap<string, number>
   readonly cost: number | undefined
   readonly shadow: boolean
   /** A tier that is absent skips this limit. */
   readonly terms: ReadonlyMap<Tier, Terms>
-  /** By caller id, in place of `terms`. */
+  /** By caller id or network id, in place of `terms`. */
   readonly overrides: ReadonlyMap<string, ReadonlyMap<Tier, Terms>>
+  /** The prefix lengths of the addresses and networks in `overrides`, longest first. */
+  readonly overriddenPrefixes: ByFamily<readonly number[]>
 }
 
 /** What one limit asks of one tier or overridden caller. */

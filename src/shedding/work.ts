@@ -6,6 +6,8 @@ export interface Work {
   readonly caller: { readonly id: string }
   readonly endpoint: { readonly name: string; readonly cost: number }
   readonly upstream: { readonly name: string }
+  /** The longest wait for a slot. The default is the upstream's timeout. */
+  readonly timeoutMs?: number
   readonly method: string
   /** The path, decoded. */
   readonly segments: readonly string[]

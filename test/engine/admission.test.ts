@@ -1,53 +1,9 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { Admission } from '../../src/engine/admission.ts'
-import { AdmissionController } from '../../src/engine/admission-controller.ts'
-import { MAX_WAITING_PER_COUNTER } from '../../src/engine/answer-queues.ts'
-import { Classifier } from '../../src/engine/classify/classify.ts'
-import { parsePolicy } from '../../src/policy/load.ts'
-import { MemoryStore } from '../../src/quota/memory-store.ts'
-import { Shedding } from '../../src/shedding/shedding.ts'
-import { VirtualClock } from '../../src/virtual-clock.ts'
-import { seededRandom } from '../support/random.ts'
+import { MAX_WAITING_PER_COUNTER } from '../../src/engine/waiting/quota-queues.ts'
+import { controllerWith } from './rig.ts'
 
 const BUDGET = 1000
-const log = { info() {}, warn() {}, error() {} }
-
-/** With `distant`, the store answers with a promise, as Redis does. */
-function controllerWith(rules, { distant = false, timeout = '30s' } = {}) {
-  const policy = parsePolicy(
-    `upstream: { url: "http://127.0.0.1:1", concurrency: 2, timeout: ${timeout} }\n${rules}`,
-    'policy.yaml',
-    {},
-  )
-  const tools = { clock: new VirtualClock(), random: seededRandom(1), log }
-  const [shedding, memory] = [new Shedding(tools), new MemoryStore(tools.clock)]
-  shedding.configure(policy)
-  tools.clock.advance(100)
-  const asked = { count: 0 }
-  const charge = (charges) => {
-    asked.count++
-    return distant ? Promise.resolve(memory.charge(charges)) : memory.charge(charges)
-  }
-  const controller = new AdmissionController(shedding, { charge }, tools)
-  const classifier = new Classifier(policy, tools)
-
-  function arrive(target = '/', admitted = () => {}) {
-    const heard = []
-    const request = classifier.classify({ method: 'GET', target, headers: {}, peer: '192.0.2.1' })
-    const admission = new Admission(controller, request, {
-      charged: () => admission.takeSlot(),
-      admitted: () => admitted(heard.push('admitted')),
-      refused: ({ reason }) => heard.push(reason),
-      wouldRefuse: ({ reason, limits }) => heard.push(`would ${reason} ${limits}`),
-      crashed: (error) => heard.push(error.message),
-    })
-    admission.begin()
-    return Object.assign(admission, { heard })
-  }
-  const counter = async (limit) => (await memory.inspect('ip:192.0.2.1')).find((each) => each.limit === limit)
-  return { arrive, asked, counter, controller, clock: tools.clock, load: () => shedding.loads()[0] }
-}
 
 test('with the memory store, admission and refusal are both decided before `begin` returns', () => {
   const { arrive } = controllerWith('limits: { a: { rate: 1/h } }')
@@ -184,37 +140,57 @@ test('in any order of events, every slot, lease and place comes back, and only w
     maxLength: 80,
     size: 'max',
   })
-  const property = fc.asyncProperty(steps, fc.boolean(), async (script, distant) => {
-    const rules = `limits: { paid: { rate: ${BUDGET}/month, algorithm: fixed-window }, open: { concurrent: 6 } }`
-    const { arrive, counter, controller, clock, load } = controllerWith(rules, { distant, timeout: '500ms' })
-    const admissions = []
-    const isIn = (admission) => admission?.heard.includes('admitted') && !admission.left
-    const leave = (admission) => {
-      if (admission.heard.includes('admitted')) admission.exit('answered')
-      else admission.withdraw()
-      admission.left ??= admission.heard.length
-    }
-    for (const [step, pick] of script) {
-      const admission = admissions[pick % admissions.length]
-      if (step === 'arrive') admissions.push(arrive())
-      else if (step === 'wait') await Promise.resolve(clock.advance(pick % 700))
-      else if (step === 'leave' && admission) leave(admission)
-      else if (isIn(admission) && !admission.released) {
-        admission.released = true
-        admission.release('unmeasured')
-        admission.openStream()
-        if (step === 'retake') admission.retakeSlot(pick % 3000, () => {})
+  const property = fc.asyncProperty(
+    steps,
+    fc.boolean(),
+    fc.constantFrom('0', '2s'),
+    async (script, distant, maxDelay) => {
+      const rules = `limits: { paid: { rate: ${BUDGET}/month, algorithm: fixed-window }, open: { concurrent: 6, maxDelay: ${maxDelay} } }`
+      const { arrive, counter, controller, clock, load } = controllerWith(rules, { distant, timeout: '500ms' })
+      const admissions = []
+      const isIn = (admission) => admission?.heard.includes('admitted') && !admission.left
+      const leave = (admission) => {
+        if (admission.heard.includes('admitted')) admission.exit('answered')
+        else admission.withdraw()
+        admission.left ??= admission.heard.length
       }
-      expect(load().inFlight).toBeLessThanOrEqual(2)
-    }
-    for (const admission of [...admissions, ...admissions]) leave(admission)
-    await Promise.resolve()
+      for (const [step, pick] of script) {
+        const admission = admissions[pick % admissions.length]
+        if (step === 'arrive') admissions.push(arrive())
+        else if (step === 'wait') await Promise.resolve(clock.advance(pick % 700))
+        else if (step === 'leave' && admission) leave(admission)
+        else if (isIn(admission) && !admission.released) {
+          admission.released = true
+          admission.release('unmeasured')
+          admission.openStream()
+          if (step === 'retake') admission.retakeSlot(pick % 3000, () => {})
+        }
+        expect(load().inFlight).toBeLessThanOrEqual(2)
+      }
+      for (const admission of [...admissions, ...admissions]) leave(admission)
+      await Promise.resolve()
 
-    expect(admissions.filter(({ heard, left }) => heard.length > 1 || heard.length !== left)).toEqual([])
-    expect([load().inFlight, load().queued, controller.streams.get('default') ?? 0]).toEqual([0, 0, 0])
-    expect(await counter('open')).toBeUndefined()
-    const admitted = admissions.filter(({ heard }) => heard.includes('admitted')).length
-    expect((await counter('paid'))?.remaining ?? BUDGET).toBe(BUDGET - admitted)
-  })
+      expect(admissions.filter(({ heard, left }) => heard.length > 1 || heard.length !== left)).toEqual([])
+      expect([load().inFlight, load().queued, controller.streams.get('default') ?? 0]).toEqual([0, 0, 0])
+      expect(await counter('open')).toBeUndefined()
+      const admitted = admissions.filter(({ heard }) => heard.includes('admitted')).length
+      expect((await counter('paid'))?.remaining ?? BUDGET).toBe(BUDGET - admitted)
+    },
+  )
   await fc.assert(property, { seed: 7, numRuns: 200 })
+})
+
+test("an endpoint's timeout bounds its wait for a slot, whether it is shorter or longer than the upstream's", () => {
+  const { arrive, clock } = controllerWith(
+    'endpoints: [{ match: /slow, timeout: 2min }, { match: /quick, timeout: 1s }]',
+    { timeout: '10s' },
+  )
+  const calls = ['/', '/', '/slow', '/', '/quick'].map((target) => arrive(target)).slice(2)
+  const after = (ms) => {
+    clock.advance(ms)
+    return calls.map(({ heard }) => heard.join())
+  }
+  expect(after(1200)).toEqual(['', '', 'upstream'])
+  expect(after(100_000)).toEqual(['', 'upstream', 'upstream'])
+  expect(after(20_000)[0]).toBe('upstream')
 })

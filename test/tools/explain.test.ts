@@ -31,6 +31,7 @@ test('every part of the answer has its line, an override included', async () => 
     tier: { name: 'paid', line: 7 },
     endpoint: { name: 'GET /search', line: 10 },
     upstream: 'default',
+    timeoutMs: 30_000,
     priority: 'interactive',
     exempt: false,
     cost: 20,

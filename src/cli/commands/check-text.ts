@@ -8,6 +8,7 @@ import {
 } from '../../policy/describe.ts'
 import type { Endpoint, Limit, Policy, Tier } from '../../policy/model.ts'
 import { RANK } from '../../policy/priority.ts'
+import { formatDuration } from '../../policy/schema/units.ts'
 import { type Row, tableLines } from './operator-text.ts'
 
 /** What a policy comes to, for its operator: endpoints by class, then tiers, limits and overrides. */
@@ -36,8 +37,12 @@ function notes(...items: (string | false | undefined)[]): string {
   return items.filter(Boolean).join('; ')
 }
 
-function endpointRow({ name, exempt, priority, cost, upstream, holdSlot }: Endpoint): Row {
-  const remarks = notes(upstream && `upstream ${upstream.name}`, holdSlot && 'holds its slot until its body ends')
+function endpointRow({ name, exempt, priority, cost, upstream, holdSlot, timeoutMs }: Endpoint): Row {
+  const remarks = notes(
+    upstream && `upstream ${upstream.name}`,
+    timeoutMs !== undefined && `timeout ${formatDuration(timeoutMs)}`,
+    holdSlot && 'holds its slot until its body ends',
+  )
   return exempt ? ['exempt', '-', name, remarks] : [priority, String(cost), name, remarks]
 }
 

@@ -3,6 +3,7 @@ import { isIP } from 'node:net'
 import { type Command, InvalidArgumentError } from 'commander'
 import { loadPolicy } from '../../policy/load.ts'
 import { HEADER_NAME } from '../../policy/schema/fields.ts'
+import { formatDuration } from '../../policy/schema/units.ts'
 import { printable } from '../../printable.ts'
 import { type AppliedLimit, type Explanation, explain } from '../tools/explanation.ts'
 import { InputError } from './input-error.ts'
@@ -78,6 +79,7 @@ function format(explanation: Explanation, file: string): string[] {
       ['class', exempt ? 'exempt: no quota, no shedding' : explanation.priority, ''],
       ['cost', String(explanation.cost), ''],
       ['upstream', explanation.upstream, ''],
+      ['timeout', formatDuration(explanation.timeoutMs), ''],
     ],
   )
   const table = tableLines(['LIMIT', 'ALLOWANCE', 'PER', 'CHARGE', 'FROM'], limits.map(limitRow))

@@ -20,6 +20,7 @@ export interface Explanation {
   readonly tier: Named
   readonly endpoint: Named
   readonly upstream: string
+  readonly timeoutMs: number
   readonly priority: Priority
   readonly exempt: boolean
   readonly cost: number
@@ -66,6 +67,7 @@ export async function explain(policy: Policy, facts: RequestFacts): Promise<Expl
       tier: { name: caller.tier.name, line: caller.tier.line ?? null },
       endpoint: { name: endpoint.name, line: endpoint.line ?? null },
       upstream: request.upstream.name,
+      timeoutMs: request.timeoutMs,
       priority: request.priority,
       exempt,
       cost: exempt || endpoint === policy.preflight.endpoint ? 0 : endpoint.cost,
@@ -96,7 +98,7 @@ function limitsOn({ caller, address, charges, denials }: Classified, policy: Pol
     const limit = policy.limits.find((candidate): boolean => candidate.name === name)
     return {
       name,
-      line: (limit && termsFor(limit, caller.tier, caller.id, peerAddress(address).callerId)?.line) ?? null,
+      line: (limit && termsFor(limit, caller.tier, caller.id, peerAddress(address))?.line) ?? null,
       allowance: describeTerms({ rule, pool: '', line: 0 }),
       per: limit ? describePer(limit) : 'address',
       cost,

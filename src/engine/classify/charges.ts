@@ -1,10 +1,10 @@
 import type { Caller } from '../../identity/caller.ts'
 import type { Headers } from '../../identity/headers.ts'
-import type { Address } from '../../policy/address-ranges.ts'
+import { type Address, familyOf, networkId } from '../../policy/address-ranges.ts'
 import type { Route } from '../../policy/matching/router.ts'
 import { withoutFormat } from '../../policy/matching/suffixes.ts'
 import type { KeyPart, Limit, Policy, Rule } from '../../policy/model.ts'
-import { costFor, isDenial, termsFor } from '../../policy/terms.ts'
+import { costFor, isDenial, overriddenNetwork, termsFor } from '../../policy/terms.ts'
 import type { Charge } from '../../quota/store.ts'
 import type { Claims } from '../request.ts'
 import type { Reading } from './route.ts'
@@ -28,7 +28,7 @@ export function claimsOn(request: Matched, caller: Caller): Claims {
   const charges: Charge[] = []
   let { denials } = NO_CLAIMS
   for (const { limit } of limitsOf(request.readings)) {
-    const terms = termsFor(limit, caller.tier, caller.id, request.address.callerId)
+    const terms = termsFor(limit, caller.tier, caller.id, request.address)
     if (terms === undefined) continue
     const { rule, counter = '' } = terms
     const cost = dearestCost(limit, request.readings)
@@ -76,8 +76,8 @@ export function preflightClaims(
   readings: readonly Reading[],
   address: Address,
 ): Claims {
-  const deniesAll = ({ terms, overrides }: Limit): boolean => {
-    const byTier = overrides.size === 0 ? terms : overrides.get(address.callerId)
+  const deniesAll = (limit: Limit): boolean => {
+    const byTier = limit.overrides.size === 0 ? limit.terms : limit.overrides.get(overriddenNetwork(limit, address))
     return byTier?.size === tiers.size && [...byTier.values()].every(isDenial)
   }
   const closed = limitsOf(readings)
@@ -111,8 +111,8 @@ function addKeyedCharges(
     subjects = extended
   }
   const suffix = owner === undefined ? counter : ''
-  // A counter of an address is listed and reset with the anonymous caller at that address.
-  if (limit.per.length === 1 && limit.per[0]?.kind === 'ip') owner = request.address.callerId
+  // A counter of an address is listed and reset with the anonymous caller at that address, or with its network.
+  if (limit.per.length === 1 && limit.per[0]?.kind === 'ip') owner = networkOf(limit, request.address)
   for (const subject of subjects)
     charges.push({ rule, owner, subject: suffix ? `${subject}@${suffix}` : subject, cost })
   return true
@@ -128,7 +128,7 @@ function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller)
     case 'org':
       return caller.org === undefined ? [] : [caller.org]
     case 'ip':
-      return [request.address.callerId]
+      return [networkOf(limit, request.address)]
     case 'endpoint':
       return endpointNames(readingsUnder(limit, request.readings))
     case 'param':
@@ -140,6 +140,10 @@ function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller)
   }
 }
 
+function networkOf({ prefix }: Limit, address: Address): string {
+  return prefix ? networkId(address, prefix[familyOf(address)]) : address.callerId
+}
+
 function endpointNames(readings: readonly Reading[]): string[] {
   return [...new Set(readings.map(({ route }): string => route.endpoint.name))]
 }
@@ -147,10 +151,11 @@ function endpointNames(readings: readonly Reading[]): string[] {
 function paramValues(name: string, limit: Limit, readings: readonly Reading[]): string[] {
   const values: string[] = []
   for (const { route, segments } of readings) {
-    const position = route.limits.find((match): boolean => match.limit === limit)?.params.get(name)
+    const own = route.limits.find((match): boolean => match.limit === limit)?.params
+    const position = own && (own.get(name) ?? route.endpoint.pattern?.params.get(name))
     if (position === undefined) continue
-    const value = segments[position] ?? ''
-    values.push(position === segments.length - 1 ? withoutFormat(value) : value)
+    const value = segments.at(position) ?? ''
+    values.push(position === -1 || position === segments.length - 1 ? withoutFormat(value) : value)
   }
   return values
 }

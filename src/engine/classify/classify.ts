@@ -89,7 +89,7 @@ export class Classifier {
     const exempt = isExempt(readings, target)
     const isPreflight = announced !== undefined && !exempt
     if (isPreflight) readings = readingsOf(this.#router, [...methods, announced], host, target)
-    const { endpoint, upstream, priority } = destinationOf(readings)
+    const { endpoint, upstream, priority, timeoutMs } = destinationOf(readings)
     const claims = exempt ? NO_CLAIMS : claimsOn({ headers, host, query: target.query, readings, address }, caller)
 
     const request: Classified = {
@@ -103,6 +103,7 @@ export class Classifier {
       readings,
       endpoint,
       upstream,
+      timeoutMs,
       priority: decidePriority(priority, caller.tier, headers),
       exempt,
       charges: claims.charges,
@@ -122,8 +123,14 @@ export class Classifier {
       ...preflightClaims(this.#policy, own, address),
       endpoint: isListed ? asOptions.endpoint : this.#policy.preflight.endpoint,
       upstream: destination.upstream,
+      timeoutMs: destination.timeoutMs,
       priority: decidePriority(destination.priority, caller.tier, headers),
-      preflight: { ...request, upstream: destination.upstream, target: withoutOverride(facts.target) },
+      preflight: {
+        ...request,
+        upstream: destination.upstream,
+        timeoutMs: destination.timeoutMs,
+        target: withoutOverride(facts.target),
+      },
     }
   }
 

@@ -17,6 +17,7 @@ export interface Destination {
   readonly endpoint: Endpoint
   readonly upstream: Upstream
   readonly priority: Priority
+  readonly timeoutMs: number
 }
 
 /** The first of `methods` is the request's own. */
@@ -42,10 +43,16 @@ export function readingsOf(router: Router, methods: readonly string[], host: str
  */
 export function destinationOf(readings: readonly Reading[]): Destination {
   const { endpoint, upstream } = (readings[0] as Reading).route
-  if (readings.length === 1) return { endpoint, upstream, priority: endpoint.priority }
+  if (readings.length === 1)
+    return { endpoint, upstream, priority: endpoint.priority, timeoutMs: endpoint.timeoutMs ?? upstream.timeoutMs }
+  const sentTo = dearest(readings.filter(({ isAsWritten }): boolean => isAsWritten)).upstream
   return {
     endpoint: dearest(readings).endpoint,
-    upstream: dearest(readings.filter(({ isAsWritten }): boolean => isAsWritten)).upstream,
+    upstream: sentTo,
+    timeoutMs: readings.reduce(
+      (most, { route }): number => Math.max(most, route.endpoint.timeoutMs ?? sentTo.timeoutMs),
+      0,
+    ),
     priority: readings
       .map(({ route }): Priority => route.endpoint.priority)
       .reduce((lowest, priority): Priority => (RANK[priority] > RANK[lowest] ? priority : lowest)),

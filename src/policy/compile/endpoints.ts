@@ -10,6 +10,7 @@ export function builtInEndpoint(name: string): Endpoint {
     priority: 'interactive',
     exempt: false,
     holdSlot: false,
+    timeoutMs: undefined,
     host: undefined,
     upstream: undefined,
     exemptSpelling: undefined,
@@ -27,7 +28,7 @@ export function compileEndpoints(
   for (const [index, written] of (policy.endpoints ?? []).entries()) {
     if (written === undefined) continue
     const path = ['endpoints', index]
-    const { host, cost = 1, priority = 'interactive', exempt = false, holdSlot = false } = written
+    const { host, timeout: timeoutMs, cost = 1, priority = 'interactive', exempt = false, holdSlot = false } = written
     const upstream = written.upstream === undefined ? undefined : upstreams.get(written.upstream)
     if (
       written.upstream !== undefined &&
@@ -39,13 +40,14 @@ export function compileEndpoints(
     for (const [position, pattern] of written.match.entries()) {
       const at = [...path, 'match', position]
       const name = host === undefined ? pattern.text : pattern.text.replace('/', `${host}/`)
-      // Of two different shapes that match one request, one is always the more specific.
-      const shape = JSON.stringify([host, pattern.method, pattern.segments, pattern.rest])
+      const { method, segments, rest, tailLength, globs } = pattern
+      const shape = JSON.stringify([host, method, segments, rest, tailLength, [...globs]])
       const rival = byShape.get(shape)
       if (rival === undefined) {
         const exemptSpelling = exempt ? exactSpelling(pattern) : undefined
         const line = draft.line(at)
-        byShape.set(shape, { name, cost, priority, exempt, holdSlot, host, upstream, exemptSpelling, pattern, line })
+        const settings = { cost, priority, exempt, holdSlot, timeoutMs, host, upstream }
+        byShape.set(shape, { name, ...settings, exemptSpelling, pattern, line })
       } else if (draft.isWhole([...path, 'host'])) {
         const tie = `"${name}" ties with "${rival.name}" on line ${rival.line}`
         draft.error(at, `${tie}: both match the same requests, so remove one or make it more specific`)

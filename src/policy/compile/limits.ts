@@ -1,10 +1,11 @@
+import { CALLER_PREFIX } from '../address-ranges.ts'
 import type { Limit, Terms, Tier } from '../model.ts'
 import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import type { Path } from '../text/yaml-file.ts'
 import { BY_TIER, isListed, ownCounter } from './counters.ts'
 import type { Draft } from './draft.ts'
-import type { Override } from './overrides.ts'
+import { type Override, prefixesOf } from './overrides.ts'
 import { checkAlgorithmSettings, compileCost, ruleMaker } from './rules.ts'
 
 export const PREFLIGHT_LIMIT = 'cors-preflight'
@@ -79,6 +80,9 @@ function checkDefinition(draft: Draft, { name, path, written, isTier }: Definiti
   } else if (written.rate === undefined && idle !== undefined) {
     draft.error([...path, idle], `${idle} has no effect without a rate; add one, such as rate: 600/min`, 'key')
   }
+  if (written.prefix && !written.per?.some(({ kind }): boolean => kind === 'ip')) {
+    draft.error([...path, 'prefix'], 'prefix has no effect unless the limit counts by address; add per: ip', 'key')
+  }
   if (written.per && written.per.length > 1 && written.per.some(({ kind }): boolean => kind === 'all')) {
     draft.error([...path, 'per'], 'all means one counter for everyone, so it cannot stand with other parts')
   }
@@ -120,11 +124,14 @@ function compileLimit(draft: Draft, definition: Definition, ownOverrides: readon
     isTier,
     match: written.match,
     except: written.except ?? [],
+    host: written.host,
     per: written.per ?? [{ kind: 'caller' }],
+    prefix: written.prefix && { v4: written.prefix.v4 ?? CALLER_PREFIX.v4, v6: written.prefix.v6 ?? CALLER_PREFIX.v6 },
     ...compileCost(draft, [...path, 'cost'], written.cost),
     shadow: written.shadow ?? false,
     terms: termsByTier(),
     overrides,
+    overriddenPrefixes: prefixesOf(ownOverrides),
   }
 }
 

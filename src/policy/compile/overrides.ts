@@ -1,3 +1,4 @@
+import { type ByFamily, CALLER_PREFIX, familyOf, parseNetwork } from '../address-ranges.ts'
 import { resolveCallerId } from '../caller-id.ts'
 import type { CallerSource } from '../model.ts'
 import type { WrittenNumbers } from '../schema/limits.ts'
@@ -38,6 +39,17 @@ export function compileOverrides(draft: Draft, policy: WrittenPolicy, sources: r
   return overrides
 }
 
+/** The prefix lengths of the addresses and networks that these are for, longest first. */
+export function prefixesOf(overrides: readonly Override[]): ByFamily<number[]> {
+  const lengths = { v4: new Set<number>(), v6: new Set<number>() }
+  for (const { callerId } of overrides) {
+    const network = callerId.startsWith('ip:') && parseNetwork(callerId.slice(3))
+    if (network) lengths[familyOf(network.address)].add(network.prefixBits ?? CALLER_PREFIX.v4)
+  }
+  const longestFirst = (a: number, b: number): number => b - a
+  return { v4: [...lengths.v4].sort(longestFirst), v6: [...lengths.v6].sort(longestFirst) }
+}
+
 function checkCaller(
   draft: Draft,
   writtenId: string,
@@ -52,7 +64,7 @@ function checkCaller(
     bareId,
     keyLists.flatMap((list): string[] => (list.kind === 'apiKey' ? [...list.ids] : [])),
   )
-  const forms = listOf([...sources.map(({ name }): string => `${name}:ID`), 'ip:ADDRESS'])
+  const forms = listOf([...sources.map(({ name }): string => `${name}:ID`), 'ip:ADDRESS', 'ip:NETWORK/BITS'])
   const expected = source ? `no key of "${source.name}" has this id` : `expected ${forms}`
   const message = `unknown caller "${writtenId}"; ${guess && guess !== bareId ? `did you mean "${guess}"?` : expected}`
   const path = ['overrides', writtenId]

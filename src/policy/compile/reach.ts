@@ -1,7 +1,9 @@
+import { coversHost } from '../matching/host.ts'
+import { commonPaths, OTHER } from '../matching/overlap.ts'
 import { coversMethod, EVERYTHING, type Pattern } from '../matching/pattern.ts'
 import { type Route, Router } from '../matching/router.ts'
-import type { Endpoint, Limit, Policy, Rule, Terms, Tier } from '../model.ts'
-import { costFor, isDenial, termsFor } from '../terms.ts'
+import type { Endpoint, Limit, Policy, Terms, Tier } from '../model.ts'
+import { capacityOf, costFor, isDenial, termsFor } from '../terms.ts'
 import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
 
@@ -11,8 +13,6 @@ interface Example {
   readonly route: Route
 }
 
-/** Stands for a segment or method that no pattern names. */
-const OTHER = ''
 /** Each limit is tried on each endpoint that it may overlap, so the work can be the square of the file's size. */
 const MAX_PAIRS = 2_000_000
 /** What the router builds for a pair when few patterns overlap, with room to spare. */
@@ -107,7 +107,7 @@ function examplesOf(
       for (const segments of commonPaths(pattern, other)) {
         for (const method of methods) {
           if (!coversMethod(pattern, method) || !coversMethod(other, method)) continue
-          const route = router.route(method, host, segments)
+          const route = router.route(method, coversHost(limit.host, host) ? host : (limit.host as string), segments)
           work.pairs += route.limits.length / LIMITS_PER_PAIR
           const applies = route.limits.some((match): boolean => match.limit === limit)
           if (applies && !route.endpoint.exempt) examples.push({ method, route })
@@ -116,21 +116,6 @@ function examplesOf(
     }
   }
   return examples
-}
-
-function commonPaths(a: Pattern, b: Pattern): string[][] {
-  const [shorter, longer] = a.segments.length <= b.segments.length ? [a, b] : [b, a]
-  if (shorter.segments.length < longer.segments.length && !shorter.rest) return []
-  const path = longer.segments.map((literal, position): string => literal ?? shorter.segments[position] ?? OTHER)
-  if (shorter.segments.some((literal, position): boolean => literal !== undefined && literal !== path[position]))
-    return []
-  return a.rest && b.rest ? [path, [...path, OTHER], [...path, OTHER, OTHER]] : [path]
-}
-
-/** The most that one request can take. A leaky bucket has no such bound: a larger cost only delays the next request. */
-function capacityOf({ rate, algorithm, burst }: Rule): number {
-  if (rate === undefined || algorithm === 'leaky-bucket') return Infinity
-  return algorithm === 'token-bucket' ? burst : rate.amount
 }
 
 function checkCosts(draft: Draft, path: Path, limit: Limit, examples: readonly Example[]): void {

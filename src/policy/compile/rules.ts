@@ -16,7 +16,7 @@ export function ruleMaker(
     rate,
     algorithm: written.algorithm ?? 'token-bucket',
     burst: numbers.burst ?? rate?.amount ?? 0,
-    maxDelayMs: numbers.maxDelay ?? 1000,
+    maxDelayMs: numbers.maxDelay ?? (written.algorithm === 'leaky-bucket' ? 1000 : 0),
     align: written.align ?? 'clock',
     concurrent: numbers.concurrent,
     syncMs: written.sync === 'exact' ? undefined : written.sync,
@@ -40,7 +40,6 @@ export function checkAlgorithmSettings(draft: Draft, path: Path, settings: Writt
   const algorithm = limit.algorithm ?? 'token-bucket'
   const owners = [
     ['burst', 'token-bucket'],
-    ['maxDelay', 'leaky-bucket'],
     ['align', 'fixed-window'],
   ] as const
   for (const [key, owner] of owners) {

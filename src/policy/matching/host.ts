@@ -16,8 +16,22 @@ export function normalizeHost(authority: string): string {
   return (domainToASCII(normalizeText(written)) || lowerCase).replace(/(?<!\.)\.+$/, '')
 }
 
+/** A name, or `*.NAME` for every name under it. */
 export function parseHost(written: string): string {
-  const host = normalizeHost(/[/*]/.test(written) ? '' : domainToASCII(written))
+  const star = written.startsWith('*.') ? '*.' : ''
+  const name = written.slice(star.length)
+  const host = normalizeHost(/[/*]/.test(name) ? '' : domainToASCII(name))
   if (host === '') throw new BadValue()
-  return host
+  return star + host
+}
+
+/** Whether a policy's `host`, or the lack of one, takes in this host or this narrower wildcard. */
+export function coversHost(wanted: string | undefined, host: string): boolean {
+  return wanted === undefined || wanted === host || (wanted.startsWith('*') && host.endsWith(wanted.slice(1)))
+}
+
+/** Lower for the narrower of two that cover one host. */
+export function hostBreadth(host: string | undefined): number {
+  if (host === undefined) return 1
+  return host.startsWith('*') ? 1 / host.length : 0
 }

@@ -1,6 +1,7 @@
 import type { Endpoint, Limit, Policy, Upstream } from '../model.ts'
-import { normalizeHost } from './host.ts'
-import { bySpecificity, coversMethod, EVERYTHING, type Pattern } from './pattern.ts'
+import { RANK } from '../priority.ts'
+import { coversHost, hostBreadth, normalizeHost } from './host.ts'
+import { bySpecificity, coversMethod, EVERYTHING, fitsGlobs, type Pattern } from './pattern.ts'
 
 /** What applies to a method and path. Routes are shared between requests. */
 export interface Route {
@@ -14,7 +15,7 @@ export interface Route {
 
 interface LimitMatch {
   readonly limit: Limit
-  /** Where each `{name}` of the limit's pattern, or else of the endpoint's, stands in the path. */
+  /** Where each `{name}` of the limit's own pattern stands in the path. */
   readonly params: ReadonlyMap<string, number>
 }
 
@@ -32,7 +33,10 @@ interface State {
   readonly byLiteral: Map<string, State | Entry[]>
   /** The patterns that accept any segment here. */
   readonly open: readonly Entry[]
+  /** The patterns that match a path which ends here only if it fits their globs. */
+  readonly globbed: readonly Entry[]
   otherwise: State | undefined
+  /** By method, and by which of `globbed` fit. */
   readonly routes: Map<string, Route>
 }
 
@@ -43,7 +47,8 @@ const MATCH_SIZE = 6
 
 /**
  * Matches all endpoints and limits at once, with one map look-up a segment however many there are.
- * It is a deterministic automaton over segments whose states are built when first reached.
+ * It is a deterministic automaton over segments whose states are built when first reached. Globs are tried one by
+ * one, on the paths that reach them.
  */
 export class Router {
   readonly #entries: readonly Entry[]
@@ -66,6 +71,7 @@ export class Router {
       if (endpoint.host) this.#hosts.add(endpoint.host)
     }
     for (const limit of limits) {
+      if (limit.host) this.#hosts.add(limit.host)
       for (const pattern of limit.match ?? [EVERYTHING]) roles.push({ role: 'match', pattern, limit })
       for (const pattern of limit.except) roles.push({ role: 'except', pattern, limit })
     }
@@ -86,7 +92,8 @@ export class Router {
       if (next === undefined) state = state.otherwise ?? this.#addOtherwise(state)
       else state = Array.isArray(next) ? this.#addLiteral(state, segment, next) : next
     }
-    return state.routes.get(method) ?? this.#routeAt(state, this.#methods.has(method) ? method : '')
+    const known = state.globbed.length === 0 && state.routes.get(method)
+    return known || this.#routeAt(state, this.#methods.has(method) ? method : '', segments)
   }
 
   #rootFor(authority: string): State {
@@ -95,11 +102,22 @@ export class Router {
       this.#forgotten = this.#built
     }
     const named = this.#hosts.size === 0 ? '' : normalizeHost(authority)
-    return this.#roots.get(named) ?? this.#rootOf(this.#hosts.has(named) ? named : '')
+    return this.#roots.get(named) ?? this.#rootOf(this.#narrowestHost(named))
+  }
+
+  /** Of the policy's hosts that cover this one. It decides which others do. Empty if there is none. */
+  #narrowestHost(named: string): string {
+    if (this.#hosts.has(named)) return named
+    for (let dot = named.indexOf('.'); dot >= 0; dot = named.indexOf('.', dot + 1)) {
+      const wildcard = `*${named.slice(dot)}`
+      if (this.#hosts.has(wildcard)) return wildcard
+    }
+    return ''
   }
 
   #rootOf(host: string): State {
-    const applies = (entry: Entry): boolean => entry.role !== 'endpoint' || (entry.endpoint.host ?? host) === host
+    const applies = (entry: Entry): boolean =>
+      coversHost(entry.role === 'endpoint' ? entry.endpoint.host : entry.limit.host, host)
     const root = this.#roots.get(host) ?? this.#newState(this.#entries.filter(applies), 0)
     this.#roots.set(host, root)
     return root
@@ -131,14 +149,18 @@ export class Router {
         if (!byLiteral.get(literal)?.push(entry)) byLiteral.set(literal, [entry])
       } else if (depth < segments.length || rest) open.push(entry)
     }
-    return { entries, depth, byLiteral, open, otherwise: undefined, routes: new Map() }
+    const globbed = entries.filter((entry): boolean => isGlobbed(entry) && entry.pattern.segments.length <= depth)
+    return { entries, depth, byLiteral, open, globbed, otherwise: undefined, routes: new Map() }
   }
 
-  #routeAt(state: State, method: string): Route {
-    const matches = ({ pattern }: Entry): boolean =>
-      pattern.segments.length <= state.depth && coversMethod(pattern, method)
-    const route = state.routes.get(method) ?? this.#routeOf(state.entries.filter(matches))
-    state.routes.set(method, route)
+  #routeAt(state: State, method: string, segments: readonly string[]): Route {
+    const fits = ({ pattern }: Entry): boolean => fitsGlobs(pattern, segments)
+    let key = method
+    for (const entry of state.globbed) if (fits(entry)) key += ` ${entry.order}`
+    const matches = (entry: Entry): boolean =>
+      entry.pattern.segments.length <= state.depth && coversMethod(entry.pattern, method) && fits(entry)
+    const route = state.routes.get(key) ?? this.#routeOf(state.entries.filter(matches))
+    state.routes.set(key, route)
     return route
   }
 
@@ -151,7 +173,7 @@ export class Router {
     for (const entry of matched) {
       if (entry.role === 'except') limits.delete(entry.limit)
       if (entry.role !== 'match') continue
-      const earlier = limits.get(entry.limit)?.params ?? endpoint.pattern?.params ?? EVERYTHING.params
+      const earlier = limits.get(entry.limit)?.params ?? EVERYTHING.params
       const own = entry.pattern.params
       limits.set(entry.limit, { limit: entry.limit, params: own.size === 0 ? earlier : new Map([...earlier, ...own]) })
     }
@@ -160,8 +182,22 @@ export class Router {
   }
 }
 
-/** Negative when `a` is the more specific. A named host comes before any pattern, as with virtual hosts. */
+function isGlobbed({ pattern }: Entry): boolean {
+  return pattern.tailLength > 0 || pattern.globs.size > 0
+}
+
+/**
+ * Negative when `a` is the more specific. A named host comes before any pattern, as with virtual hosts. Of two that
+ * are equally specific, a request that matches both gets the worse.
+ */
 export function byEndpointSpecificity(a: Endpoint, b: Endpoint): number {
   if (!a.pattern || !b.pattern) return Number(!a.pattern) - Number(!b.pattern)
-  return Number(!a.host) - Number(!b.host) || bySpecificity(a.pattern, b.pattern)
+  return (
+    hostBreadth(a.host) - hostBreadth(b.host) ||
+    bySpecificity(a.pattern, b.pattern) ||
+    b.cost - a.cost ||
+    RANK[b.priority] - RANK[a.priority] ||
+    Number(a.exempt) - Number(b.exempt) ||
+    Number(a.name > b.name) - Number(a.name < b.name)
+  )
 }

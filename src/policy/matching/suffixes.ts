@@ -1,4 +1,4 @@
-import { MAX_SEGMENTS, type Pattern } from './pattern.ts'
+import { globAt, MAX_SEGMENTS, type Pattern } from './pattern.ts'
 import type { Route } from './router.ts'
 
 type Segments = readonly string[]
@@ -28,7 +28,8 @@ export function* shorterReadings<M extends Match>(path: M, match: (segments: Seg
   const { segments } = path
   const at = segments.findIndex(isScript)
   if (at < 0 || at === segments.length - 1) return
-  if (path.route.patterns.some((pattern): boolean => spells(pattern, at) && pattern.segments.length > at + 1)) return
+  const goesOn = (pattern: Pattern): boolean => pattern.segments[at] !== undefined && pattern.segments.length > at + 1
+  if (path.route.patterns.some(goesOn)) return
   const script = match(segments.slice(0, at + 1))
   if (isNamedAt(script, at)) yield script
   if (segments[at] !== FRONT_CONTROLLER) return
@@ -39,7 +40,7 @@ export function* shorterReadings<M extends Match>(path: M, match: (segments: Seg
 
 function* withoutExtension<M extends Match>(path: M, match: (segments: Segments) => M): Generator<M> {
   const last = path.segments.length - 1
-  if (last < 0 || last >= MAX_SEGMENTS || isNamedAt(path, last)) return
+  if (last < 0 || last >= MAX_SEGMENTS || isSpeltAt(path, last)) return
   for (const stem of stemsOf(path.segments[last] as string)) {
     const shorter = match(path.segments.with(last, stem))
     if (isNamedAt(shorter, last)) yield shorter
@@ -59,12 +60,13 @@ function isScript(segment: string, index: number, segments: Segments): boolean {
   return SCRIPT.test(segment) || segments[index - 1] === 'cgi-bin'
 }
 
-function spells({ segments }: Pattern, position: number): boolean {
-  return segments[position] !== undefined
+/** By a literal. `*.css` does not vouch for `/login.css`. */
+function isSpeltAt({ route, segments }: Match, index: number): boolean {
+  return route.patterns.some((pattern): boolean => globAt(pattern, index, segments.length)?.length === 1)
 }
 
-function isNamedAt({ route }: Match, position: number): boolean {
-  return route.patterns.some((pattern): boolean => spells(pattern, position))
+function isNamedAt({ route, segments }: Match, index: number): boolean {
+  return route.patterns.some((pattern): boolean => globAt(pattern, index, segments.length) !== undefined)
 }
 
 /** Whether a path, as written, can have shorter readings. Most cannot, and this spares them the search. */

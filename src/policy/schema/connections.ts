@@ -142,4 +142,4 @@ export const corsSchema = fields({
   ),
 })
 
-export const hostSchema = scalar('a host name such as api.example.com, with no port or wildcard', parseHost)
+export const hostSchema = scalar('a host name such as api.example.com or "*.example.com", with no port', parseHost)

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { parsePattern } from '../matching/pattern.ts'
 import type { ActualCost, KeyPart } from '../model.ts'
 import { nearest } from '../text/wording.ts'
+import { hostSchema } from './connections.ts'
 import {
   amount,
   choice,
@@ -12,6 +13,7 @@ import {
   flag,
   HEADER_NAME,
   named,
+  numeric,
   oneOrMany,
   positiveAmount,
   priority,
@@ -64,6 +66,11 @@ function byTier<T>(value: z.ZodType<T>): z.ZodType<T | Map<string, T | undefined
   return z.union([value, map])
 }
 
+function prefixLength(most: number): z.ZodType<number> {
+  const parse = (written: string): number => Number(/^\/?(\d+)$/.exec(written)?.[1])
+  return numeric(`a prefix length from 0 to ${most}`, parse, (bits): boolean => bits <= most)
+}
+
 export const patterns = oneOrMany(scalar('a pattern such as GET /users/{id}', parsePattern))
 
 const rate = scalar('a rate such as 600/min', parseRate)
@@ -87,7 +94,9 @@ const numbers = {
   rate: rate.optional().describe('N/PERIOD, unlimited or deny.'),
   burst: positiveAmount.optional().describe("A token bucket's size. Default: N."),
   concurrent: count.optional().describe('Requests in flight for each key, across the fleet.'),
-  maxDelay: duration.optional().describe('How long a leaky bucket may hold a request. Default: 1s.'),
+  maxDelay: duration
+    .optional()
+    .describe('How long a request may wait for room. Default: 0s, and 1s in a leaky bucket.'),
 }
 
 const counting = {
@@ -115,7 +124,11 @@ export const tierSchema = fields({
 
 export const limitSchema = fields({
   match: patterns.optional().describe('Default: every request.'),
+  host: hostSchema.optional().describe('Only requests for this host. *.example.com is every name under it.'),
   per: oneOrMany(scalar(PER, parseKeyPart)).optional().describe(`One or a list of ${PER}. Default: caller.`),
+  prefix: fields({ v4: prefixLength(32).optional(), v6: prefixLength(128).optional() })
+    .optional()
+    .describe('The bits of an address that per: ip counts by. Default: v4 32, v6 64.'),
   ...numbers,
   rate: byTier(rate).optional().describe('N/PERIOD, unlimited, deny, or a map by tier.'),
   burst: byTier(positiveAmount).optional().describe("A token bucket's size, or a map by tier. Default: N."),

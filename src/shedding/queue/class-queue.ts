@@ -30,6 +30,8 @@ export class ClassQueue {
   readonly #nodes = new Map<Waiter, Node<Waiter>>()
   /** A bit for each level that has waiters. */
   #occupied = 0
+  /** The shortest timeout of any waiter since it was last empty. */
+  #leastTimeoutMs = Infinity
   /** While shedding, how many may be ahead of a request. */
   room = 1
   /** Arrivals less admissions since it last clearly grew, whatever became of them. */
@@ -103,6 +105,7 @@ export class ClassQueue {
 
   add(waiter: Waiter): void {
     const level = this.levels[waiter.level] as Yallist<Waiter>
+    this.#leastTimeoutMs = Math.min(this.size > 0 ? this.#leastTimeoutMs : Infinity, waiter.work.timeoutMs ?? Infinity)
     level.push(waiter)
     this.#nodes.set(waiter, level.tail as Node<Waiter>)
     this.#occupied |= 1 << waiter.level
@@ -125,12 +128,14 @@ export class ClassQueue {
   takeExpired(shortMs: number, longMs: number, nowMs: number): Waiter[] {
     const taken: Waiter[] = []
     for (const [index, level] of this.size > 0 ? this.levels.entries() : []) {
-      const sinceMs = nowMs - Math.min(this.#isShed(index) ? shortMs : Infinity, longMs)
-      for (let waiter = level.head?.value; waiter && waiter.sinceMs < sinceMs; waiter = level.head?.value) {
-        this.remove(waiter)
-        taken.push(waiter)
+      const mostMs = this.#isShed(index) ? shortMs : Infinity
+      const sinceMs = nowMs - Math.min(mostMs, longMs, this.#leastTimeoutMs)
+      for (let node = level.head; node && node.value.sinceMs < sinceMs; node = node.next) {
+        const { value: waiter } = node
+        if (waiter.sinceMs < nowMs - Math.min(mostMs, waiter.work.timeoutMs ?? longMs)) taken.push(waiter)
       }
     }
+    for (const waiter of taken) this.remove(waiter)
     return taken
   }
 }

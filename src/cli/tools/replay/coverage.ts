@@ -2,6 +2,7 @@ import type { Classified } from '../../../engine/request.ts'
 import { peerAddress } from '../../../identity/client-address.ts'
 import { headerValue } from '../../../identity/headers.ts'
 import type { Endpoint, Limit, Policy, Rule, Tier } from '../../../policy/model.ts'
+import { overriddenNetwork } from '../../../policy/terms.ts'
 import { hasUnbelievedHop, headerOf } from '../offline.ts'
 import type { Entry } from './entry.ts'
 import { actualCost } from './trial.ts'
@@ -41,7 +42,8 @@ export class Coverage {
     for (const name of this.unseenHeaders) if (headerValue(entry.headers, name)) this.unseenHeaders.delete(name)
     if (this.unseenCallers.size > 0) {
       this.unseenCallers.delete(caller.id)
-      this.unseenCallers.delete(peerAddress(address).callerId)
+      const client = peerAddress(address)
+      for (const limit of this.#policy.limits) this.unseenCallers.delete(overriddenNetwork(limit, client))
     }
     has.user ||= entry.user !== undefined
     has.status ||= entry.status !== 0

@@ -64,6 +64,7 @@ function limitReasons(limit: Limit, { coverage, limits, spanMs }: Findings): Rea
   if (!limits.some(({ name, requests }): boolean => name === limit.name && requests > 0)) {
     const hasCallers = tiers.some((tier): boolean => coverage.tiers.has(tier))
     if (!hasCallers) return [limit.isTier ? 'no request from this tier' : 'no request from a tier that it limits']
+    if (limit.host && coverage.unseenHeaders.has('host')) return ['the log has no host']
     return [`no request that it limits matches ${describeScope(limit)}`]
   }
   const rules = [limit.terms, ...limit.overrides.values()]
