@@ -5,6 +5,7 @@ import type { Log } from '../log.ts'
 import type { GatewayView } from '../telemetry/gateway-view.ts'
 import { RequestLog } from '../telemetry/logs/request-log.ts'
 import { SheddingLog } from '../telemetry/logs/shedding-log.ts'
+import { durationMetric } from '../telemetry/metrics/duration-metric.ts'
 import { addProcessMetrics } from '../telemetry/metrics/process-metrics.ts'
 import { addSheddingMetrics } from '../telemetry/metrics/shedding-metrics.ts'
 import { addStateMetrics } from '../telemetry/metrics/state-metrics.ts'
@@ -33,7 +34,7 @@ export interface AdminOptions {
   readonly demo?: DemoControls | undefined
 }
 
-/** The admin port, and the observer that feeds it. The view is not called before the first report or `listen`. */
+/** The admin port, and the observer that feeds it. The view is not called before the first report, `listen` or `joinFleet`. */
 export class Admin {
   readonly observer: Observer
   readonly #server = Fastify({ forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS })
@@ -78,15 +79,18 @@ export class Admin {
   }
 
   /** Returns the port's URL. */
-  async listen(address: { readonly host: string; readonly port: number }): Promise<string> {
-    const url = await this.#server.listen({ host: address.host, port: address.port })
+  listen(address: { readonly host: string; readonly port: number }): Promise<string> {
+    return this.#server.listen({ host: address.host, port: address.port })
+  }
+
+  /** Other gateways see this one whether or not it has an admin port. */
+  joinFleet(): void {
     this.#fleet.publish()
     this.#ticker = every(this.#clock, TICK_MS, (): void => {
       this.#tally.follow(this.#view.policy())
       this.#timeline.sample(this.#view.loads())
       this.#fleet.publish()
     })
-    return url
   }
 
   async close(): Promise<void> {
@@ -109,10 +113,10 @@ export class Admin {
       reply.code(reason === undefined ? 200 : 503)
       return `${reason ?? 'ready'}\n`
     })
-    this.#server.get('/metrics', (_request, reply): Promise<string> => {
+    this.#server.get('/metrics', async (_request, reply): Promise<string> => {
       this.#tally.follow(this.#view.policy())
       reply.type(registry.contentType)
-      return registry.metrics()
+      return (await registry.metrics()) + durationMetric(this.#tally)
     })
   }
 }

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { Admin, type AdminOptions } from '../admin/admin.ts'
+import { Admin } from '../admin/admin.ts'
+import type { DemoControls } from '../admin/live/demo-controls.ts'
 import { systemClock as clock } from '../clock.ts'
 import { AdmissionController } from '../engine/admission-controller.ts'
 import { Classifier } from '../engine/classify/classify.ts'
+import { OrdinaryPreflights } from '../engine/ordinary-preflights.ts'
+import type { Snapshot } from '../fastify/exchange.ts'
+import { RefusalProblems } from '../fastify/messages/problems.ts'
 import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
-import { Exchange, type Snapshot } from '../proxy/exchange.ts'
-import { Listener, type RequestHandler } from '../proxy/listener/listener.ts'
-import { RefusalPacer } from '../proxy/listener/refusal-pacer.ts'
-import { RefusalProblems } from '../proxy/messages/problems.ts'
-import type { Forward } from '../proxy/proxy.ts'
-import { Responder } from '../proxy/responder.ts'
+import { forwards } from '../policy/own-routes.ts'
+import type { Address, Listener } from '../proxy/listener/listener.ts'
 import { Upstreams } from '../proxy/upstream/upstreams.ts'
 import type { Place } from '../quota/state/place.ts'
 import type { QuotaStore } from '../quota/store.ts'
@@ -20,8 +20,10 @@ import { Shedding } from '../shedding/shedding.ts'
 import type { UpstreamStatus } from '../shedding/status.ts'
 import type { UpstreamLoad } from '../shedding/work.ts'
 import type { GatewayView } from '../telemetry/gateway-view.ts'
+import { ListenError } from './listen-error.ts'
 import { QuotaBackend } from './quota-backend.ts'
 import { QuotaState } from './quota-state.ts'
+import { NotApplied, type PolicySource, type PolicyUser, Reloader } from './reloader.ts'
 
 /** How long a reload waits for a new JWKS, without whose keys its callers would all be anonymous. */
 const KEYS_WAIT_MS = 5000
@@ -29,61 +31,90 @@ const KEYS_POLL_MS = 20
 /** How long a replaced store stays open for the requests that were charged to it. */
 const RETIREMENT_MS = 60_000
 
-/** A reload names a JWKS that has given no keys. The same policy may do later. */
-export class KeysUnavailable extends Error {}
+export interface RuntimeSettings extends PolicySource {
+  /** `option` is how the user chooses another address. */
+  readonly admin: { readonly address: Address; readonly option: string } | undefined
+  /** Where long quotas are kept when the policy names neither Redis nor a state file. Without it, nowhere. */
+  readonly statePlace?: Place | undefined
+  readonly demo?: DemoControls | undefined
+  /** The process does other work too, so a late event loop is no reason to shed. */
+  readonly sharesEventLoop?: boolean | undefined
+}
 
-/** The parts of a running gateway, and how they move from one policy to the next. */
-export class Runtime implements GatewayView {
-  readonly admin: Admin
-  readonly listener: Listener
+/** The parts that enforce a policy, in a gateway or in a service, and how they move from one policy to the next. */
+export class Runtime implements GatewayView, PolicyUser {
+  readonly upstreams: Upstreams
   snapshot: Snapshot
-  phase: 'starting' | 'serving' | 'shutting down' = 'starting'
+  adminUrl: string | undefined
+  /** A gateway's. A service has a server of its own. */
+  listener: Listener | undefined
+  #phase: 'starting' | 'serving' | 'shutting down' = 'starting'
   readonly #log: Log
-  readonly #forward: Forward
+  readonly #reloader: Reloader
+  readonly #admin: Admin
   readonly #shedding: Shedding
   readonly #controller: AdmissionController
-  readonly #pacer = new RefusalPacer()
   readonly #retiring = new Set<QuotaBackend>()
   readonly #quotaState: QuotaState
   #quotaBackend: QuotaBackend
+  #closing: Promise<void> | undefined
 
-  constructor(policy: Policy, forward: Forward, options: Omit<AdminOptions, 'clock'>, statePlace: Place | undefined) {
-    const { log } = options
+  /** Throws `PolicyError` or `ListenError`, and then leaves nothing running. */
+  static async start(settings: RuntimeSettings): Promise<Runtime> {
+    const runtime = new Runtime(settings)
+    try {
+      await runtime.#start(settings)
+      return runtime
+    } catch (error) {
+      await runtime.close()
+      throw error
+    }
+  }
+
+  private constructor(settings: RuntimeSettings) {
+    const { log, env, demo } = settings
+    this.#reloader = new Reloader(settings)
+    const policy = this.#reloader.first
     this.#log = log
-    this.#forward = forward
-    this.listener = new Listener(policy, (reason) => this.admin.observer.badRequest(reason))
+    this.upstreams = new Upstreams(log)
     this.#shedding = new Shedding({
       clock,
       random: Math.random,
-      onEvent: (event): void => this.admin.observer.sheddingChanged(event),
+      onEvent: (event): void => this.#admin.observer.sheddingChanged(event),
     })
-    this.#quotaState = new QuotaState(statePlace, { clock, log })
+    this.#quotaState = new QuotaState(settings.statePlace, { clock, log })
     this.#quotaBackend = new QuotaBackend(policy.redis, this.#quotaState, { clock, log })
     this.#controller = new AdmissionController(this.#shedding, this.#quotaBackend.store, { clock, random: Math.random })
-    this.admin = new Admin(this, { ...options, clock })
-    this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }), new Upstreams(policy, log))
+    this.#admin = new Admin(this, { clock, log, demo, token: env.SPILLWAY_ADMIN_TOKEN })
+    this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }))
   }
 
-  readonly handle: RequestHandler = (incoming, outgoing, connection): void => {
-    new Exchange(this.snapshot, new Responder(incoming, outgoing, connection, this.snapshot.policy)).begin()
+  beginServing(): void {
+    this.#phase = 'serving'
   }
 
-  async start(sharesEventLoop: boolean): Promise<void> {
-    await this.#quotaState.follow(this.policy())
-    await this.#quotaBackend.waitForRedis()
-    this.#quotaBackend.joinFleet(this.#shedding)
-    if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.#pacer.delayMs)
+  /** Fails readiness, and reloads no more. */
+  beginShutdown(): void {
+    this.#phase = 'shutting down'
+    void this.#reloader.close()
+  }
+
+  reload(): Promise<boolean> {
+    return this.#reloader.reload()
   }
 
   /** Requests go on under the old policy while what the new one needs gets ready. Calls must not overlap. */
   async apply(policy: Policy): Promise<void> {
     const log = this.#log
     const old = this.snapshot
+    if (forwards(policy) && !forwards(this.#reloader.first)) {
+      throw new NotApplied('The first upstream needs a restart, since Fastify takes no new routes.', false)
+    }
     const classifier = new Classifier(policy, { clock, log }, old.classifier)
     try {
       // Going on without keys would fail readiness on every gateway of the fleet at once.
       if (old.classifier.ready) await this.#awaitKeys(classifier)
-      this.listener.configure(policy)
+      this.listener?.configure(policy)
     } catch (error) {
       classifier.close()
       throw error
@@ -91,24 +122,20 @@ export class Runtime implements GatewayView {
     await this.#quotaState.follow(policy)
     if (!isDeepStrictEqual(policy.redis, this.#quotaBackend.settings)) await this.#switchQuotaBackend(policy)
 
-    this.snapshot = this.#enforce(policy, classifier, new Upstreams(policy, log, old.upstreams))
+    this.snapshot = this.#enforce(policy, classifier)
     old.classifier.close()
-    old.upstreams.retire(this.snapshot.upstreams)
-    if (this.listener.usesTls !== (policy.server.tls !== undefined)) {
+    if (this.listener && this.listener.usesTls !== (policy.server.tls !== undefined)) {
       log.warn({ setting: 'server.tls' }, 'turning TLS on or off needs a restart; the rest of the policy applies')
     }
   }
 
-  async close(): Promise<void> {
-    this.snapshot.classifier.close()
-    this.snapshot.upstreams.retire()
-    // The admin port says goodbye to the fleet, so Redis outlasts it.
-    await this.admin.close()
-    const backends = [this.#quotaBackend, ...this.#retiring]
-    this.#retiring.clear()
-    await Promise.all(backends.map((backend) => backend.close()))
-    await this.#quotaState.close()
-    this.#shedding.close()
+  reloaded(succeeded: boolean): void {
+    this.#admin.observer.reloaded(succeeded)
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close()
+    return this.#closing
   }
 
   policy(): Policy {
@@ -116,7 +143,7 @@ export class Runtime implements GatewayView {
   }
 
   unreadyReason(): string | undefined {
-    if (this.phase !== 'serving') return this.phase
+    if (this.#phase !== 'serving') return this.#phase
     return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS'
   }
 
@@ -140,30 +167,52 @@ export class Runtime implements GatewayView {
     return this.#shedding.status(includeRoutes)
   }
 
-  #enforce(policy: Policy, classifier: Classifier, upstreams: Upstreams): Snapshot {
+  async #start({ admin, sharesEventLoop }: RuntimeSettings): Promise<void> {
+    await this.#quotaState.follow(this.policy())
+    await this.#quotaBackend.waitForRedis()
+    this.#quotaBackend.joinFleet(this.#shedding)
+    if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.listener?.pacer.delayMs ?? 0)
+    this.adminUrl =
+      admin && (await this.#admin.listen(admin.address).catch(ListenError.for(admin.option, admin.address)))
+    this.#admin.joinFleet()
+    this.#reloader.start(this)
+  }
+
+  async #close(): Promise<void> {
+    this.#phase = 'shutting down'
+    await this.#reloader.close()
+    this.snapshot.classifier.close()
+    this.upstreams.close()
+    // The admin port says goodbye to the fleet, so Redis outlasts it.
+    await this.#admin.close()
+    const backends = [this.#quotaBackend, ...this.#retiring]
+    this.#retiring.clear()
+    await Promise.all(backends.map((backend) => backend.close()))
+    await this.#quotaState.close()
+    this.#shedding.close()
+  }
+
+  #enforce(policy: Policy, classifier: Classifier): Snapshot {
     const controller = this.#controller
+    this.upstreams.configure(policy)
     this.#shedding.configure(policy)
     controller.store = this.#quotaBackend.store
     controller.jitterMs = policy.jitterMs
-    const refusals = new RefusalProblems(policy.shedding.status)
-    const { observer } = this.admin
     return {
       policy,
       classifier,
-      upstreams,
-      refusals,
-      pacer: this.#pacer,
+      ordinaryPreflights: new OrdinaryPreflights(),
+      refusals: new RefusalProblems(policy.shedding.status),
       controller,
-      forward: this.#forward,
-      observer,
+      observer: this.#admin.observer,
       log: this.#log,
     }
   }
 
   async #awaitKeys(classifier: Classifier): Promise<void> {
     for (let waitedMs = 0; !classifier.ready; waitedMs += KEYS_POLL_MS) {
-      if (waitedMs >= KEYS_WAIT_MS || this.phase === 'shutting down') {
-        throw new KeysUnavailable('A JWKS that the new policy names has given no keys. It will be tried again.')
+      if (waitedMs >= KEYS_WAIT_MS || this.#phase === 'shutting down') {
+        throw new NotApplied('A JWKS that the new policy names has given no keys. It will be tried again.', true)
       }
       await sleep(KEYS_POLL_MS)
     }

@@ -6,6 +6,7 @@ import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { finalCost, type Usage } from './settlement.ts'
 import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
+import type { UsageRecord } from './usage/usage-record.ts'
 
 /** Hears how an admission goes. Nothing is called after `exit`. */
 export interface AdmissionListener {
@@ -133,6 +134,13 @@ export class Admission {
   withdraw(): void {
     this.balances = NO_BALANCES
     if (this.#leave('unmeasured')) this.#grant?.refund()
+  }
+
+  /** Exits once `usage` has read the last of the response. */
+  finish(outcome: Outcome, usage: UsageRecord | undefined, complete: boolean): void {
+    this.release(outcome)
+    if (usage) usage.finish(complete, () => this.exit(outcome, usage))
+    else this.exit(outcome, undefined)
   }
 
   /** The exit of a forwarded request. With no `usage` its charges stand. Only the first exit of either kind counts. */

@@ -13,6 +13,8 @@ export interface RequestFacts {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>
   /** The address at the other end of the connection. */
   readonly peer: string
+  /** Fastify's request, with what earlier plugins have put on it. */
+  readonly decorated?: object | undefined
 }
 
 /** What one policy snapshot makes of a request. */

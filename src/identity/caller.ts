@@ -24,5 +24,5 @@ export function namedCaller(policy: Policy, sourceName: string, { id, tier, org 
 /** One of the policy's `callers`, at work. */
 export interface CallerFinder {
   /** Undefined when the request names no caller to this source. It never throws or rejects. */
-  find(headers: Headers, peer: Address): Caller | undefined | Promise<Caller | undefined>
+  find(headers: Headers, peer: Address, decorated?: object): Caller | undefined | Promise<Caller | undefined>
 }

@@ -4,6 +4,7 @@ import type { Address } from '../policy/address-ranges.ts'
 import type { Policy } from '../policy/model.ts'
 import { ApiKeys } from './api-keys.ts'
 import type { Caller, CallerFinder } from './caller.ts'
+import { Decorations } from './decorations.ts'
 import type { Headers } from './headers.ts'
 import { Tokens } from './tokens.ts'
 import { TrustedHeaders } from './trusted-headers.ts'
@@ -20,6 +21,7 @@ export class Callers implements CallerFinder {
     this.#finders = policy.callers.map((source): CallerFinder => {
       if (source.kind === 'apiKey') return new ApiKeys(policy, source, context.clock, earlierKeys)
       if (source.kind === 'header') return new TrustedHeaders(policy, source)
+      if (source.kind === 'request') return new Decorations(policy, source)
       const tokens = new Tokens(policy, source, context, previous ? previous.#tokens : [])
       this.#tokens.push(tokens)
       return tokens
@@ -30,10 +32,15 @@ export class Callers implements CallerFinder {
     return this.#tokens.every(({ ready }): boolean => ready)
   }
 
-  find(headers: Headers, peer: Address, start = 0): Caller | undefined | Promise<Caller | undefined> {
+  find(
+    headers: Headers,
+    peer: Address,
+    decorated?: object,
+    start = 0,
+  ): Caller | undefined | Promise<Caller | undefined> {
     for (let index = start; index < this.#finders.length; index++) {
-      const found = this.#finders[index]?.find(headers, peer)
-      if (found instanceof Promise) return this.#findAfter(found, headers, peer, index + 1)
+      const found = this.#finders[index]?.find(headers, peer, decorated)
+      if (found instanceof Promise) return found.then((late) => late ?? this.find(headers, peer, decorated, index + 1))
       if (found !== undefined) return found
     }
     return undefined
@@ -41,14 +48,5 @@ export class Callers implements CallerFinder {
 
   close(): void {
     for (const tokens of this.#tokens) tokens.close()
-  }
-
-  async #findAfter(
-    pending: Promise<Caller | undefined>,
-    headers: Headers,
-    peer: Address,
-    next: number,
-  ): Promise<Caller | undefined> {
-    return (await pending) ?? this.find(headers, peer, next)
   }
 }

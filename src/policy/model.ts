@@ -12,7 +12,10 @@ export interface Policy {
   readonly files: readonly string[]
   /** By name. The top-level `upstream` is named `default`. */
   readonly upstreams: ReadonlyMap<string, Upstream>
+  /** `self`, if the policy has no `upstream`. */
   readonly defaultUpstream: Upstream
+  /** Stands for the routes of the application that Spillway is a plugin of. It has no `urls`. */
+  readonly self: Upstream
   readonly redis: RedisSettings | undefined
   /** Where a gateway without Redis keeps its long quotas, as an absolute path. Undefined leaves the place to it. */
   readonly stateFile: string | undefined
@@ -204,7 +207,7 @@ export type KeyPart =
   | { readonly kind: 'caller' | 'org' | 'ip' | 'endpoint' | 'all' }
   | { readonly kind: 'param' | 'header' | 'query'; readonly name: string }
 
-export type CallerSource = ApiKeySource | JwtSource | HeaderSource
+export type CallerSource = ApiKeySource | JwtSource | HeaderSource | RequestSource
 
 interface Source {
   /** What its callers' ids start with. */
@@ -241,6 +244,12 @@ export interface HeaderSource extends Source {
   readonly kind: 'header'
   readonly from: readonly AddressRange[]
   readonly headers: CallerFields
+}
+
+export interface RequestSource extends Source {
+  readonly kind: 'request'
+  /** Dotted paths from Fastify's request. */
+  readonly paths: CallerFields
 }
 
 /** A caller's id, tier and organisation, or the names of the claims or headers that hold them. */

@@ -1,17 +1,16 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import { LRUCache } from 'lru-cache'
 import { MAX_PREFLIGHT_BYTES, ranHandler } from '../engine/preflight-answer.ts'
 import type { Classified } from '../engine/request.ts'
-import { parseAddress } from '../policy/address-ranges.ts'
-import type { UpstreamHead } from './messages/response-headers.ts'
+import { UsageRecord } from '../engine/usage/usage-record.ts'
+import type { Exchange } from '../fastify/exchange.ts'
+import { rewriteForClient, type UpstreamHead } from './messages/response-headers.ts'
 
 /** A body that takes longer than this is no preflight's. */
 const BODY_WAIT_MS = 1000
-const REMEMBERED_MS = 60_000
-const MAX_REMEMBERED = 10_000
 /** All that a browser or a cache reads of a preflight's answer. */
 const PREFLIGHT_HEADER = /^(?:access-control-.*|allow|vary|cache-control|expires|date)$/
-const BODY_HEADER = /^(?:content-(?:type|encoding|range|disposition|digest)|etag)$/
+const BODY_HEADER = /^(?:content-(?:length|type|encoding|range|disposition|digest)|etag)$/
+const HOP_HEADER = /^(?:connection|keep-alive|transfer-encoding|upgrade|proxy-connection)$/
 
 /** The answer to a request that claims to be a CORS preflight. Its body is counted and never passed on. */
 export class PreflightAnswer {
@@ -37,17 +36,6 @@ export class PreflightAnswer {
     return grant === undefined && (this.#bytes > 0 || headers['access-control-allow-origin'] === undefined)
   }
 
-  /** What the client may see. An answer that nobody pays for shows no cookie or other result. */
-  get head(): UpstreamHead {
-    const { status } = this.#head
-    const { isOrdinary } = this
-    const passes = ([name]: [string, unknown]): boolean =>
-      isOrdinary ? !BODY_HEADER.test(name) : PREFLIGHT_HEADER.test(name)
-    const headers: IncomingHttpHeaders = Object.fromEntries(Object.entries(this.#head.headers).filter(passes))
-    headers['content-length'] = status === 204 ? undefined : '0'
-    return { status, headers }
-  }
-
   sawBytes(count: number): void {
     this.#bytes += count
     if (this.#bytes > MAX_PREFLIGHT_BYTES) this.#enough()
@@ -56,26 +44,37 @@ export class PreflightAnswer {
   stop(): void {
     clearTimeout(this.#timer)
   }
-}
 
-/**
- * Where an address's preflights have lately reached a handler. Its next ones there pay first, since a charge that
- * comes after the answer protects no upstream. It is kept by address, so that nobody can spoil another's preflights.
- */
-export class OrdinaryPreflights {
-  readonly #seen = new LRUCache<string, true>({ max: MAX_REMEMBERED, ttl: REMEMBERED_MS })
-
-  /** A redirect or most errors may be a router's answer to a real browser. A 401 may be a failed guess at a password. */
-  note(ordinary: Classified, status: number): void {
-    if (status < 300 || status === 401) this.#seen.set(keyOf(ordinary), true)
+  /** Charges it if it was an ordinary request, and answers the client. The call must be over. */
+  send(exchange: Exchange, answeredAtMs: number | undefined): void {
+    const { status } = this.#head
+    const { isOrdinary } = this
+    const headers = this.#headersShown()
+    const ordinary = exchange.request.preflight as Classified
+    const answer = (): void => {
+      exchange.client.send(status, rewriteForClient(headers, status, exchange))
+      exchange.report('answered', status, answeredAtMs)
+      exchange.close()
+    }
+    if (isOrdinary) exchange.snapshot.ordinaryPreflights.note(ordinary, status)
+    if (!isOrdinary || exchange.paidAsOrdinary) {
+      answer()
+      return
+    }
+    // The work is done, so it is exempt from shedding and takes no slot.
+    exchange.chargeAs({ ...ordinary, exempt: true }, (): void => {
+      const usage = new UsageRecord(ordinary.charges)
+      usage.sawHead(status, headers)
+      exchange.admission.finish('unmeasured', usage, false)
+      answer()
+    })
   }
 
-  has(ordinary: Classified): boolean {
-    return this.#seen.has(keyOf(ordinary))
+  /** An answer that nobody pays for shows no cookie or other result. */
+  #headersShown(): IncomingHttpHeaders {
+    const { isOrdinary } = this
+    const passes = ([name]: [string, unknown]): boolean =>
+      isOrdinary ? !BODY_HEADER.test(name) && !HOP_HEADER.test(name) : PREFLIGHT_HEADER.test(name)
+    return Object.fromEntries(Object.entries(this.#head.headers).filter(passes))
   }
-}
-
-function keyOf({ address, endpoint, charges, denials }: Classified): string {
-  const limits = [...charges.map(({ rule }) => rule.name), ...denials.map(({ name }) => name)]
-  return `${parseAddress(address)?.callerId} ${limits.join()} ${endpoint.name}`
 }

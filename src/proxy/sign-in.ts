@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Classified } from '../engine/request.ts'
-import type { ClientConnection } from './listener/client-connection.ts'
-import type { Responder } from './responder.ts'
+import type { ClientConnection } from '../fastify/client-connection.ts'
+import type { Responder } from '../fastify/responder.ts'
 import type { Replica } from './upstream/replica.ts'
 import type { ConnectionSource, UpstreamConnection } from './upstream/upstream-connection.ts'
 

@@ -116,7 +116,7 @@ export class Shedding implements Admitter {
   }
 }
 
-const UNLIMITED: Permit = {
+export const UNLIMITED: Permit = {
   kind: 'permit',
   wouldShed: undefined,
   firstByte(): void {},

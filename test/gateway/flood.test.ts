@@ -2,8 +2,8 @@ import { Socket } from 'node:net'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Pool } from 'undici'
 import { expect, onTestFinished, test } from 'vitest'
+import { requestId } from '../../src/fastify/messages/request-id.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
-import { requestId } from '../../src/proxy/messages/request-id.ts'
 import { gatewayWith } from '../support/gateway.ts'
 
 test('past 256 refusals in a turn, connections rest and are read again in order, 256 a turn', async () => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { Client } from 'undici'
 import { expect, onTestFinished, test } from 'vitest'
-import { InterimResponses } from '../../src/proxy/upstream/interim-responses.ts'
+import { InterimResponses } from '../../src/proxy/workarounds/interim-responses.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { rawUpstream, send } from '../support/gateway-http.ts'
 

@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
-import { BodyMeter, MAX_METERED_LENGTH } from '../../src/proxy/body/body-meter.ts'
+import { BodyMeter, MAX_METERED_LENGTH } from '../../src/engine/usage/body-meter.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, holdingUpstream, send, upstreamWith } from '../support/gateway-http.ts'
 

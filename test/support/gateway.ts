@@ -2,7 +2,7 @@ import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
-import { startGateway } from '../../src/app/start.ts'
+import { startGateway } from '../../src/app/gateway.ts'
 
 const ANY_PORT = { host: '127.0.0.1', port: 0 }
 

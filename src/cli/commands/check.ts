@@ -8,6 +8,8 @@ import { readApi } from '../tools/openapi/operations.ts'
 import { clientPage } from './check-markdown.ts'
 import { taxonomy } from './check-text.ts'
 
+const PLUGIN_ONLY = 'warning: there is no upstream, so this policy suits the Fastify plugin, but not spillway serve'
+
 export function registerCheck(program: Command): void {
   program
     .command('check')
@@ -27,6 +29,7 @@ export function registerCheck(program: Command): void {
       )
       // The page is for API clients, and this list for its author.
       if (coverage) (format === 'markdown' ? console.error : console.log)(printableLines(`\n${coverage}`))
+      if (policy.defaultUpstream === policy.self) console.error(printableLines(`${path}: ${PLUGIN_ONLY}`))
       for (const warning of policy.warnings) {
         console.error(formatProblem({ ...warning, message: `warning: ${warning.message}` }))
       }

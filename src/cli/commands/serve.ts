@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { pino } from 'pino'
-import type { Gateway } from '../../app/start.ts'
+import { type Logger, pino } from 'pino'
+import { ADDRESS_FORM, parseAddress } from '../../app/address.ts'
+import type { Gateway } from '../../app/gateway.ts'
 import type { Log } from '../../log.ts'
 import { printableLines } from '../../printable.ts'
 import type { Address } from '../../proxy/listener/listener.ts'
@@ -17,28 +18,36 @@ export interface AddressOptions {
 
 export function registerServe(program: Command): void {
   const serve = program.command('serve').description('run the gateway').argument('<policy>', 'the policy file')
-  withAddressOptions(serve).action(async (policyPath: string, { listen, admin }: AddressOptions): Promise<void> => {
-    // Loaded here so that other commands start without Fastify, undici and ioredis.
-    const { startGateway } = await import('../../app/start.ts')
-    const log = createLog()
-    const { env } = process
-    const gateway = await startGateway({
-      policyPath,
-      env,
-      listen,
-      admin,
-      log,
-      stateDirectory: () => stateDirectory(env),
+  withAddressOptions(serve)
+    .option('--plugin <file>', 'a module whose default export is a Fastify plugin; repeatable', append)
+    .action(async (policyPath: string, options: AddressOptions & { plugin?: string[] }): Promise<void> => {
+      // Loaded here so that other commands start without Fastify, undici and ioredis.
+      const { startGateway } = await import('../../app/gateway.ts')
+      const { loadPlugins } = await import('./plugins.ts')
+      const log = createLog()
+      const { env } = process
+      const gateway = await startGateway({
+        ...options,
+        policyPath,
+        env,
+        log,
+        plugins: await loadPlugins(options.plugin ?? []),
+        pluginLog: log,
+        stateDirectory: () => stateDirectory(env),
+      })
+      handleSignals(gateway, log)
+      log.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening')
     })
-    handleSignals(gateway, log)
-    log.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening')
-  })
+}
+
+function append(item: string, earlier: string[] = []): string[] {
+  return [...earlier, item]
 }
 
 /** Adds --listen and --admin, which reach the action as `AddressOptions`. */
 export function withAddressOptions(command: Command): Command {
   const option = (name: string, description: string, fallback: string): Option =>
-    new Option(`${name} <host:port>`, description).argParser(parseAddress).default(parseAddress(fallback), fallback)
+    new Option(`${name} <host:port>`, description).argParser(addressOf).default(addressOf(fallback), fallback)
   return command
     .addOption(
       option(
@@ -50,19 +59,14 @@ export function withAddressOptions(command: Command): Command {
     .addOption(option('--admin', 'where health, metrics and the dashboard are served', '127.0.0.1:9901'))
 }
 
-function parseAddress(text: string): Address {
-  const [, bracketed, plain, port] = /^(?:\[([^\]\s]+)\]|([^:/\s]*)):(\d{1,5})$/.exec(text.trim()) ?? []
-  const host = bracketed ?? plain
-  if (host === undefined || Number(port) > 65535) {
-    throw new InvalidArgumentError(
-      'Write HOST:PORT with a port up to 65535, as in 127.0.0.1:8080, [::1]:80, or :80 for every address.',
-    )
-  }
-  return { host, port: Number(port) }
+function addressOf(text: string): Address {
+  const address = parseAddress(text)
+  if (!address) throw new InvalidArgumentError(ADDRESS_FORM)
+  return address
 }
 
 /** JSON lines on standard output, which Node writes to a pipe without blocking. */
-export function createLog(): Log {
+export function createLog(): Logger {
   const { stdout } = process
   let dropped = 0
   // The reader has gone, or the disk is full. Traffic matters more than its log.

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { fileURLToPath } from 'node:url'
 import type { DemoControls, DemoSettings } from '../../admin/live/demo-controls.ts'
-import { type Gateway, type GatewayOptions, startGateway } from '../../app/start.ts'
+import { type Gateway, type GatewayOptions, startGateway } from '../../app/gateway.ts'
 import type { Policy } from '../../policy/model.ts'
 import { LoadGenerator } from './load-generator.ts'
 import { startShop } from './shop.ts'

@@ -113,6 +113,9 @@ function identityNotes(policy: Policy, facts: RequestFacts, request: Classified,
   const notes = passedOver
     .filter((source): boolean => isOffered(source, facts) && (!winner || headerOf(source) !== headerOf(winner)))
     .map((source): string => `${headerOf(source)} names nobody: ${WHY_NOT[source.kind]} (line ${source.line})`)
+  for (const { kind, name, line } of passedOver) {
+    if (kind === 'request') notes.push(`explain runs no plugins, so ${name} names nobody here (line ${line})`)
+  }
   if (facts.headers['x-forwarded-for'] !== undefined && !request.trustedPeer) {
     notes.push(`x-forwarded-for is ignored: ${facts.peer} is not in trustedProxies`)
   } else if (hasUnbelievedHop(policy, facts)) {
@@ -121,7 +124,7 @@ function identityNotes(policy: Policy, facts: RequestFacts, request: Classified,
   return notes
 }
 
-const WHY_NOT: Readonly<Record<CallerSource['kind'], string>> = {
+const WHY_NOT: Readonly<Partial<Record<CallerSource['kind'], string>>> = {
   apiKey: 'the key is not listed',
   jwt: "the token's signature, expiry, issuer, audience or id claim does not pass",
   header: 'it is believed only from the addresses in from; try --ip',

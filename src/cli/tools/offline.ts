@@ -14,8 +14,9 @@ export function withoutFetching(policy: Policy, needed: (source: JwtSource) => b
   return { ...policy, callers }
 }
 
-/** The header without which a source names nobody. */
+/** The header without which a source names nobody. For a `request` source it is no header's name. */
 export function headerOf(source: CallerSource): string {
+  if (source.kind === 'request') return `request ${source.paths.id}`
   return source.kind === 'header' ? source.headers.id : source.header
 }
 

@@ -13,13 +13,13 @@ import { compileKeyList, type Key, type Tiers, withoutTwins } from './keys.ts'
 type WrittenSource = Required<z.output<typeof callerSourceSchema>>
 type Unnamed<T> = Omit<T, 'name' | 'line'>
 
-const KINDS = ['apiKey', 'jwt', 'header'] as const
+const KINDS = ['apiKey', 'jwt', 'header', 'request'] as const
 
 export function compileCallers(draft: Draft, policy: WrittenPolicy, tiers: Tiers): CallerSource[] {
   const sources: CallerSource[] = []
   for (const [index, written] of (policy.callers ?? []).entries()) {
     if (written === undefined) continue
-    draft.checkOneOf(['callers', index], written, KINDS, 'apiKey, jwt or header in each item of callers')
+    draft.checkOneOf(['callers', index], written, KINDS, 'apiKey, jwt, header or request in each item of callers')
     const kind = KINDS.find((candidate): boolean => written[candidate] !== undefined)
     if (kind === undefined) continue
     const path = ['callers', index, kind]
@@ -35,7 +35,7 @@ export function compileCallers(draft: Draft, policy: WrittenPolicy, tiers: Tiers
     else if (written.header) {
       const { from, id, tier, org } = written.header
       sources.push({ ...common, kind: 'header', from, headers: { id, tier, org } })
-    }
+    } else if (written.request) sources.push({ ...common, kind: 'request', paths: written.request })
   }
   return sources
 }

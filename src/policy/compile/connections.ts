@@ -32,7 +32,7 @@ export function compileUpstream(draft: Draft, path: Path, name: string, written:
 }
 
 export function compileUpstreams(draft: Draft, policy: WrittenPolicy, main: Upstream): Map<string, Upstream> {
-  const upstreams = new Map([[DEFAULT_UPSTREAM, main]])
+  const upstreams = new Map([[main.name, main]])
   for (const [name, written] of Object.entries(policy.upstreams ?? {})) {
     const path = ['upstreams', name]
     draft.checkName(path, 'upstream')

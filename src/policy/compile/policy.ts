@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import type { Policy, Rule, Tier } from '../model.ts'
+import { NO_UPSTREAM } from '../own-routes.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import { compileCallers } from './callers.ts'
 import { compileRedis, compileServer, compileUpstream, compileUpstreams, DEFAULT_UPSTREAM } from './connections.ts'
@@ -11,13 +12,16 @@ import { checkReach } from './reach.ts'
 import { ruleMaker } from './rules.ts'
 
 const ANONYMOUS = 'anonymous'
+/** No policy can give an upstream this name. */
+const SELF = '(self)'
 
 /** Fills in defaults and resolves names. The result is sound only if the draft reported nothing. */
 export function compilePolicy(draft: Draft, written: WrittenPolicy, findings: Findings): Policy {
-  if (written.upstream === undefined && draft.isWhole(['upstream'])) {
-    draft.error([], 'upstream is missing: expected a line such as upstream: http://127.0.0.1:3000')
-  }
-  const defaultUpstream = compileUpstream(draft, ['upstream'], DEFAULT_UPSTREAM, written.upstream)
+  // A file that is being written may be empty for a moment, and must not lift every limit.
+  if (Object.keys(written).length === 0 && draft.isWhole([])) draft.error([], NO_UPSTREAM)
+  const self = { ...compileUpstream(draft, [], SELF, undefined), shared: false }
+  const hasUpstream = written.upstream !== undefined || !draft.isWhole(['upstream'])
+  const defaultUpstream = hasUpstream ? compileUpstream(draft, ['upstream'], DEFAULT_UPSTREAM, written.upstream) : self
   const upstreams = compileUpstreams(draft, written, defaultUpstream)
   const { tiers, anonymousTier, defaultTier } = compileTiers(draft, written)
   const callers = compileCallers(draft, written, written.tiers || draft.isWhole(['tiers']) ? tiers : undefined)
@@ -25,6 +29,7 @@ export function compilePolicy(draft: Draft, written: WrittenPolicy, findings: Fi
   const policy: Policy = {
     upstreams,
     defaultUpstream,
+    self,
     redis: compileRedis(draft, written.redis),
     stateFile: written.stateFile && resolve(draft.locate(written.stateFile)),
     server: compileServer(draft, written.server),

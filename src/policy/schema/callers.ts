@@ -74,4 +74,10 @@ export const callerSourceSchema = fields({
     tier: headerName.optional(),
     org: headerName.optional(),
   }).optional(),
+  request: fields({
+    name: sourceName,
+    id: text.describe("Where an earlier Fastify plugin puts the caller's id on the request, such as user.id."),
+    tier: text.optional(),
+    org: text.optional(),
+  }).optional(),
 })

@@ -21,9 +21,10 @@ const endpointSchema = fields({
     ),
 })
 
-/** `upstream` is optional here only so that the rest is still checked without it. */
 export const policySchema = fields({
-  upstream: upstreamSchema.optional().describe('The service to protect: a URL, a list of replicas, or a map.'),
+  upstream: upstreamSchema
+    .optional()
+    .describe('The service to protect: a URL, a list of replicas, or a map. Optional in a Fastify service.'),
   upstreams: named(upstreamSchema, 'a map of upstreams by name').optional().describe('Further services by name.'),
   redis: redisSchema.optional().describe('Where quotas are counted. Empty or absent: in this process.'),
   stateFile: filePath

@@ -1,73 +1,70 @@
-import { STATUS_CODES } from 'node:http'
-import type { HeaderList } from '../messages/header-list.ts'
-import type { Responder } from '../responder.ts'
+import { Readable } from 'node:stream'
+import type { Responder } from '../../fastify/responder.ts'
 
 /** A head is kept for the first of its body, so that an upstream that dies in between still gives a clean 502. */
 const HEAD_HOLD_MS = 500
 /** A client that has held the upstream back for this long in all is setting the pace. */
 const SLOW_READER_MS = 200
 const NOTHING = Buffer.alloc(0)
-const PLAIN_TEXT = /^[\x20-\x7e]+$/
 
 export interface RelaySource {
+  /** The answer is ready to be sent, with the relay's `payload`. Called once. */
+  answerReady(): void
   pauseBody(): void
   resumeBody(): void
   readerIsSlow(): void
 }
 
-/** Passes a response to the client at the pace at which the client reads it. */
+/** Turns a response's body into Fastify's payload: a buffer if it comes all at once, or a stream at the client's pace. */
 export class Relay {
+  payload: Buffer | Readable | undefined
   readonly #client: Responder
   readonly #source: RelaySource
-  readonly #status: number
-  readonly #reason: string
-  /** Set until they are written. */
-  #headers: HeaderList | undefined
+  /** Fastify gives a buffer a Content-Type if it has none. */
+  readonly #isTyped: boolean
   /** NaN when the response declares no length. */
   #bytesLeft: number
+  #stream: Readable | undefined
   #last: Buffer | undefined
   #timer: NodeJS.Timeout | undefined
   #stopped = false
   #pausedAtMs: number | undefined
   #patienceMs = SLOW_READER_MS
 
-  constructor(
-    client: Responder,
-    source: RelaySource,
-    head: { status: number; reason: string; headers: HeaderList; length: number },
-  ) {
-    const standard = STATUS_CODES[head.status] ?? ''
+  constructor(client: Responder, source: RelaySource, length: number, isTyped: boolean) {
     this.#client = client
     this.#source = source
-    this.#status = head.status
-    this.#reason = head.reason === standard || !PLAIN_TEXT.test(head.reason) ? standard : head.reason
-    this.#headers = head.headers
-    this.#bytesLeft = head.length
-    if (client.incoming.httpVersionMinor === 0 && Number.isNaN(head.length)) client.connection.bodyEndsAtClose = true
+    this.#bytesLeft = length
+    this.#isTyped = isTyped
+    if (client.incoming.httpVersion === '1.0' && Number.isNaN(length)) client.connection.bodyEndsAtClose = true
     // Most bodies come in the same read as their head, and then need no timer.
     process.nextTick(Relay.#limitHold, this)
   }
 
   flushHead(): void {
-    this.#writeHead()
+    const { outgoing } = this.#client
     // Not `flushHeaders`, which would re-encode header bytes above 127.
-    this.#client.outgoing.write(NOTHING)
+    outgoing.once('pipe', () => outgoing.write(NOTHING))
+    this.#open()
   }
 
   write(chunk: Buffer): void {
     this.#bytesLeft -= chunk.length
-    if (this.#bytesLeft === 0) {
-      // The end comes in this same turn, and most responses then leave in a single write.
-      this.#last = chunk
-      return
-    }
-    this.#writeHead()
-    if (!this.#client.outgoing.write(chunk)) this.#awaitReader()
+    // The end comes in this same turn, and most responses then leave in a single write.
+    if (this.#bytesLeft === 0) this.#last = chunk
+    else if (!this.#open().push(chunk)) this.#awaitReader()
   }
 
   end(): void {
-    this.#writeHead()
-    this.#client.end(this.#last)
+    if (this.#stream || (this.#last && !this.#isTyped)) {
+      const stream = this.#open()
+      if (this.#last) stream.push(this.#last)
+      stream.push(null)
+    } else {
+      this.payload = this.#last
+      this.#source.answerReady()
+    }
+    this.#client.finish()
   }
 
   stop(): void {
@@ -76,7 +73,15 @@ export class Relay {
   }
 
   static #limitHold(relay: Relay): void {
-    if (relay.#headers && !relay.#stopped) relay.#timer = setTimeout(() => relay.flushHead(), HEAD_HOLD_MS)
+    if (!relay.#stream && !relay.#stopped) relay.#timer = setTimeout(() => relay.flushHead(), HEAD_HOLD_MS)
+  }
+
+  #open(): Readable {
+    if (this.#stream) return this.#stream
+    clearTimeout(this.#timer)
+    this.payload = this.#stream = new Readable({ read: (): void => this.#onWanted() })
+    this.#source.answerReady()
+    return this.#stream
   }
 
   #stopWaiting(): void {
@@ -84,20 +89,11 @@ export class Relay {
     this.#pausedAtMs = undefined
   }
 
-  #writeHead(): void {
-    const headers = this.#headers
-    if (!headers) return
-    this.#headers = undefined
-    clearTimeout(this.#timer)
-    this.#client.writeHead(this.#status, this.#reason, headers)
-  }
-
   #awaitReader(): void {
     this.#source.pauseBody()
     if (this.#pausedAtMs !== undefined) return
     this.#pausedAtMs = performance.now()
     this.#timer = setTimeout(() => this.#loseSlot(), Math.max(0, this.#patienceMs))
-    this.#client.outgoing.once('drain', () => this.#onDrain())
   }
 
   #loseSlot(): void {
@@ -106,12 +102,12 @@ export class Relay {
     this.#source.readerIsSlow()
   }
 
-  #onDrain(): void {
+  #onWanted(): void {
     if (this.#pausedAtMs === undefined) return
     this.#patienceMs -= performance.now() - this.#pausedAtMs
     this.#stopWaiting()
     if (this.#patienceMs <= 0) this.#source.readerIsSlow()
-    // Node can emit `drain` inside another response's write, and undici's parser must not be re-entered.
+    // A read can come inside another response's write, and undici's parser must not be re-entered.
     process.nextTick(() => this.#source.resumeBody())
   }
 }

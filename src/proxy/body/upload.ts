@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream'
-import type { Responder } from '../responder.ts'
+import type { ServerSettings } from '../../policy/model.ts'
 
 /** A body up to this size is read whole before its request takes a slot, however slowly it comes. */
 const GATHER_BYTES = 64 * 1024
@@ -11,6 +11,11 @@ export interface UploadOwner {
   bodyGathered(): void
   bodyTooLarge(): void
   bodyStalled(): void
+  /** The rest are for a body that is streamed to the upstream. */
+  awaitingClient(): void
+  awaitingUpstream(): void
+  /** The last of the body, on which the upstream will start work, is held back until `proceed`. */
+  uploadEnding(uploadMs: number, proceed: () => void): void
 }
 
 /** Reads a copy of a body, and has a say before its end can reach the upstream. */
@@ -20,19 +25,12 @@ export interface BodyCheck {
   end(proceed: () => void): void
 }
 
-/** Follows a body that is streamed to the upstream. */
-export interface UploadPace {
-  awaitingClient(): void
-  awaitingUpstream(): void
-  /** The last of the body, on which the upstream will start work, is held back until `proceed`. */
-  uploadEnding(uploadMs: number, proceed: () => void): void
-}
-
 /** Reads a request's body, counting its bytes, and keeps the client's time apart from the upstream's. */
 export class Upload {
   /** Whether the client has sent all of it, and it has passed any check. */
   complete = false
-  readonly #client: Responder
+  readonly #source: Readable
+  readonly #limits: ServerSettings
   readonly #owner: UploadOwner
   readonly #check: BodyCheck | undefined
   /** NaN for a chunked body. */
@@ -42,29 +40,27 @@ export class Upload {
   #gathering = true
   #arrived = false
   #timer: NodeJS.Timeout | undefined
-  #streaming: { readonly body: Readable; readonly pace: UploadPace; readonly sinceMs: number } | undefined
+  #streaming: { readonly body: Readable; readonly sinceMs: number } | undefined
 
-  constructor(client: Responder, owner: UploadOwner, check: BodyCheck | undefined) {
-    const { incoming, outgoing } = client
-    this.#client = client
+  constructor(source: Readable, bytes: number, limits: ServerSettings, owner: UploadOwner, check?: BodyCheck) {
+    this.#source = source
+    this.#limits = limits
     this.#owner = owner
     this.#check = check
-    this.#declaredBytes = Number(incoming.headers['content-length'])
-    // Only now, so that a client that asked first never sends a body that is refused.
-    if (incoming.headers.expect !== undefined && incoming.httpVersionMinor > 0) outgoing.writeContinue()
-    incoming.on('data', this.#onData).on('end', this.#onEnd)
+    this.#declaredBytes = bytes
+    source.on('data', this.#onData).on('end', this.#onEnd)
     if (Number.isNaN(this.#declaredBytes)) this.#timer = setTimeout(() => this.#stopGathering(), GATHER_CHUNKED_MS)
     else this.#expectClient()
   }
 
   /** The body for the upstream: whole if it is all here, and otherwise a stream. */
-  open(pace: UploadPace): Buffer | Readable {
+  open(): Buffer | Readable {
     const held = this.#held.length === 1 ? (this.#held[0] as Buffer) : Buffer.concat(this.#held)
     this.#held = []
     if (this.complete) return held
     // undici destroys the stream with the error that it also reports for the call.
-    const body = new Readable({ read: (): void => this.#onWanted(pace) }).on('error', () => {})
-    this.#streaming = { body, pace, sinceMs: performance.now() }
+    const body = new Readable({ read: (): void => this.#onWanted() }).on('error', () => {})
+    this.#streaming = { body, sinceMs: performance.now() }
     if (held.length > 0) body.push(held)
     if (this.#arrived) this.#check?.end(this.#finish)
     return body
@@ -74,14 +70,14 @@ export class Upload {
     clearTimeout(this.#timer)
     if (this.complete) return
     this.complete = true
-    this.#client.incoming.off('data', this.#onData).off('end', this.#onEnd)
+    this.#source.off('data', this.#onData).off('end', this.#onEnd)
   }
 
   readonly #onData = (chunk: Buffer): void => {
     this.#check?.write(chunk)
     this.#bytes += chunk.length
     const isLast = this.#bytes === this.#declaredBytes
-    if (this.#bytes > this.#client.policy.server.maxBodyBytes) {
+    if (this.#bytes > this.#limits.maxBodyBytes) {
       this.#owner.bodyTooLarge()
     } else if (!this.#streaming || isLast) {
       this.#held.push(chunk)
@@ -90,7 +86,7 @@ export class Upload {
       this.#timer?.refresh()
     } else {
       this.#pause()
-      this.#streaming.pace.awaitingUpstream()
+      this.#owner.awaitingUpstream()
     }
   }
 
@@ -106,17 +102,18 @@ export class Upload {
     this.complete = true
     const streaming = this.#streaming
     if (this.#gathering) this.#owner.bodyGathered()
-    streaming?.pace.uploadEnding(performance.now() - streaming.sinceMs, () => {
+    if (!streaming) return
+    this.#owner.uploadEnding(performance.now() - streaming.sinceMs, () => {
       for (const chunk of this.#held) streaming.body.push(chunk)
       streaming.body.push(null)
     })
   }
 
-  #onWanted(pace: UploadPace): void {
+  #onWanted(): void {
     if (this.complete || this.#arrived) return
-    pace.awaitingClient()
+    this.#owner.awaitingClient()
     this.#expectClient()
-    this.#client.incoming.resume()
+    this.#source.resume()
   }
 
   #stopGathering(): void {
@@ -128,11 +125,11 @@ export class Upload {
   #pause(): void {
     clearTimeout(this.#timer)
     this.#timer = undefined
-    this.#client.incoming.pause()
+    this.#source.pause()
   }
 
   #expectClient(): void {
     clearTimeout(this.#timer)
-    this.#timer = setTimeout(() => this.#owner.bodyStalled(), this.#client.policy.server.stallTimeoutMs)
+    this.#timer = setTimeout(() => this.#owner.bodyStalled(), this.#limits.stallTimeoutMs)
   }
 }

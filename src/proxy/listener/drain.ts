@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { systemClock } from '../../clock.ts'
-import type { ClientConnection } from './client-connection.ts'
+import type { ClientConnection } from '../../fastify/client-connection.ts'
 import { idleSweep } from './idle-connections.ts'
 
 const SWEEP_INTERVAL_MS = 100

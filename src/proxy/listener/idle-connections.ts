@@ -1,7 +1,7 @@
 import type { Clock, Timer } from '../../clock.ts'
+import type { ClientConnection } from '../../fastify/client-connection.ts'
 import { isInRanges } from '../../policy/address-ranges.ts'
 import type { Policy } from '../../policy/model.ts'
-import type { ClientConnection } from './client-connection.ts'
 
 const SWEEP_MS = 5000
 /** A short `idleTimeout` is checked at least this many times in its length. */

@@ -1,17 +1,17 @@
-import { once } from 'node:events'
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type AddressInfo, isIPv6, Server as NetServer, type Socket } from 'node:net'
 import { systemClock } from '../../clock.ts'
+import { ClientConnection, type OpenRequest } from '../../fastify/client-connection.ts'
+import * as problems from '../../fastify/messages/problems.ts'
 import { isInRanges } from '../../policy/address-ranges.ts'
 import type { BadRequest } from '../../telemetry/observer.ts'
-import * as problems from '../messages/problems.ts'
-import { ClientConnection } from './client-connection.ts'
+import { HalfCloseProbe, keepHalfOpenConnections } from '../workarounds/half-close.ts'
 import { drain } from './drain.ts'
-import { HalfCloseProbe, keepHalfOpenConnections } from './half-close.ts'
 import { closeIdleConnections, type ListenerPolicy } from './idle-connections.ts'
-import { Incoming, responseToHandshake } from './incoming.ts'
+import { RefusalPacer } from './refusal-pacer.ts'
 import { RequestBatcher } from './request-batcher.ts'
+import { declineUpgrade, isWebSocketHandshake, responseToHandshake } from './upgrades.ts'
 
 export interface Address {
   /** Empty for every address: IPv6 and IPv4, or IPv4 alone where there is no IPv6. */
@@ -19,11 +19,10 @@ export interface Address {
   readonly port: number
 }
 
-export type RequestHandler = (incoming: Incoming, outgoing: ServerResponse, connection: ClientConnection) => void
+export type RequestHandler = (incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection) => void
 
 const TCP_KEEP_ALIVE_MS = 60_000
 const HEADERS_CHECK_INTERVAL_MS = 250
-const BACKLOG = 4096
 /** How many connections over the limit are told so at once. Beyond that they are closed unanswered. */
 const MAX_SURPLUS = 512
 /** How long a surplus connection has to send its request, and a refused one to read its answer. */
@@ -31,21 +30,21 @@ const GRACE_MS = 1000
 
 /** The public port: its connections, their limits, and whatever is refused before it is a request. */
 export class Listener {
-  readonly #server: Server
+  readonly server: Server
+  readonly pacer = new RefusalPacer()
   readonly #connections = new Map<Socket, ClientConnection>()
   readonly #onBadRequest: (reason: BadRequest) => void
   /** The TCP sockets beneath TLS ones, by their two ends. */
   readonly #tcpSockets = new Map<string, Socket>()
   readonly #batcher = new RequestBatcher((incoming, outgoing) => this.#handle(incoming, outgoing))
-  #onRequest: RequestHandler | undefined
+  readonly #onRequest: RequestHandler
   #policy: ListenerPolicy
   #surplus = 0
   #closing = false
 
-  constructor(policy: ListenerPolicy, onBadRequest: (reason: BadRequest) => void) {
+  constructor(policy: ListenerPolicy, onRequest: RequestHandler, onBadRequest: (reason: BadRequest) => void) {
     const settings = policy.server
     const options = {
-      IncomingMessage: Incoming,
       keepAlive: true,
       keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
       keepAliveTimeout: 0,
@@ -54,60 +53,46 @@ export class Listener {
       requestTimeout: 0,
       // Node's own refusal would have no body.
       requireHostHeader: false,
+      // From Node 24.12, a request with no body then costs no stream events.
+      optimizeEmptyRequests: true,
     }
-    this.#server = settings.tls
+    this.server = settings.tls
       ? createTlsServer({ ...options, ...settings.tls, handshakeTimeout: settings.headersTimeoutMs })
       : createServer(options)
     // By default Node silently drops the headers after the 2,000th. Their size is limit enough.
-    this.#server.maxHeadersCount = 0
-    keepHalfOpenConnections(this.#server)
-    if (settings.tls) this.#server.on('connection', (tcp: Socket) => this.#noteTcpSocket(tcp))
-    this.#server.on(settings.tls ? 'secureConnection' : 'connection', (socket: Socket) => this.#accept(socket))
-    this.#server.on('clientError', (error, socket) => this.#onClientError(error, socket as Socket))
-    this.#server.on('connect', (_, socket) => this.#turnAway(socket as Socket, 'malformed', problems.NO_CONNECT))
-    this.#server.on('drop', () => onBadRequest('too_many_connections'))
+    this.server.maxHeadersCount = 0
+    keepHalfOpenConnections(this.server)
+    if (settings.tls) this.server.on('connection', (tcp: Socket) => this.#noteTcpSocket(tcp))
+    this.server.on(settings.tls ? 'secureConnection' : 'connection', (socket: Socket) => this.#accept(socket))
+    this.server.on('clientError', (error, socket) => this.#onClientError(error, socket as Socket))
+    this.server.on('connect', (_, socket) => this.#turnAway(socket as Socket, 'malformed', problems.NO_CONNECT))
+    this.server.on('drop', () => onBadRequest('too_many_connections'))
+    this.#takeRequests()
+    this.#onRequest = onRequest
     this.#onBadRequest = onBadRequest
     this.#policy = policy
     this.configure(policy)
   }
 
   get usesTls(): boolean {
-    return this.#server instanceof TlsServer
+    return this.server instanceof TlsServer
   }
 
   /** A new header size or certificate applies to new connections. */
   configure(policy: ListenerPolicy): void {
     const settings = policy.server
-    if (settings.tls && this.#server instanceof TlsServer) this.#server.setSecureContext(settings.tls)
+    if (settings.tls && this.server instanceof TlsServer) this.server.setSecureContext(settings.tls)
     this.#policy = policy
-    Object.assign(this.#server, {
+    Object.assign(this.server, {
       maxHeaderSize: settings.maxHeaderBytes,
       headersTimeout: settings.headersTimeoutMs,
       maxConnections: settings.maxConnections + MAX_SURPLUS,
     })
   }
 
-  /** Returns its URL. `onError` hears of later faults, such as running out of file descriptors. */
-  async listen({ host, port }: Address, onRequest: RequestHandler, onError: (error: Error) => void): Promise<string> {
-    const server = this.#server
-    const batcher = this.#batcher
-    this.#onRequest = onRequest
-    server.on('request', batcher.add).on('checkContinue', batcher.add).on('checkExpectation', batcher.add)
-    for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, batcher.flush)
-    server.on('upgrade', (incoming, duplex, early) => {
-      const socket = duplex as Socket
-      socket.on('error', () => socket.destroy())
-      // A handshake pipelined behind an unfinished response has no way to be answered.
-      try {
-        this.#handle(incoming, responseToHandshake(incoming, socket, early))
-      } catch {
-        socket.destroy()
-      }
-    })
-    await once(server.listen({ host, port, backlog: BACKLOG }), 'listening')
-    const sweeps = closeIdleConnections(this.#connections, () => this.#policy, systemClock)
-    server.on('error', onError).on('close', () => sweeps.cancel())
-    const bound = server.address() as AddressInfo
+  /** Once it is listening. An empty `host` is shown as the address that it stands for. */
+  urlFor(host: string): string {
+    const bound = this.server.address() as AddressInfo
     const name = host || bound.address
     return `${this.usesTls ? 'https' : 'http'}://${isIPv6(name) ? `[${name}]` : name}:${bound.port}`
   }
@@ -121,17 +106,46 @@ export class Listener {
   /** Resolves with the number of requests that were still open at the deadline. */
   async close(deadline: Promise<void>): Promise<number> {
     // The HTTP server's own `close` destroys connections whose last response is still being sent, so it comes last.
-    NetServer.prototype.close.call(this.#server)
+    NetServer.prototype.close.call(this.server)
     const cut = await drain(this.#connections, deadline)
-    this.#server.close()
-    this.#server.on('secureConnection', (socket: Socket) => socket.destroy())
+    this.server.close()
+    this.server.on('secureConnection', (socket: Socket) => socket.destroy())
     return cut
+  }
+
+  #takeRequests(): void {
+    const { server } = this
+    const batcher = this.#batcher
+    server.on('request', batcher.add).on('checkContinue', batcher.add).on('checkExpectation', batcher.add)
+    server.on('upgrade', (incoming, socket, early) => this.#onUpgrade(incoming, socket as Socket, early))
+    for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, batcher.flush)
+    server.once('listening', () => {
+      const sweeps = closeIdleConnections(this.#connections, () => this.#policy, systemClock)
+      server.on('close', () => sweeps.cancel())
+    })
+  }
+
+  #onUpgrade(incoming: IncomingMessage, socket: Socket, early: Buffer): void {
+    const connection = this.#connections.get(socket) as ClientConnection
+    if (!isWebSocketHandshake(incoming)) {
+      const event = this.usesTls ? 'secureConnection' : 'connection'
+      declineUpgrade(incoming, connection, early, () => this.server.emit(event, socket))
+      return
+    }
+    // A handshake pipelined behind an unfinished response has no way to be answered.
+    try {
+      const outgoing = responseToHandshake(incoming, socket, early)
+      connection.upgrading = true
+      this.#handle(incoming, outgoing)
+    } catch {
+      socket.destroy()
+    }
   }
 
   #handle(incoming: IncomingMessage, outgoing: ServerResponse): void {
     // A connection that has had its last answer may still be sending.
     const connection = incoming.socket.writable && this.#connections.get(incoming.socket)
-    if (connection) this.#onRequest?.(incoming as Incoming, outgoing, connection)
+    if (connection) this.#onRequest(incoming, outgoing, connection)
   }
 
   /** Only a TCP socket can be reset, and a TLS socket does not say which one it wraps. */
@@ -142,7 +156,10 @@ export class Listener {
   }
 
   #accept(socket: Socket): void {
-    const connection = new ClientConnection(socket, this.usesTls ? this.#tcpSockets.get(endsOf(socket)) : socket)
+    // One whose upgrade was declined comes a second time.
+    if (this.#connections.has(socket)) return
+    const tcp = (this.usesTls && this.#tcpSockets.get(endsOf(socket))) || socket
+    const connection = new ClientConnection(socket, { tcp, pacer: this.pacer })
     connection.surplus = this.#connections.size - this.#surplus >= this.#policy.server.maxConnections
     connection.closing = this.#closing || connection.surplus
     this.#connections.set(socket, connection)
@@ -154,8 +171,9 @@ export class Listener {
     socket.once('close', () => {
       this.#connections.delete(socket)
       if (connection.surplus) this.#surplus--
-      connection.abandonAll()
     })
+    // Node's own listener goes when a request offers an upgrade.
+    socket.on('error', () => socket.destroy())
     if (connection.surplus) {
       this.#surplus++
       setTimeout(() => this.#turnAway(socket, 'too_many_connections', problems.TOO_MANY_CONNECTIONS), GRACE_MS).unref()
@@ -182,10 +200,9 @@ export class Listener {
   #turnAway(socket: Socket, reason: BadRequest, problem: problems.Problem): void {
     if (!socket.writable) return
     const connection = this.#connections.get(socket)
-    socket.on('error', () => socket.destroy())
     this.#onBadRequest(reason)
     // With an earlier request unanswered, the client would take this answer for that one's.
-    if (connection?.open.some((request) => !request.arriving)) {
+    if (connection?.open.some((request) => !isArriving(request))) {
       connection.cut()
       return
     }
@@ -193,6 +210,11 @@ export class Listener {
     socket.end(problems.asResponse(problem))
     setTimeout(() => socket.destroy(), GRACE_MS).unref()
   }
+}
+
+/** Whether it is still being read and has no answer yet, so that a parse error on the connection is its own. */
+function isArriving({ client }: OpenRequest): boolean {
+  return !client.incoming.complete && !client.outgoing.headersSent
 }
 
 function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {

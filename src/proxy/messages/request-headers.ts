@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Classified } from '../../engine/request.ts'
+import type { Responder } from '../../fastify/responder.ts'
 import type { Priority } from '../../policy/priority.ts'
-import type { Responder } from '../responder.ts'
-import type { HeaderList } from './header-list.ts'
+import { maxForwardsOf } from '../screen.ts'
 
 /** Dropped, or written afresh below. Hop-by-hop headers are gone before this. */
 const REWRITTEN = new Set([
@@ -19,6 +19,9 @@ const REWRITTEN = new Set([
   'x-forwarded-proto',
   'x-priority',
   'x-request-id',
+  'x-spillway-caller',
+  'x-spillway-org',
+  'x-spillway-tier',
 ])
 
 /** Other ways to claim an address, a scheme or a path, which frameworks believe of a proxy. */
@@ -34,31 +37,41 @@ const TRUSTED_ONLY = new Set([
   'x-rewrite-url',
 ])
 
-/** The headers that the upstream gets. `endToEnd` is the client's, less the hop-by-hop ones. */
-export function upstreamHeaders(endToEnd: IncomingHttpHeaders, request: Classified, client: Responder): HeaderList {
-  const list: HeaderList = []
-  for (const name in endToEnd) {
-    const value = endToEnd[name]
-    if (value !== undefined && passes(name, request)) list.push(name, value)
-  }
+const NOT_VISIBLE_ASCII = /[^\x21-\x24\x26-\x7e]+/g
 
+/** Turns the client's end-to-end headers into the upstream's, in place. */
+export function rewriteForUpstream(headers: IncomingHttpHeaders, request: Classified, client: Responder): void {
   const { connection, incoming } = client
-  const claimed = request.trustedPeer ? endToEnd : undefined
+  const { caller, priority } = request
+  const { baggage, via } = headers
+  const claimed = request.trustedPeer ? headers : undefined
   const chain = claimed?.['x-forwarded-for']
-  const host = request.upstream.host ?? incoming.headers.host
+  const scheme = claimed?.['x-forwarded-proto']
   const forwardedHost = claimed?.['x-forwarded-host'] ?? incoming.headers.host
   // A trusted proxy that names the scheme but no port means that scheme's own port, not ours.
-  const port = claimed?.['x-forwarded-port'] ?? (claimed?.['x-forwarded-proto'] ? undefined : connection.port)
-  if (host) list.push('host', host)
-  if (forwardedHost) list.push('x-forwarded-host', forwardedHost)
-  if (port) list.push('x-forwarded-port', port)
-  list.push('x-forwarded-for', chain ? `${chain}, ${connection.peer}` : connection.peer)
-  list.push('x-forwarded-proto', claimed?.['x-forwarded-proto'] ?? connection.scheme)
-  list.push('x-request-id', client.id, 'x-priority', request.priority)
-  list.push('baggage', baggageWith(request.priority, endToEnd.baggage))
-  const hop = incoming.httpVersionMinor === 1 ? '1.1 spillway' : '1.0 spillway'
-  list.push('via', endToEnd.via ? `${endToEnd.via}, ${hop}` : hop)
-  return list
+  const port = claimed?.['x-forwarded-port'] ?? (scheme ? undefined : connection.port)
+  const maxForwards = maxForwardsOf(incoming)
+  const hop = incoming.httpVersion === '1.1' ? '1.1 spillway' : `${incoming.httpVersion} spillway`
+  for (const name in headers) if (!passes(name, request)) headers[name] = undefined
+
+  headers.host = (request.upstream.host ?? incoming.headers.host) || undefined
+  headers['x-forwarded-host'] = forwardedHost || undefined
+  headers['x-forwarded-port'] = port
+  headers['x-forwarded-for'] = chain ? `${chain}, ${connection.peer}` : connection.peer
+  headers['x-forwarded-proto'] = scheme ?? connection.scheme
+  headers['x-request-id'] = client.id
+  headers['x-priority'] = priority
+  headers['x-spillway-caller'] = asHeaderText(caller.id)
+  headers['x-spillway-tier'] = caller.tier.name
+  headers.baggage = baggageWith(priority, baggage)
+  headers.via = via ? `${via}, ${hop}` : hop
+  if (caller.org !== undefined) headers['x-spillway-org'] = asHeaderText(caller.org)
+  if (maxForwards) headers['max-forwards'] = `${maxForwards - 1}`
+}
+
+/** Percent-encodes `%` and all but visible ASCII, so that no two ids read the same. */
+function asHeaderText(text: string): string {
+  return text.replace(NOT_VISIBLE_ASCII, (run) => encodeURIComponent(Buffer.from(run).toString()))
 }
 
 function passes(name: string, request: Classified): boolean {

@@ -1,48 +1,48 @@
-import type { IncomingHttpHeaders } from 'node:http'
-import type { Balance, Charge } from '../../quota/store.ts'
-import type { Responder } from '../responder.ts'
-import { EXPOSED } from './cors.ts'
-import type { HeaderList } from './header-list.ts'
-import { addRateLimitFields } from './rate-limit-fields.ts'
-import { readUpstreamLimits } from './upstream-limits.ts'
+import { type IncomingHttpHeaders, type OutgoingHttpHeaders, STATUS_CODES } from 'node:http'
+import type { Exchange } from '../../fastify/exchange.ts'
+import { EXPOSED } from '../../fastify/messages/cors.ts'
+import { addRateLimitFields } from '../../fastify/messages/rate-limit-fields.ts'
+import { readUpstreamLimits } from '../../fastify/messages/upstream-limits.ts'
+import type { Responder } from '../../fastify/responder.ts'
 
 export interface UpstreamHead {
   readonly status: number
-  /** The end-to-end ones. */
+  readonly reason: string
   readonly headers: IncomingHttpHeaders
 }
 
-const RATE_LIMIT_FIELDS = new Set([
-  'ratelimit',
-  'ratelimit-policy',
-  'x-ratelimit-limit',
-  'x-ratelimit-remaining',
-  'x-ratelimit-reset',
-])
-
 const EXPOSE = 'access-control-expose-headers'
+const PLAIN_TEXT = /^[\x20-\x7e]+$/
 
-/** The headers of an answer that the upstream gave, with our own fields among them. */
-export function forwardedHeaders(
-  client: Responder,
-  { status, headers }: UpstreamHead,
-  charges: readonly Charge[],
-  balances: readonly (Balance | undefined)[],
-): HeaderList {
-  const list = client.newHeaders()
+/** Turns the end-to-end headers of the upstream's answer into the client's, in place. */
+export function rewriteForClient(
+  headers: IncomingHttpHeaders,
+  status: number,
+  { client, request: { charges }, admission }: Exchange,
+): OutgoingHttpHeaders {
   const theirs = charges.length > 0 ? readUpstreamLimits(status, headers, charges) : undefined
-  const limited = addRateLimitFields(list, charges, balances, undefined, theirs)
-  const exposes = pageMayRead(client, headers, limited)
-  if (exposes) list.push(EXPOSE, headers[EXPOSE] ? `${headers[EXPOSE]}, ${EXPOSED}` : EXPOSED)
-  for (const name in headers) {
-    const value = headers[name]
-    if (value === undefined || name === 'content-length' || name === 'trailer' || name === 'x-request-id') continue
-    if (!(limited && RATE_LIMIT_FIELDS.has(name)) && !(exposes && name === EXPOSE)) list.push(name, value)
-  }
-  // Last, because Node re-encodes a Content-Disposition that follows it, and then rejects a non-ASCII file name.
-  const length = headers['content-length']
-  if (length !== undefined) list.push('content-length', length)
-  return list
+  const limited = addRateLimitFields(headers, charges, admission.balances, undefined, theirs)
+  headers['x-request-id'] = client.id
+  if (headers.trailer !== undefined) delete headers.trailer
+  if (pageMayRead(client, headers, limited)) headers[EXPOSE] = joined(headers[EXPOSE], EXPOSED)
+  // A plugin's answer may vary too, as that of @fastify/cors does by origin.
+  if (headers.vary !== undefined) headers.vary = joined(client.reply?.getHeader('vary'), headers.vary)
+  if (headers['content-disposition'] === undefined || headers['content-length'] === undefined) return headers
+  // Node re-encodes a Content-Disposition that follows the length, and then rejects a non-ASCII file name.
+  const { 'content-length': length, ...others } = headers
+  return { ...others, 'content-length': length }
+}
+
+/** Sets what the proxy's options cannot. */
+export function finishHead({ incoming, outgoing, reply, connection }: Responder, head: UpstreamHead): void {
+  if (incoming.httpVersionMajor !== 1) return
+  if (head.reason !== STATUS_CODES[head.status] && PLAIN_TEXT.test(head.reason)) outgoing.statusMessage = head.reason
+  // The proxy would close after an early answer, and the rest of the upload could then destroy that answer in transit.
+  if (!incoming.complete && outgoing.shouldKeepAlive && !connection.closing) reply?.header('connection', 'keep-alive')
+}
+
+function joined(first: unknown, second: string): string {
+  return first ? `${first}, ${second}` : second
 }
 
 /** Where the policy lists no origins, a page that the upstream lets read an answer may read its allowance too. */

@@ -1,35 +1,21 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import type { Duplex, Readable } from 'node:stream'
+import { type Duplex, Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
 import type { Outcome } from '../../shedding/work.ts'
-import type { HeaderList } from '../messages/header-list.ts'
+import type { UpstreamHead } from '../messages/response-headers.ts'
 import type { ConnectionSource, UpstreamConnection } from './upstream-connection.ts'
 
-interface Outbound {
-  readonly method: string
-  readonly path: string
-  readonly headers: HeaderList
-  readonly body: Buffer | Readable | undefined
-  readonly upgrade: 'websocket' | undefined
-}
+type Outbound = Pick<Dispatcher.DispatchOptions, 'method' | 'path' | 'headers' | 'body' | 'upgrade'>
 
-/** The callback of undici's `request`, which is how @fastify/http-proxy hears of the response's head. */
-export type HeadCallback = (
-  error: Error | null,
-  head?: { statusCode: number; headers: IncomingHttpHeaders; body: { destroy(): void } },
-) => void
-
-/** Takes the response's body straight from the parser, with no stream in between. */
-export interface BodySink {
-  bodyChunk(chunk: Buffer): void
-  bodyEnded(): void
-  bodyBroke(): void
-}
-
-/** Chooses each attempt's replica. */
-export interface ReplicaSource {
+/** Chooses each attempt's replica, and takes the response straight from the parser. */
+export interface CallListener {
   /** `retry` says how the attempt before this one ended. */
   nextReplica(retry: Outcome | undefined): ConnectionSource
+  headArrived(head: UpstreamHead): void
+  bodyChunk(chunk: Buffer): void
+  bodyEnded(): void
+  /** Before the head, or during the body. */
+  callFailed(): void
 }
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE'])
@@ -44,40 +30,37 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   timedOut = false
   /** What its last error says of the replica. */
   failure: Outcome = 'failed'
-  reason = ''
   /** The upstream's socket, after a 101. */
   upgraded: Duplex | undefined
   readonly #timeoutMs: number
-  readonly #sink: BodySink & ReplicaSource
+  readonly #listener: CallListener
   #outbound!: Outbound
   #replica!: ConnectionSource
-  /** Set until the head has come. */
-  #onHead: HeadCallback | undefined
+  #awaitsHead = false
   /** Set while the call is under way. */
   #connection: UpstreamConnection | undefined
   /** Set once this attempt has a socket. */
   #controller: Dispatcher.DispatchController | undefined
   #deadline: NodeJS.Timeout | undefined
   #retried = false
-  #responseBegan = false
   /** Whether the body ends when its connection does, so that only a reset shows it to be cut short. */
   #endsAtClose = false
 
-  constructor(timeoutMs: number, sink: BodySink & ReplicaSource) {
+  constructor(timeoutMs: number, listener: CallListener) {
     this.#timeoutMs = timeoutMs
-    this.#sink = sink
+    this.#listener = listener
   }
 
-  start(outbound: Outbound, onHead: HeadCallback): void {
+  start(outbound: Outbound): void {
     this.#outbound = outbound
-    this.#onHead = onHead
+    this.#awaitsHead = true
     this.restartDeadline()
     this.#attempt(undefined)
   }
 
   restartDeadline(): void {
     clearTimeout(this.#deadline)
-    if (this.#onHead) this.#deadline = setTimeout(UpstreamCall.#expire, this.#timeoutMs, this)
+    if (this.#awaitsHead) this.#deadline = setTimeout(UpstreamCall.#expire, this.#timeoutMs, this)
   }
 
   suspendDeadline(): void {
@@ -94,7 +77,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
 
   /** Closes the upstream's socket, unless the call is over. Nothing is heard of it afterwards. */
   destroy(): void {
-    this.#takeHeadCallback()
+    this.#stopWaiting()
     const connection = this.#connection
     this.#connection = undefined
     connection?.destroy()
@@ -103,34 +86,28 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.#controller = controller
     this.sent = true
-    this.#connection?.interim.expectResponse()
-  }
-
-  onResponseStarted(): void {
-    this.#responseBegan = true
+    this.#connection?.expectResponse()
   }
 
   onRequestUpgrade(_: unknown, statusCode: number, headers: IncomingHttpHeaders, socket: Duplex): void {
     this.upgraded = socket.on('error', () => socket.destroy())
-    const onHead = this.#takeHeadCallback()
-    if (onHead) onHead(null, { statusCode, headers, body: socket })
+    if (this.#stopWaiting()) this.#listener.headArrived({ status: statusCode, reason: '', headers })
     else socket.destroy()
   }
 
   onResponseStart(_: unknown, statusCode: number, headers: IncomingHttpHeaders, reason = ''): void {
     if (statusCode < 200) return
     if (statusCode > 599) throw new Error(`The status ${statusCode} is not valid`)
-    this.reason = reason
     // A service that refuses a body and hangs up without reading it resets the connection after a whole answer.
     const refusesBody = statusCode >= 400 && this.#outbound.body !== undefined
     this.#endsAtClose = !refusesBody && !headers['content-length'] && !headers['transfer-encoding']
     // How IIS says that it has signed in the connection, by whatever scheme.
     if (this.#connection && headers['persistent-auth'] === 'true') this.#connection.signedIn = true
-    this.#takeHeadCallback()?.(null, { statusCode, headers, body: this })
+    if (this.#stopWaiting()) this.#listener.headArrived({ status: statusCode, reason, headers })
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
-    if (this.#connection) this.#sink.bodyChunk(chunk)
+    if (this.#connection) this.#listener.bodyChunk(chunk)
   }
 
   onResponseEnd(): void {
@@ -142,7 +119,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     }
     this.#connection = undefined
     connection.reused = true
-    this.#sink.bodyEnded()
+    this.#listener.bodyEnded()
     this.#replica.giveBack(connection)
   }
 
@@ -150,7 +127,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     const connection = this.#connection
     if (!connection) return
     const neverOpened = this.#controller === undefined
-    const stale = !neverOpened && connection.reused && !this.#responseBegan && SOCKET_CLOSED.has(error.code)
+    const stale = !neverOpened && connection.reused && !connection.responseBegan && SOCKET_CLOSED.has(error.code)
     this.#connection = undefined
     connection.destroy()
 
@@ -165,34 +142,34 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     }
 
     if (!neverOpened && !this.timedOut) this.#replica.logFailure(error, 'replica broke off a call')
-    const onHead = this.#takeHeadCallback()
-    if (onHead) onHead(error)
-    else this.#sink.bodyBroke()
+    this.#stopWaiting()
+    this.#listener.callFailed()
   }
 
   #attempt(retry: Outcome | undefined): void {
     const { method, path, headers, body, upgrade } = this.#outbound
-    this.#replica = this.#sink.nextReplica(retry)
+    this.#replica = this.#listener.nextReplica(retry)
     this.#connection = this.#replica.take(retry !== undefined)
     this.#controller = undefined
     // The replica sets the real TLS name. A constant here stops undici from reconnecting whenever Host changes.
     const servername = 'replica'
     // By default undici closes the socket after a HEAD, and a sign-in would go with it.
     const reset = this.#connection.signedIn ? false : undefined
-    const options = { method, path, headers: headers as string[], body, upgrade, servername, reset }
+    const options = { method, path, headers, body, upgrade, servername, reset }
     this.#connection.client.dispatch(options, this)
   }
 
   #isRepeatable(): boolean {
     const { method, body } = this.#outbound
-    return IDEMPOTENT.has(method) && (body === undefined || Buffer.isBuffer(body))
+    return IDEMPOTENT.has(method) && !(body instanceof Readable)
   }
 
-  #takeHeadCallback(): HeadCallback | undefined {
-    const onHead = this.#onHead
-    this.#onHead = undefined
+  /** Returns whether it was still waiting for the head. */
+  #stopWaiting(): boolean {
+    const waited = this.#awaitsHead
+    this.#awaitsHead = false
     clearTimeout(this.#deadline)
-    return onHead
+    return waited
   }
 
   static #expire(call: UpstreamCall): void {

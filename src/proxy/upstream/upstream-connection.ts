@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
 import { type buildConnector, Client } from 'undici'
-import { keepEarlyAnswers } from './early-answer.ts'
-import { InterimResponses } from './interim-responses.ts'
+import { keepEarlyAnswers } from '../workarounds/early-answer.ts'
+import { InterimResponses } from '../workarounds/interim-responses.ts'
 
 /** Node's own 16 KiB is too little for services that set many cookies. */
 const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
@@ -22,13 +22,15 @@ export interface ConnectionSource {
 /** One socket's worth of undici. It reconnects by itself when its socket has closed. */
 export class UpstreamConnection {
   readonly client: Client
-  readonly interim = new InterimResponses()
   /** Whether its socket has carried a response before, and so may have gone stale since. */
   reused = false
   /** The upstream may take whoever uses it for the client that signed in on it, so it must never be pooled. */
   signedIn: boolean
   /** Whether its socket ended with a reset. undici reports that as the end of a body that has no length. */
   wasReset = false
+  /** Whether any byte has come since the latest request was sent. */
+  responseBegan = false
+  readonly #interim = new InterimResponses()
 
   constructor(url: string, connect: buildConnector.connector, signedIn: boolean) {
     this.signedIn = signedIn
@@ -40,7 +42,10 @@ export class UpstreamConnection {
           if (result[1]) this.#watchForReset(result[1])
           callback(...result)
           // undici now listens for `readable`, so this sees each chunk as undici reads it, and takes none away.
-          result[1]?.on('data', this.interim.scan)
+          result[1]?.on('data', (chunk: Buffer) => {
+            this.responseBegan = true
+            this.#interim.scan(chunk)
+          })
         }),
       // undici's timers are coarse and cut idle streams. Each call keeps its own deadline.
       headersTimeout: 0,
@@ -48,6 +53,11 @@ export class UpstreamConnection {
       maxHeaderSize: MAX_RESPONSE_HEADER_BYTES,
       ...(signedIn && { keepAliveTimeout: SIGNED_IN_IDLE_MS }),
     })
+  }
+
+  expectResponse(): void {
+    this.responseBegan = false
+    this.#interim.expectResponse()
   }
 
   /** A call under way finishes first. */

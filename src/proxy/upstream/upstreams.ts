@@ -1,35 +1,40 @@
 import type { Log } from '../../log.ts'
-import type { Policy } from '../../policy/model.ts'
-import { OrdinaryPreflights } from '../preflight.ts'
+import type { Policy, Upstream } from '../../policy/model.ts'
 import { Replica } from './replica.ts'
 
-/** One policy's upstreams. Replicas whose settings are unchanged carry over from `previous` with their connections. */
+/** The connections to every upstream. A replica whose settings a reload leaves unchanged keeps its connections. */
 export class Upstreams {
-  readonly ordinaryPreflights = new OrdinaryPreflights()
-  readonly #byUpstream = new Map<string, Map<string, Replica>>()
-  readonly #replicas = new Map<string, Replica>()
+  readonly #log: Log
+  /** By an upstream's `urls`, so that a request finds the replicas of the policy that it arrived under. */
+  readonly #byUrls = new WeakMap<readonly string[], ReadonlyMap<string, Replica>>()
+  #replicas = new Map<string, Replica>()
 
-  constructor(policy: Policy, log: Log, previous?: Upstreams) {
-    const kept = previous ? previous.#replicas : undefined
+  constructor(log: Log) {
+    this.#log = log
+  }
+
+  configure(policy: Pick<Policy, 'upstreams'>): void {
+    const previous = this.#replicas
+    this.#replicas = new Map()
     for (const upstream of policy.upstreams.values()) {
-      const replicas = upstream.urls.map((url) => {
+      const replicas = upstream.urls.map((url): [string, Replica] => {
         const key = JSON.stringify([upstream.name, url, upstream.ca, upstream.host, upstream.connectTimeoutMs])
-        const replica = this.#replicas.get(key) ?? kept?.get(key) ?? new Replica(url, upstream, log)
+        const replica = previous.get(key) ?? new Replica(url, upstream, this.#log)
+        previous.delete(key)
         this.#replicas.set(key, replica)
-        return replica
+        return [url, replica]
       })
-      this.#byUpstream.set(upstream.name, new Map(replicas.map((replica) => [replica.url, replica])))
+      this.#byUrls.set(upstream.urls, new Map(replicas))
     }
+    for (const replica of previous.values()) replica.retire()
   }
 
   /** By URL. */
-  replicasOf(upstream: string): ReadonlyMap<string, Replica> {
-    return this.#byUpstream.get(upstream) as ReadonlyMap<string, Replica>
+  replicasOf({ urls }: Upstream): ReadonlyMap<string, Replica> {
+    return this.#byUrls.get(urls) as ReadonlyMap<string, Replica>
   }
 
-  /** Closes the connections that `successor` has no use for. */
-  retire(successor?: Upstreams): void {
-    const kept = successor ? successor.#replicas : undefined
-    for (const [key, replica] of this.#replicas) if (!kept?.has(key)) replica.retire()
+  close(): void {
+    this.configure({ upstreams: new Map() })
   }
 }

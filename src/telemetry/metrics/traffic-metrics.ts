@@ -1,6 +1,6 @@
 import type { Registry } from 'prom-client'
 import { type ClassTally, OUTCOMES, SHED_CAUSES, type Tally } from '../tally.ts'
-import { addCounter, addLatencyHistogram } from './scraped-metrics.ts'
+import { addCounter } from './scraped-metrics.ts'
 
 /** What became of requests. */
 export function addTrafficMetrics(registry: Registry, tally: Tally): void {
@@ -36,14 +36,6 @@ export function addTrafficMetrics(registry: Registry, tally: Tally): void {
     labelNames: ['upstream', 'priority'],
     read(emit): void {
       for (const [counts, labels] of classes()) emit(counts.shadowShed, labels)
-    },
-  })
-  addLatencyHistogram(registry, {
-    name: 'spillway_request_duration_seconds',
-    help: "From a request's arrival to the headers of the upstream's answer.",
-    labelNames: ['upstream', 'priority'],
-    read(emit): void {
-      for (const [counts, labels] of classes()) emit(counts.latency, labels)
     },
   })
   addCounter(registry, {

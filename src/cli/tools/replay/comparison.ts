@@ -1,4 +1,4 @@
-import type { Classified } from '../../../engine/request.ts'
+import type { Classified, Malformed } from '../../../engine/request.ts'
 import { CallerTally } from './caller-tally.ts'
 import type { Changes, Outcomes, Reclassified } from './report.ts'
 
@@ -7,6 +7,8 @@ interface Decision {
   readonly request: Classified
   readonly refusedBy: readonly string[]
 }
+
+type Hear = (refusedBy: readonly string[]) => void
 
 function termsOf({ exempt, priority, endpoint }: Classified): string {
   return exempt ? 'exempt' : `${priority}, cost ${endpoint.cost}`
@@ -18,7 +20,16 @@ export class Comparison {
   readonly #noLongerRefused = { requests: 0, callers: new CallerTally() }
   readonly #reclassified = new Map<string, Reclassified>()
 
-  add(before: Decision, after: Decision): void {
+  /** Returns what hears each policy's decision on one request. They may come in either order. */
+  pair(earlier: Classified | Malformed | undefined, later: Classified | Malformed): Hear[] {
+    const decisions: Decision[] = []
+    return [earlier, later].map((request, index): Hear => (refusedBy): void => {
+      decisions[index] = { request: request as Classified, refusedBy }
+      if (decisions[0] && decisions[1]) this.#add(decisions[0], decisions[1])
+    })
+  }
+
+  #add(before: Decision, after: Decision): void {
     const isRefused = after.refusedBy.length > 0
     if (isRefused !== before.refusedBy.length > 0) {
       const [change, { request, refusedBy }] = isRefused ? [this.#newlyRefused, after] : [this.#noLongerRefused, before]

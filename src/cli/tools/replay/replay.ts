@@ -13,6 +13,7 @@ import { TimeOrder } from './time-order.ts'
 import { Trial } from './trial.ts'
 
 const UNREADABLE_SHOWN = 5
+const LONGEST_WAIT_MS = 86_400_000
 
 interface ReplayOptions {
   readonly against: Policy | undefined
@@ -88,19 +89,19 @@ async function play(policy: Policy, order: TimeOrder, log: LogSummary, options: 
       const entry = parseLine(line) as Entry
       clock.advance(unixMs - clock.unixMs())
       const request = await trial.classify(entry)
-      const refusedBy = trial.decide(request, entry)
-      if (request.kind === 'malformed') continue
-      coverage.add(entry, request)
-      // Whether a target is malformed does not depend on the policy.
-      const earlier = older && (await older.classify(entry))
-      if (older && earlier?.kind === 'classified') {
-        comparison.add({ request: earlier, refusedBy: older.decide(earlier, entry) }, { request, refusedBy })
-      }
+      const earlier = await older?.classify(entry)
+      const [before, after] = comparison.pair(earlier, request)
+      trial.decide(request, entry, after)
+      if (earlier) older?.decide(earlier, entry, before)
+      if (request.kind === 'classified') coverage.add(entry, request)
     }
     played += batch.length
     progress(played, log.requests)
   }
+  const spanMs = clock.nowMs()
+  // Requests that are still waiting get their answers.
+  clock.advance(LONGEST_WAIT_MS)
   const outcomes = trial.outcomes(top)
-  const unexercised = gapsOf({ policy, coverage, limits: outcomes.limits, spanMs: clock.nowMs(), byUser })
+  const unexercised = gapsOf({ policy, coverage, limits: outcomes.limits, spanMs, byUser })
   return { log, ...outcomes, unexercised, ...(older && { against: comparison.changes(older.outcomes(0), top) }) }
 }

@@ -1,12 +1,15 @@
 import type { Clock } from '../../../clock.ts'
+import { Admission } from '../../../engine/admission.ts'
+import { AdmissionController } from '../../../engine/admission-controller.ts'
 import { Classifier } from '../../../engine/classify/classify.ts'
 import { ranHandler } from '../../../engine/preflight-answer.ts'
 import type { Classified, Malformed } from '../../../engine/request.ts'
-import { finalCost, type Usage } from '../../../engine/settlement.ts'
+import type { Usage } from '../../../engine/settlement.ts'
 import { headerValue } from '../../../identity/headers.ts'
-import type { ActualCost, Policy } from '../../../policy/model.ts'
+import type { ActualCost, Policy, Rule } from '../../../policy/model.ts'
 import { MemoryStore } from '../../../quota/memory-store.ts'
-import type { Granted } from '../../../quota/store.ts'
+import { UNLIMITED } from '../../../shedding/shedding.ts'
+import type { Admitter, Permit } from '../../../shedding/work.ts'
 import { withoutFetching } from '../offline.ts'
 import { CallerTally } from './caller-tally.ts'
 import type { Entry } from './entry.ts'
@@ -17,13 +20,21 @@ import type { LimitOutcome, Outcomes } from './report.ts'
 const ignore = (): void => {}
 const SILENT = { info: ignore, warn: ignore, error: ignore }
 
-/** One policy's quotas, meeting a log's requests in time order through the gateway's own classifier and store. */
+const NO_SHEDDING: Admitter = {
+  screen: (): undefined => undefined,
+  acquire: (): Permit => UNLIMITED,
+  pickReplica(): never {
+    throw new Error('A replay calls no upstream')
+  },
+}
+
+/** One policy's quotas, meeting a log's requests in time order through the gateway's own classifier and admission. */
 export class Trial {
   readonly #policy: Policy
   readonly #clock: Clock
   readonly #users: LoggedUsers | undefined
   readonly #classifier: Classifier
-  readonly #store: MemoryStore
+  readonly #controller: AdmissionController
   readonly #limits = new Map<string, LimitOutcome>()
   readonly #callers = new CallerTally()
   readonly #totals = { admitted: 0, refused: 0, malformed: 0, shadowRefused: 0, delayed: 0, unmatched: 0 }
@@ -34,7 +45,7 @@ export class Trial {
     this.#users = byUser ? new LoggedUsers(policy) : undefined
     const offline = withoutFetching(this.#users?.policy ?? policy, (): boolean => false)
     this.#classifier = new Classifier(offline, { clock, log: SILENT })
-    this.#store = new MemoryStore(clock)
+    this.#controller = new AdmissionController(NO_SHEDDING, new MemoryStore(clock), { clock, random: Math.random })
     for (const { name, line, shadow } of policy.limits) {
       this.#limits.set(name, { name, line: line ?? null, shadow, requests: 0, refused: 0 })
     }
@@ -45,38 +56,38 @@ export class Trial {
     return request.kind === 'classified' && request.preflight && isOrdinaryAnswer(entry) ? request.preflight : request
   }
 
-  /** Returns the limits that refuse the request: none if it is admitted or malformed. */
-  decide(request: Classified | Malformed, entry: Entry): readonly string[] {
+  /** `decided` hears the limits that refuse it, or none. For a request that waits, that is when the clock has moved on. */
+  decide(request: Classified | Malformed, entry: Entry, decided: (refusedBy: readonly string[]) => void = ignore): void {
     if (request.kind === 'malformed') {
       this.#totals.malformed++
-      return []
+      return
     }
     if (request.endpoint === this.#policy.unmatched) this.#totals.unmatched++
-    const met = new Set<LimitOutcome>()
-    const tripped = new Set<LimitOutcome>()
-    for (const { name } of request.denials) {
-      met.add(this.#limit(name))
-      tripped.add(this.#limit(name))
-    }
-    const isDenied = request.denials.some(({ shadow }): boolean => !shadow)
-    const verdict = isDenied ? undefined : this.#store.charge(request.charges)
-    for (const [index, { rule }] of request.charges.entries()) {
-      met.add(this.#limit(rule.name))
-      if (verdict?.balances[index]?.exceeded) tripped.add(this.#limit(rule.name))
-    }
-    for (const limit of met) limit.requests++
+    const met = [...request.denials, ...request.charges.map(({ rule }): Rule => rule)]
+    for (const name of new Set(met.map(({ name }): string => name))) this.#limit(name).requests++
 
-    const isAdmitted = verdict?.kind === 'granted'
-    if (isAdmitted) this.#admit(request, verdict, entry)
-    if (tripped.size === 0) return []
-    // As in the gateway, a shadow limit reports only the requests that would be served but for it.
-    const blamed = [...tripped].filter(({ shadow }): boolean => shadow === isAdmitted)
-    for (const limit of blamed) limit.refused++
-    const names = blamed.map(({ name }): string => name)
-    const kind = isAdmitted ? 'shadowRefused' : 'refused'
-    this.#totals[kind]++
-    this.#callers.add(request.caller, names, kind)
-    return isAdmitted ? [] : names
+    const arrivedMs = this.#clock.nowMs()
+    const shadowed = new Set<string>()
+    const admission = new Admission(this.#controller, request, {
+      charged: (): void => admission.takeSlot(),
+      admitted: (): void => {
+        if (this.#clock.nowMs() > arrivedMs) this.#totals.delayed++
+        if (shadowed.size > 0) this.#blame(request, [...shadowed], 'shadowRefused')
+        this.#serve(admission, entry)
+        decided([])
+      },
+      refused: ({ limits }): void => {
+        this.#blame(request, limits, 'refused')
+        decided(limits)
+      },
+      wouldRefuse({ limits }): void {
+        for (const name of limits) shadowed.add(name)
+      },
+      crashed(error): never {
+        throw error
+      },
+    })
+    admission.begin()
   }
 
   outcomes(top: number): Outcomes {
@@ -93,16 +104,22 @@ export class Trial {
     return limit
   }
 
-  #admit({ charges }: Classified, grant: Granted, entry: Entry): void {
-    this.#totals.admitted++
-    // A log does not tell when the status came. Live, overlapping calls wait for it rather than be refused.
-    if (entry.status !== 0) grant.answered(entry.status)
-    if (grant.delayMs > 0) this.#totals.delayed++
+  #blame({ caller }: Classified, limits: readonly string[], kind: 'refused' | 'shadowRefused'): void {
+    for (const name of limits) this.#limit(name).refused++
+    this.#totals[kind]++
+    this.#callers.add(caller, limits, kind)
+  }
+
+  #serve(admission: Admission, entry: Entry): void {
     const usage: Usage = { status: entry.status, complete: true, actual: (source) => actualCost(source, entry) }
-    const finalCosts = charges.map((charge): number => finalCost(charge, usage))
+    const exit = (): void => admission.exit('answered', usage)
+    this.#totals.admitted++
+    // A log tells nothing of capacity, or of when the status came.
+    admission.release('unmeasured')
+    if (entry.status !== 0) admission.answered(entry.status)
     // With whole seconds, every request of one second would seem to overlap.
-    if (!entry.isPrecise || !entry.durationMs) grant.settle(finalCosts)
-    else this.#clock.after(grant.delayMs + entry.durationMs, (): void => grant.settle(finalCosts))
+    if (!entry.isPrecise || !entry.durationMs) exit()
+    else this.#clock.after(entry.durationMs, exit)
   }
 }
 

@@ -1,10 +1,16 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import type { Usage } from '../../engine/settlement.ts'
 import type { ActualCost } from '../../policy/model.ts'
 import type { Charge } from '../../quota/store.ts'
+import type { Classified } from '../request.ts'
+import { needsSettling, type Usage } from '../settlement.ts'
 import { asCost, BodyMeter } from './body-meter.ts'
 
-/** Watches a response for what its limits settle by. Only a request with such a limit has one. */
+/** Undefined for a request whose charges are final. */
+export function usageRecordFor({ charges }: Classified): UsageRecord | undefined {
+  return needsSettling(charges) ? new UsageRecord(charges) : undefined
+}
+
+/** Watches a response for what its limits settle by. */
 export class UsageRecord implements Usage {
   status = 0
   complete = false

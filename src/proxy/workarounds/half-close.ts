@@ -1,6 +1,6 @@
 import type { Server } from 'node:http'
 import type { Socket } from 'node:net'
-import type { ClientConnection } from './client-connection.ts'
+import type { ClientConnection } from '../../fastify/client-connection.ts'
 
 /** Every response starts with this, whatever it turns out to be. */
 const STATUS_LINE_START = 'HTTP/1.1 '
@@ -27,26 +27,24 @@ export function keepHalfOpenConnections(server: Server): void {
  */
 export class HalfCloseProbe {
   readonly #connection: ClientConnection
-  readonly #bytesAtFin: number
   /** How much of the next status line has been sent. */
   #sentAhead = 0
   #zeros = 0
 
   constructor(connection: ClientConnection) {
     this.#connection = connection
-    this.#bytesAtFin = connection.socket.bytesWritten
+    // A silent body that is not chunked has no byte to spare. There TCP's own probes find a client that has gone.
+    connection.socket.setKeepAlive(true, SLOWEST_LOOK_MS)
   }
 
   look(nextInMs = FIRST_LOOK_MS): void {
     const { socket, open } = this.#connection
-    const outgoing = open[0]?.outgoing
+    const outgoing = open[0]?.client.outgoing
     if (!outgoing || !socket.writable) return
     // Anything that is still being written is a probe already.
     if (outgoing.socket === socket && socket.writableLength === 0) {
       if (!outgoing.headersSent) this.#sendAhead(socket)
       else if (outgoing.chunkedEncoding && this.#zeros++ < MAX_ZEROS) socket.write('0')
-      // Any other body has no byte to spare. While it is silent, its client has most likely left.
-      else if (nextInMs === SLOWEST_LOOK_MS && socket.bytesWritten === this.#bytesAtFin) this.#connection.cut()
       // An empty write finds a reset sooner than the next byte would, though not through TLS.
       if (socket.writable) socket.write(NOTHING)
     }

@@ -3,9 +3,10 @@ import type { Socket } from 'node:net'
 type WriteDone = (error?: NodeJS.ErrnoException | null) => void
 
 /**
- * A service may refuse an upload and hang up without reading it. Node destroys a socket when a write fails, and the
- * answer that waits on it is lost. So such a write is left pending, and the reading side finds the answer or the end.
- * `onHangUp` hears the code of the error that was held back.
+ * A workaround: a service may refuse an upload and hang up without reading it. Node destroys a socket when a write fails,
+ * with no option against it, and the answer that waits on it is lost. So such a write is left pending, and the reading side finds the answer or the end.
+ * `onHangUp` hears the code of the error that was held back. test/gateway/workarounds.test.ts fails once Node no longer
+ * needs it.
  */
 export function keepEarlyAnswers(socket: Socket, onHangUp: (code: string) => void): void {
   const write = socket._write.bind(socket)

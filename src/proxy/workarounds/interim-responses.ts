@@ -19,7 +19,7 @@ export class InterimResponses {
   }
 
   /** Takes every chunk that is read from the socket. A head may be split anywhere. */
-  readonly scan = (chunk: Buffer): void => {
+  scan(chunk: Buffer): void {
     for (let index = 0; this.#offset !== undefined && index < chunk.length; index++) {
       const byte = chunk[index] as number
       const offset = this.#offset

@@ -1,15 +1,28 @@
-import type { ServerResponse } from 'node:http'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
-import { TLSSocket } from 'node:tls'
-import { peerAddress } from '../../identity/client-address.ts'
-import type { Address } from '../../policy/address-ranges.ts'
+import type { TLSSocket } from 'node:tls'
+import { peerAddress } from '../identity/client-address.ts'
+import type { Address } from '../policy/address-ranges.ts'
 
 /** A request that has not been answered in full. */
 export interface OpenRequest {
-  /** Whether it is still being read and has no answer yet, so that a parse error on the connection is its own. */
-  readonly arriving: boolean
-  readonly outgoing: ServerResponse
+  readonly client: { readonly incoming: IncomingMessage; readonly outgoing: ServerResponse }
   clientLeft(): void
+}
+
+/** What the gateway's own listener adds to a connection. An application's server gives none of it. */
+export interface Accepted {
+  /** The socket beneath a TLS one. */
+  readonly tcp: Socket
+  /** Hears of a refusal that leaves the connection with nothing to do. */
+  readonly pacer: { refusedOn(socket: Socket): void }
+}
+
+const bySocket = new WeakMap<Socket, ClientConnection>()
+
+/** Under HTTP/2 a request's `socket` stands for its stream, so there each request has a connection of its own. */
+export function connectionOf(socket: Socket): ClientConnection {
+  return bySocket.get(socket) ?? new ClientConnection(socket)
 }
 
 /**
@@ -18,9 +31,10 @@ export interface OpenRequest {
  */
 export class ClientConnection {
   readonly socket: Socket
+  readonly accepted: Accepted | undefined
   readonly peer: string
   readonly peerAddress: Address
-  readonly port: string
+  readonly port: string | undefined
   readonly scheme: 'http' | 'https'
   readonly open: OpenRequest[] = []
   /** How many requests it has carried. */
@@ -29,20 +43,22 @@ export class ClientConnection {
   surplus = false
   /** Its next response is its last. */
   closing = false
+  /** Its last request is a WebSocket handshake, after which Node reads no more of it. */
+  upgrading = false
   /** A request on it has come through a proxy, trusted or not, so it may carry many clients' requests. */
   forwardsForOthers = false
   /** Its response has no length and no chunks, so closing it would tell the client that the body is whole. */
   bodyEndsAtClose = false
-  readonly #tcp: Socket
 
-  /** `tcp` is the socket beneath a TLS one. */
-  constructor(socket: Socket, tcp = socket) {
+  constructor(socket: Socket, accepted?: Accepted) {
     this.socket = socket
-    this.#tcp = tcp
+    this.accepted = accepted
     this.peer = (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '')
     this.peerAddress = peerAddress(this.peer)
-    this.port = String(socket.localPort)
-    this.scheme = socket instanceof TLSSocket ? 'https' : 'http'
+    this.port = socket.localPort?.toString()
+    this.scheme = (socket as TLSSocket).encrypted ? 'https' : 'http'
+    bySocket.set(socket, this)
+    socket.once('close', () => this.abandonAll())
   }
 
   /** Whether it has nothing to answer and nothing left to send. */
@@ -53,7 +69,7 @@ export class ClientConnection {
   /** Closes it so that the client sees any response under way as broken. */
   cut(): void {
     // A socket that is already shutting down cannot be reset.
-    if (this.bodyEndsAtClose && this.socket.writable) this.#tcp.resetAndDestroy()
+    if (this.bodyEndsAtClose && this.socket.writable) this.accepted?.tcp.resetAndDestroy()
     this.socket.destroy()
   }
 

@@ -1,3 +1,4 @@
+import type { OutgoingHttpHeaders } from 'node:http'
 import type { Rule } from '../../policy/model.ts'
 import type { Balance, Charge } from '../../quota/store.ts'
 import { type Allowance, tighter, type UpstreamLimits } from './upstream-limits.ts'
@@ -17,11 +18,11 @@ const EPSILON = 1e-6
 const fragmentsByRule = new WeakMap<Rule, Fragments>()
 
 /**
- * Appends the fields of draft-ietf-httpapi-ratelimit-headers-10 for each enforced limit, and GitHub's trio for the
- * tightest, to a flat list of headers. The `upstream`'s own limits join both. Returns whether any of ours applied.
+ * Sets the fields of draft-ietf-httpapi-ratelimit-headers-10 for each enforced limit, and GitHub's trio for the
+ * tightest. The `upstream`'s own limits join both. Returns whether any of ours applied.
  */
 export function addRateLimitFields(
-  headers: (string | string[])[],
+  headers: OutgoingHttpHeaders,
   charges: readonly Charge[],
   balances: readonly (Balance | undefined)[],
   retryAfterSeconds: number | undefined,
@@ -62,7 +63,8 @@ export function addRateLimitFields(
     policies += upstream.policies
     states += upstream.states
   }
-  headers.push('RateLimit-Policy', policies, 'RateLimit', states)
+  headers['ratelimit-policy'] = policies
+  headers.ratelimit = states
   const resetUnixSeconds = unixSecondsIn(tightestResetMs)
   const ours = { room: tightestRoom, limit: tightest.quota, remaining: tightestRemaining, resetUnixSeconds }
   addTrio(headers, tighter(ours, upstream?.tightest) ?? ours)
@@ -70,15 +72,17 @@ export function addRateLimitFields(
 }
 
 /** For a 429 that no limit gave, which clients must still read as a reason to wait. */
-export function addNothingRemaining(headers: (string | string[])[], retryAfterSeconds: number): void {
+export function addNothingRemaining(headers: OutgoingHttpHeaders, retryAfterSeconds: number): void {
   const resetUnixSeconds = unixSecondsIn(retryAfterSeconds * 1000)
   addTrio(headers, { room: 0, limit: undefined, remaining: 0, resetUnixSeconds })
 }
 
-function addTrio(headers: (string | string[])[], { limit, remaining, resetUnixSeconds }: Allowance): void {
-  if (limit !== undefined) headers.push('X-RateLimit-Limit', `${limit}`)
-  headers.push('X-RateLimit-Remaining', `${remaining}`)
-  if (resetUnixSeconds !== undefined) headers.push('X-RateLimit-Reset', `${resetUnixSeconds}`)
+function addTrio(headers: OutgoingHttpHeaders, { limit, remaining, resetUnixSeconds }: Allowance): void {
+  if (limit === undefined) delete headers['x-ratelimit-limit']
+  else headers['x-ratelimit-limit'] = `${limit}`
+  headers['x-ratelimit-remaining'] = `${remaining}`
+  if (resetUnixSeconds === undefined) delete headers['x-ratelimit-reset']
+  else headers['x-ratelimit-reset'] = `${resetUnixSeconds}`
 }
 
 function unixSecondsIn(ms: number): number {
@@ -86,7 +90,7 @@ function unixSecondsIn(ms: number): number {
 }
 
 /** For a refusal that read no balance, as a shed never does: each enforced limit's terms, and no state. */
-export function addRateLimitPolicy(headers: (string | string[])[], charges: readonly Charge[]): void {
+export function addRateLimitPolicy(headers: OutgoingHttpHeaders, charges: readonly Charge[]): void {
   let policies = ''
   let previous: Rule | undefined
   for (const { rule } of charges) {
@@ -94,7 +98,7 @@ export function addRateLimitPolicy(headers: (string | string[])[], charges: read
     if (!rule.shadow && rule !== previous) policies += (policies ? ', ' : '') + fragmentsOf(rule).policy
     previous = rule
   }
-  if (policies) headers.push('RateLimit-Policy', policies)
+  if (policies) headers['ratelimit-policy'] = policies
 }
 
 /** A limit per a repeated parameter is charged once for each value, and only its tightest counter is told. */

@@ -1,0 +1,227 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { Admission, type AdmissionListener } from '../engine/admission.ts'
+import type { AdmissionController } from '../engine/admission-controller.ts'
+import type { Classifier } from '../engine/classify/classify.ts'
+import type { OrdinaryPreflights } from '../engine/ordinary-preflights.ts'
+import type { Refusal } from '../engine/refusal.ts'
+import type { Classified, Malformed } from '../engine/request.ts'
+import type { Log } from '../log.ts'
+import type { Policy } from '../policy/model.ts'
+import type { BadRequest, Ending, Observer } from '../telemetry/observer.ts'
+import type { ClientConnection, OpenRequest } from './client-connection.ts'
+import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems } from './messages/problems.ts'
+import { addNothingRemaining, addRateLimitFields, addRateLimitPolicy } from './messages/rate-limit-fields.ts'
+import { takeTarget } from './messages/target.ts'
+import { Responder } from './responder.ts'
+
+/** All that a request needs, as of one policy. A request keeps the snapshot that it arrived under. */
+export interface Snapshot {
+  readonly policy: Policy
+  readonly classifier: Classifier
+  readonly ordinaryPreflights: OrdinaryPreflights
+  readonly refusals: RefusalProblems
+  readonly controller: AdmissionController
+  readonly observer: Observer
+  readonly log: Log
+}
+
+/** Serves a request that has been charged: a call to an upstream, or a route of the application. It owns the exit. */
+export interface Service {
+  clientLeft(): void
+  /** Fastify has sent a whole response, which may be a plugin's. */
+  responseSent(): void
+  /** Ends it for a reason of Spillway's own. */
+  cancel(): void
+}
+
+/** Who answers a route. `own-options` is a route of the application that may be meant for CORS preflights. */
+export type RouteKind = 'forwarded' | 'own' | 'own-options'
+
+/** One request's context. Its phases are `charge`, `takeSlot`, its `service`, and `close`. */
+export class Exchange implements OpenRequest, AdmissionListener {
+  readonly snapshot: Snapshot
+  readonly client: Responder
+  /** Its path and query, as the client wrote them. */
+  readonly target: string
+  phase: 'arrived' | 'classified' | 'closed' = 'arrived'
+  /** Both are set by classification, and again if it turns out to be another request. */
+  request!: Classified
+  admission!: Admission
+  service: Service | undefined
+  /** It is a preflight that was charged on entry as an ordinary request. */
+  paidAsOrdinary = false
+  readonly #arrivedAtMs = performance.now()
+  /** What follows the phase that is under way. */
+  #proceed!: () => void
+  #reported = false
+
+  constructor(snapshot: Snapshot, incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection) {
+    this.snapshot = snapshot
+    this.client = new Responder(incoming, outgoing, connection, snapshot.policy)
+    this.target = takeTarget(incoming)
+    connection.open.push(this)
+  }
+
+  /** Where there are plugins, an answer may come from any of them. */
+  watchResponse(): void {
+    const { outgoing } = this.client
+    const ended = (): void => (outgoing.writableEnded ? this.#guard(this.#responseSent) : this.clientLeft())
+    outgoing.once('finish', ended).once('close', ended)
+  }
+
+  /** Classifies it and pays its quota, or refuses it. `decorated` is Fastify's request, for a `request` caller source. */
+  charge(route: RouteKind, decorated: object | undefined, proceed: () => void): void {
+    const { connection, incoming } = this.client
+    this.#proceed = proceed
+    try {
+      const { method = '', headers } = incoming
+      const facts = { method, target: this.target, headers, peer: connection.peer, decorated }
+      const request = this.snapshot.classifier.classify(facts, connection.peerAddress)
+      if (!(request instanceof Promise)) this.#enter(request, route)
+      else request.then((late) => this.#enter(late, route)).catch((error) => this.crashed(error))
+    } catch (error) {
+      this.crashed(error)
+    }
+  }
+
+  /** Charges it as the request that it has turned out to be. Any earlier admission must be over. */
+  chargeAs(request: Classified, proceed: () => void): void {
+    this.request = request
+    this.admission = new Admission(this.snapshot.controller, request, this)
+    this.phase = 'classified'
+    this.#proceed = proceed
+    this.admission.begin()
+  }
+
+  /** A request known to be a stream takes its place among them now, so that one too many is never served. */
+  takeSlot(isStream: boolean, proceed: () => void): void {
+    const refusal = isStream ? this.admission.openStream() : undefined
+    this.#proceed = proceed
+    if (refusal) {
+      this.admission.withdraw()
+      this.refused(refusal)
+    } else {
+      this.admission.takeSlot()
+    }
+  }
+
+  charged(): void {
+    this.client.inContext(this.#proceed)
+  }
+
+  admitted(): void {
+    this.client.inContext(this.#proceed)
+  }
+
+  refused(refusal: Refusal): void {
+    const { client, request } = this
+    const { retryAfterSeconds } = refusal
+    const { connection } = client
+    const headers = client.newHeaders()
+    const answer = this.snapshot.refusals.for(refusal, request.priority)
+    const counted = addRateLimitFields(headers, request.charges, this.admission.balances, retryAfterSeconds)
+    if (!counted && refusal.reason !== 'denied') addRateLimitPolicy(headers, request.charges)
+    if (!counted && answer.status === 429) addNothingRemaining(headers, retryAfterSeconds ?? 0)
+    this.#reported = true
+    this.service?.cancel()
+    client.sendProblem(answer, headers, retryAfterSeconds)
+    this.close()
+    this.snapshot.observer.refused(request, refusal, client.id)
+    if (!client.hasBody && connection.open.length === 0) connection.accepted?.pacer.refusedOn(connection.socket)
+  }
+
+  wouldRefuse(refusal: Refusal): void {
+    this.snapshot.observer.wouldRefuse(this.request, refusal, this.client.id)
+  }
+
+  /** Turns away a request that is at fault itself. */
+  reject(reason: BadRequest, answer: Problem): void {
+    this.cancel()
+    this.client.sendProblem(answer, this.client.newHeaders(), answer.status === 503 ? 1 : undefined)
+    this.close()
+    this.snapshot.observer.badRequest(reason)
+  }
+
+  /** Only the first call counts. */
+  report(ending: Ending, status: number, answeredAtMs = performance.now()): void {
+    if (this.#reported) return
+    this.#reported = true
+    this.snapshot.observer.ended(this.request, ending, status, answeredAtMs - this.#arrivedAtMs, this.client.id)
+  }
+
+  clientLeft(): void {
+    this.#guard(this.#abandon)
+  }
+
+  crashed(error: unknown): void {
+    const { client } = this
+    this.snapshot.log.error({ err: error, requestId: client.id }, 'a request failed unexpectedly')
+    try {
+      this.cancel()
+      if (!client.outgoing.writableEnded) client.sendProblem(INTERNAL_ERROR)
+    } catch {
+      client.connection.cut()
+    }
+    this.close()
+  }
+
+  cancel(): void {
+    if (this.service) this.service.cancel()
+    else if (this.phase === 'classified') this.admission.withdraw()
+  }
+
+  /** Spillway has no more to do for it. It stays open on its connection until Fastify has written the answer. */
+  close(): void {
+    const { connection, outgoing } = this.client
+    this.phase = 'closed'
+    if (outgoing.writableEnded) connection.forget(this)
+    else outgoing.once('finish', () => connection.forget(this))
+  }
+
+  #enter(request: Classified | Malformed, route: RouteKind): void {
+    if (this.phase === 'closed') return
+    if (request.kind === 'malformed') this.reject('malformed', problem(400, request.detail))
+    else this.chargeAs(route === 'forwarded' ? this.#asForwarded(request) : this.#asOwn(request, route), this.#proceed)
+  }
+
+  #asForwarded(request: Classified): Classified {
+    const { preflight } = request
+    this.paidAsOrdinary = preflight !== undefined && this.snapshot.ordinaryPreflights.has(preflight)
+    return preflight && this.paidAsOrdinary ? { ...preflight, preflight } : request
+  }
+
+  /** A handler that takes other methods too would run for a made-up preflight, so there it pays as any request does. */
+  #asOwn(request: Classified, route: RouteKind): Classified {
+    return { ...((route === 'own' && request.preflight) || request), upstream: this.snapshot.policy.self }
+  }
+
+  #abandon(): void {
+    if (this.phase !== 'classified') {
+      this.phase = 'closed'
+    } else if (this.service) {
+      this.service.clientLeft()
+    } else {
+      this.admission.withdraw()
+      this.report('abandoned', 0)
+      this.close()
+    }
+  }
+
+  #responseSent(): void {
+    if (this.phase === 'classified' && this.service) {
+      this.service.responseSent()
+    } else if (this.phase !== 'closed') {
+      this.cancel()
+      if (this.phase === 'classified') this.report('answered', this.client.outgoing.statusCode)
+      this.close()
+    }
+  }
+
+  #guard(step: () => void): void {
+    try {
+      step.call(this)
+    } catch (error) {
+      this.crashed(error)
+    }
+  }
+}

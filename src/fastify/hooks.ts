@@ -1,0 +1,87 @@
+import type { IncomingMessage } from 'node:http'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { connectionOf } from './client-connection.ts'
+import type { Decision } from './decision.ts'
+import { Exchange, type RouteKind, type Snapshot } from './exchange.ts'
+import { HandlerQueue } from './handler-queue.ts'
+import { OwnRoute } from './own-route.ts'
+
+/** The `config` of the routes that forward. */
+export const FORWARDS = { spillwayForwards: true } as const
+
+const EXCHANGE = Symbol('spillway.exchange')
+
+type Decorated = FastifyRequest & { [EXCHANGE]: Exchange | null }
+
+/** Spillway's `onRequest` hook has set it before any later hook or handler runs. */
+export function exchangeOf(request: FastifyRequest): Exchange {
+  return (request as Decorated)[EXCHANGE] as Exchange
+}
+
+/** The exchange that the gateway's listener began for a request, before Fastify routed it. */
+export function begunFor(incoming: IncomingMessage): Exchange | undefined {
+  return connectionOf(incoming.socket).open.findLast(({ client }) => client.incoming === incoming) as
+    | Exchange
+    | undefined
+}
+
+/** Charges each of the application's requests in `onRequest`, or refuses it there. */
+export function addChargingHook(app: FastifyInstance, source: { readonly snapshot: Snapshot }): void {
+  app.decorateRequest(EXCHANGE, null)
+  app.decorateRequest('spillway', {
+    getter(this: FastifyRequest): Decision {
+      return decisionOf((this as Decorated)[EXCHANGE]) as Decision
+    },
+  })
+
+  app.addHook('onRequest', (request, reply, done): void => {
+    // The client may have left during an earlier plugin's hook.
+    if (request.raw.socket.destroyed) return
+    let exchange = begunFor(request.raw)
+    if (!exchange) {
+      exchange = new Exchange(source.snapshot, request.raw, reply.raw, connectionOf(request.raw.socket))
+      exchange.watchResponse()
+    }
+    ;(request as Decorated)[EXCHANGE] = exchange
+    exchange.client.reply = reply
+    if (exchange.phase === 'arrived') charge(exchange, request, done)
+    else if (exchange.phase === 'classified') done()
+  })
+}
+
+/** Gives the application's own routes their slots in `preHandler`, once a body has been read, and settles in `onSend`. */
+export function addOwnRouteHooks(app: FastifyInstance): void {
+  const queue = new HandlerQueue(app.server)
+
+  app.addHook('preHandler', (request, _reply, done): void => {
+    const { service } = exchangeOf(request) ?? {}
+    if (service instanceof OwnRoute) service.takeTurn(queue, done)
+    else done()
+  })
+
+  app.addHook('onSend', (request, reply, payload, done): void => {
+    // An earlier plugin may have answered before Spillway's first hook.
+    const exchange = exchangeOf(request) ?? begunFor(request.raw)
+    exchange?.client.decideKeepAlive()
+    done(null, exchange?.service instanceof OwnRoute ? exchange.service.answering(reply, payload) : payload)
+  })
+}
+
+function charge(exchange: Exchange, request: FastifyRequest, done: () => void): void {
+  exchange.client.keepContext()
+  exchange.charge(kindOf(request), request, (): void => {
+    if (exchange.request.upstream === exchange.snapshot.policy.self) exchange.service = new OwnRoute(exchange)
+    done()
+  })
+}
+
+function kindOf({ routeOptions: { config, method }, is404 }: FastifyRequest): RouteKind {
+  if ('spillwayForwards' in config) return 'forwarded'
+  return method === 'OPTIONS' || is404 ? 'own-options' : 'own'
+}
+
+function decisionOf(exchange: Exchange | null): Decision | undefined {
+  if (!exchange?.request) return undefined
+  const { caller, priority, endpoint } = exchange.request
+  return { caller: caller.id, tier: caller.tier.name, org: caller.org, priority, cost: endpoint.cost }
+}

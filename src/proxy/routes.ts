@@ -1,0 +1,80 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import httpProxy from '@fastify/http-proxy'
+import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify'
+import type { Exchange } from '../fastify/exchange.ts'
+import { exchangeOf, FORWARDS } from '../fastify/hooks.ts'
+import { Forwarding } from './forwarding.ts'
+import { screen } from './screen.ts'
+import { UpstreamDispatcher } from './upstream/dispatcher.ts'
+import type { Upstreams } from './upstream/upstreams.ts'
+
+/**
+ * The proxy normalises a path, and rejects some that services accept, such as one with `%5C`. So it is given only the
+ * upstream's root, and the dispatcher sends the target as the client wrote it.
+ */
+const ROOT = '/'
+const MEDIA_TYPE = /^\s*[\w!#$%&'*+.^`|~-]+\/[\w!#$%&'*+.^`|~-]+\s*(?:;|$)/
+
+export interface ProxyOptions {
+  readonly upstreams: Upstreams
+  /** Whether the gateway's listener has screened each request already. */
+  readonly screened: boolean
+}
+
+/** Forwards every request that no other route takes. */
+export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }: ProxyOptions): Promise<void> {
+  const dispatcher = new UpstreamDispatcher()
+  const replyOptions: Parameters<FastifyReply['from']>[1] = {
+    getUpstream: originOf,
+    rewriteRequestHeaders: (request, headers) => forwardingOf(request).requestHeaders(headers, dispatcher),
+    rewriteHeaders: (headers, request) => forwardingOf(request).responseHeaders(headers) as IncomingHttpHeaders,
+    onResponse: (request) => forwardingOf(request).sendAnswer(),
+  }
+
+  // A parser of the application's would consume a body that must be forwarded.
+  app.removeAllContentTypeParsers()
+  app.addHook('preParsing', (request, _reply, _payload, done): void => {
+    if (!screened && !screen(exchangeOf(request))) return
+    // Fastify would answer 415. The upstream gets the client's own header, and may make more of it.
+    const type = request.raw.headers['content-type']
+    if (type !== undefined && !MEDIA_TYPE.test(type)) request.headers = { 'content-type': 'application/octet-stream' }
+    done()
+  })
+
+  await app.register(httpProxy, {
+    upstream: '',
+    routes: ['/*'],
+    httpMethods: app.supportedMethods as HTTPMethods[],
+    config: FORWARDS,
+    undici: dispatcher,
+    // The default sends a GET that was answered 503 ten more times.
+    retryMethods: [],
+    disableRequestLogging: true,
+    preRewrite: (): string => ROOT,
+    replyOptions: { getUpstream: (): string => '' },
+    handler(request: FastifyRequest, reply: FastifyReply): void {
+      const exchange = exchangeOf(request)
+      if (exchange.phase === 'closed') return
+      // The policy has no upstream for it.
+      if (exchange.service) reply.callNotFound()
+      else forward(exchange, upstreams, request.body, () => reply.from(ROOT, replyOptions))
+    },
+  })
+}
+
+function forward(exchange: Exchange, upstreams: Upstreams, body: unknown, proxy: () => void): void {
+  try {
+    new Forwarding(exchange, upstreams, proxy).begin(body)
+  } catch (error) {
+    exchange.crashed(error)
+  }
+}
+
+function forwardingOf(request: unknown): Forwarding {
+  return exchangeOf(request as FastifyRequest).service as Forwarding
+}
+
+/** The upstream's first address stands for it. The dispatcher chooses among them. */
+function originOf(request: unknown): string {
+  return exchangeOf(request as FastifyRequest).request.upstream.urls[0] as string
+}
