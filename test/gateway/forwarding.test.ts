@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { METHODS } from 'node:http'
+import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { gatewayWith } from '../support/gateway.ts'
@@ -139,10 +140,17 @@ describe('bodies', () => {
     expect(seen[1].headers).not.toHaveProperty('upgrade')
   })
 
-  test('an early answer to such an offer closes the connection, where Node could lose the next request', async () => {
-    const { url } = await proxied(answerOk, 'server: { maxBodySize: 10 }')
-    const head = 'POST / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 20\r\n\r\n'
-    expect(await (await rawClient(url, head)).ended).toMatch(/^HTTP\/1.1 413.*Connection: close/s)
+  test('requests that are pipelined around such offers are all answered, in order', async () => {
+    const { url } = await proxied(async (incoming, outgoing) =>
+      outgoing.end(`${incoming.url} ${await text(incoming)};`),
+    )
+    const offer = 'Host: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n'
+    const client = await rawClient(
+      url,
+      `GET /1 HTTP/1.1\r\nHost: a\r\n\r\nPOST /2 HTTP/1.1\r\n${offer}Content-Length: 2\r\n\r\nhi` +
+        `GET /3 HTTP/1.1\r\n${offer}\r\nGET /4 HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n`,
+    )
+    expect((await client.ended).match(/\/\d \w*;/g)).toEqual(['/1 ;', '/2 hi;', '/3 ;', '/4 ;'])
   })
 
   test('an answer that comes before a large upload ends reaches the client', async () => {

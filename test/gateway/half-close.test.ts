@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { connect as connectTls } from 'node:tls'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { makeCertificates } from '../support/certificates.ts'
@@ -82,17 +83,34 @@ test('fetch, and a process that is killed, are seen to leave', async () => {
   await eventually(() => held.map(({ destroyed }) => destroyed)).toEqual([true, true])
 })
 
-test.each([
-  ['chunked', {}],
-  ['of a declared length', { 'content-length': 9 }],
-])('in the middle of a silent body that is %s, leaving still closes the call', async (_, headers) => {
+test('in the middle of a silent chunked body, leaving still closes the call', async () => {
   const { url: upstream, held, holding } = await holdingUpstream()
   const client = await rawClient((await gatewayWith(`upstream: ${upstream}`)).url, post('/hold'))
   await holding(1)
-  held[0].writeHead(200, headers).write('begun')
+  held[0].write('begun')
   await eventually(() => client.text).toContain('begun')
   client.destroy()
   await eventually(() => held[0].destroyed).toBe(true)
+})
+
+test('in the middle of a body with a length, a half-close loses nothing, and leaving shows at the next byte', async () => {
+  const { url: upstream, held, holding } = await holdingUpstream()
+  const { url } = await gatewayWith(`upstream: ${upstream}`)
+  const clients = []
+  for (const count of [1, 2]) {
+    clients.push(await rawClient(url, post('/hold')))
+    await holding(count)
+    held[count - 1].writeHead(200, { 'content-length': 9 }).write('begun')
+    await eventually(() => clients[count - 1].text).toContain('begun')
+  }
+  clients[0].end()
+  clients[1].destroy()
+  // Longer than the gateway takes to slow its looks to their slowest.
+  await sleep(1000)
+  held[1].write('.')
+  await eventually(() => held[1].destroyed).toBe(true)
+  held[0].end('done')
+  expect(await clients[0].ended).toMatch(/begundone$/)
 })
 
 test('a half-close in the middle of a chunked body leaves it whole', async () => {

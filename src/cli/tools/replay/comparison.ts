@@ -23,10 +23,13 @@ export class Comparison {
   /** Returns what hears each policy's decision on one request. They may come in either order. */
   pair(earlier: Classified | Malformed | undefined, later: Classified | Malformed): Hear[] {
     const decisions: Decision[] = []
-    return [earlier, later].map((request, index): Hear => (refusedBy): void => {
-      decisions[index] = { request: request as Classified, refusedBy }
-      if (decisions[0] && decisions[1]) this.#add(decisions[0], decisions[1])
-    })
+    return [earlier, later].map(
+      (request, index): Hear =>
+        (refusedBy): void => {
+          decisions[index] = { request: request as Classified, refusedBy }
+          if (decisions[0] && decisions[1]) this.#add(decisions[0], decisions[1])
+        },
+    )
   }
 
   #add(before: Decision, after: Decision): void {

@@ -57,7 +57,11 @@ export class Trial {
   }
 
   /** `decided` hears the limits that refuse it, or none. For a request that waits, that is when the clock has moved on. */
-  decide(request: Classified | Malformed, entry: Entry, decided: (refusedBy: readonly string[]) => void = ignore): void {
+  decide(
+    request: Classified | Malformed,
+    entry: Entry,
+    decided: (refusedBy: readonly string[]) => void = ignore,
+  ): void {
     if (request.kind === 'malformed') {
       this.#totals.malformed++
       return
