@@ -5,8 +5,8 @@ import type { AdmissionController } from './admission-controller.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { finalCost, type Usage } from './settlement.ts'
-import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
 import type { UsageRecord } from './usage/usage-record.ts'
+import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
 
 /** Hears how an admission goes. Nothing is called after `exit`. */
 export interface AdmissionListener {

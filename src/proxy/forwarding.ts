@@ -43,7 +43,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#exchange = exchange
     this.#replicas = upstreams.replicasOf(exchange.request.upstream)
     this.#proxy = proxy
-    this.#call = new UpstreamCall(exchange.request.upstream.timeoutMs, this)
+    this.#call = new UpstreamCall(exchange.request.timeoutMs, this)
     exchange.service = this
   }
 

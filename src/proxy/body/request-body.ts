@@ -95,7 +95,7 @@ export class RequestBody implements UploadOwner {
     }
     this.#call?.suspendDeadline()
     // Shedding it now wastes the upload, so it may wait as long as sending it again would take.
-    admission.retakeSlot(Math.min(uploadMs, request.upstream.timeoutMs), (refusal) => {
+    admission.retakeSlot(Math.min(uploadMs, request.timeoutMs), (refusal) => {
       if (this.#owner.isAnswered) {
         admission.release('unmeasured')
       } else if (refusal) {
