@@ -10,7 +10,7 @@ local call, pack, unpack = redis.call, struct.pack, struct.unpack
 local floor, ceil, max, min = math.floor, math.ceil, math.max, math.min
 
 local CHARGE, SETTLE, REPORT, RENEW, RELEASE, ANSWER = 1, 2, 3, 4, 5, 6
-local SHADOW, LIMITS_FAILURES, HAS_KNOWN = 1, 2, 4
+local SHADOW, LIMITS_FAILURES, HAS_KNOWN, HAS_ZONE = 1, 2, 4, 8
 local FITS, OVER_RATE, OVER_CONCURRENT = 0, 1, 2
 local TOKEN_BUCKET, LEAKY_BUCKET, CALLER_WINDOW, CLOCK_WINDOW, CALENDAR_WINDOW, SLIDING_WINDOW = 1, 2, 3, 4, 5, 6
 local DAY_MS = 86400000
@@ -47,6 +47,13 @@ end
 local function fresh(shape)
   local kind, period = shape.kind, shape.period
   if kind <= LEAKY_BUCKET then return 0, now, now end
+  if shape.zone then
+    -- Redis knows no time zones, so the gateway sends the boundaries of three windows around its idea of now.
+    local boundaries = { unpack('<dddd', shape.zone) }
+    for i = 1, 3 do
+      if boundaries[i] <= now and now < boundaries[i + 1] then return 0, boundaries[i + 1], boundaries[i] end
+    end
+  end
   if kind == CALENDAR_WINDOW then
     local month = floor(now / (30.436875 * DAY_MS)) + 1
     while month_start(month) > now do month = month - 1 end
@@ -154,15 +161,17 @@ local function add_to_former(former, units, charged_at)
 end
 
 local shapes = {}
-local function shape_of(bytes)
-  local shape = shapes[bytes]
+local function shape_of(bytes, zone)
+  local name = zone and bytes .. zone or bytes
+  local shape = shapes[name]
   if not shape then
     local kind, amount, period, size, concurrent = unpack('<BdddI4', bytes)
     local long = period >= LONG_MS or size * period >= LONG_MS * amount
     shape = {
       bytes = bytes, kind = kind, amount = amount, period = period, size = size, concurrent = concurrent, long = long,
+      zone = zone,
     }
-    shapes[bytes] = shape
+    shapes[name] = shape
   end
   return shape
 end
@@ -213,6 +222,7 @@ local function load(key, field, shape, keep_shape)
   end
   local bytes, used, mark, start, kept_until = unpack('<c29dddd', stored)
   local old = shape_of(bytes)
+  if shape.zone and is_same_window(old, shape) then old = shape_of(bytes, shape.zone) end
   used, mark, start = roll(old, used, mark, start)
   local former = kept_until % 1000 ~= 0 and load_former(key, field)
   if old ~= shape then
@@ -308,9 +318,13 @@ local function hold(leases, lease)
 end
 
 local function read_item()
-  local bytes, flags, operand, units, lease, field
+  local bytes, flags, operand, units, lease, field, zone
   bytes, flags, operand, units, lease, field, position = unpack('<c29Bddc8s', input, position)
-  local shape, key, leases, known = shape_of(bytes), KEYS[next_key], false, false
+  if flags >= HAS_ZONE then
+    zone, position = unpack('c32', input, position)
+    flags = flags - HAS_ZONE
+  end
+  local shape, key, leases, known = shape_of(bytes, zone), KEYS[next_key], false, false
   next_key = next_key + 1
   if shape.concurrent > 0 then leases, next_key = KEYS[next_key], next_key + 1 end
   if flags >= HAS_KNOWN then known, position, flags = position, position + KNOWN_BYTES, flags - HAS_KNOWN end

@@ -1,6 +1,7 @@
 import type { Clock } from '../clock.ts'
 import type { Log } from '../log.ts'
-import type { Policy, Terms, Tier } from '../policy/model.ts'
+import type { Policy, Rule, Terms, Tier } from '../policy/model.ts'
+import { banRules } from '../quota/bans.ts'
 import { Ledger } from '../quota/ledger.ts'
 import { isLong, shapeOf } from '../quota/shape.ts'
 import { namedPlace, type Place } from '../quota/state/place.ts'
@@ -45,8 +46,11 @@ export class QuotaState {
   }
 }
 
+const isKept = (rule: Rule): boolean =>
+  isLong(shapeOf(rule)) || (rule.banMs !== undefined && isLong(shapeOf(banRules(rule).check)))
+
 function hasLongQuota({ limits }: Policy): boolean {
   const hasLong = (terms: ReadonlyMap<Tier, Terms>): boolean =>
-    [...terms.values()].some(({ rule }): boolean => rule !== undefined && isLong(shapeOf(rule)))
+    [...terms.values()].some(({ rule }): boolean => rule !== undefined && isKept(rule))
   return limits.some(({ terms, overrides }): boolean => hasLong(terms) || [...overrides.values()].some(hasLong))
 }

@@ -17,17 +17,18 @@ export function describeTerms(terms: Terms | undefined): string {
   const rate = rule.rate && `${formatRate(rule.rate)}${describeAlgorithm(rule)}`
   const waits =
     rule.maxDelayMs > 0 && rule.algorithm !== 'leaky-bucket' && `waits up to ${formatDuration(rule.maxDelayMs)}`
-  return [rate, rule.concurrent && `${rule.concurrent} at once`, waits].filter(Boolean).join(', ')
+  const ban = rule.banMs && `banned for ${formatDuration(rule.banMs)} when over the rate`
+  return [rate, rule.concurrent && `${rule.concurrent} at once`, waits, ban].filter(Boolean).join(', ')
 }
 
-function describeAlgorithm({ algorithm, rate, burst, maxDelayMs, align }: Rule): string {
+function describeAlgorithm({ algorithm, rate, burst, maxDelayMs, align, timeZone = 'UTC' }: Rule): string {
   switch (algorithm) {
     case 'token-bucket':
       return burst === rate?.amount ? '' : `, burst ${burst}`
     case 'leaky-bucket':
       return `, paced for up to ${formatDuration(maxDelayMs)}`
     case 'fixed-window':
-      return align === 'clock' ? ', in UTC windows' : ', in windows from first use'
+      return align === 'clock' ? `, in ${timeZone} windows` : ', in windows from first use'
     case 'sliding-window':
       return ', in a sliding window'
   }

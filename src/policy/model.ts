@@ -147,6 +147,10 @@ export interface Rule {
   readonly burst: number
   readonly maxDelayMs: number
   readonly align: 'clock' | 'caller'
+  /** Whose midnights end a fixed window of whole days. Undefined for UTC. */
+  readonly timeZone: string | undefined
+  /** How long a key stays refused once it is over the rate. */
+  readonly banMs: number | undefined
   readonly concurrent: number | undefined
   /** Undefined for exact counting. */
   readonly syncMs: number | undefined

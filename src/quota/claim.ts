@@ -1,5 +1,6 @@
 import type { Rule } from '../policy/model.ts'
 import { meterOf, msUntilUsed, remaining } from './arithmetic.ts'
+import { isBan } from './bans.ts'
 import type { CounterKey } from './counter-keys.ts'
 import type { State } from './meter.ts'
 import { KIND, type Shape, shapeOf, toUnits, UNITS_PER_TOKEN } from './shape.ts'
@@ -9,6 +10,20 @@ import type { Balance } from './store.ts'
 const IN_FLIGHT_WAIT_MS = 1000
 /** One absurd usage figure from an upstream must not overflow the arithmetic. */
 const MAX_DEBT_PERIODS = 1000
+
+/** What this gateway knows of a long quota that the shared store may not. */
+export interface Known {
+  /** Under the claim's shape, with all that follows already in it. */
+  readonly state: State
+  /** When the store last told of the counter. */
+  readonly seenAtMs: number
+  /** Units that were granted and never sent. */
+  readonly owed: number
+  /** Units that were sent and got no answer. */
+  readonly unsure: number
+  /** This is the gateway's first word of the counter since an outage. */
+  readonly afterOutage: boolean
+}
 
 /** One charge on its way through a store: what it asks, and what was found. */
 export class Claim {
@@ -41,6 +56,9 @@ export class Claim {
   unanswered = false
   /** The number of the lease asked of the shared store, or zero. */
   lease = 0
+  /** What goes with it to the shared store, until that answers. */
+  known: Known | undefined
+  isStale: true | undefined
 
   constructor(rule: Rule, key: CounterKey, cost: number) {
     this.rule = rule
@@ -52,6 +70,7 @@ export class Claim {
     // A leaky bucket admits by the backlog ahead of a request. A cost not yet known needs something left.
     const need = this.units > 0 && this.shape.kind === KIND.leakyBucket ? UNITS_PER_TOKEN : this.units
     this.need = Math.min(need === 0 && rule.settlement?.actual ? 1 : need, this.shape.size)
+    if (need === 0 && isBan(rule.name)) this.need = this.shape.size
   }
 
   get refuses(): boolean {
@@ -99,6 +118,7 @@ export class Claim {
       exceeded,
       waitMs,
       awaitsAnswers,
+      isStale: this.isStale,
     }
   }
 

@@ -2,7 +2,7 @@ import { correct, msUntilUsed, present, type Stored, usedNow } from './arithmeti
 import { type CounterKey, type GroupPart, groupIdOf, isInPart } from './counter-keys.ts'
 import { CounterTable, DEFAULT_MAX_ROWS, type Row } from './counter-table.ts'
 import type { State } from './meter.ts'
-import { changeRule, type Former } from './rule-change.ts'
+import { changeRule, type Former, inZoneOf } from './rule-change.ts'
 import { isLong, type Shape } from './shape.ts'
 
 const MAX_FORMER_ROWS = DEFAULT_MAX_ROWS / 4
@@ -44,8 +44,9 @@ export class Counters {
 
   /** Where a counter stands under `shape`. Undefined if it is unknown. */
   current(key: CounterKey, shape: Shape, nowMs: number): State | undefined {
-    const row = this.#table.get(key.id)
-    if (!row) return undefined
+    const stored = this.#table.get(key.id)
+    if (!stored) return undefined
+    const row = inZoneOf(stored, shape)
     // A changed rule or a stepped clock must count from now, even if nothing is then charged.
     if (row.shape !== shape) {
       const { state, former } = changeRule(row, this.#former(key.id, nowMs), shape, nowMs)
@@ -53,7 +54,7 @@ export class Counters {
       return state
     }
     const state = present(row, shape, nowMs)
-    if (state !== row.state) this.set(key, shape, state, nowMs)
+    if (state !== row.state || row !== stored) this.set(key, shape, state, nowMs)
     return state
   }
 
@@ -66,7 +67,8 @@ export class Counters {
   /** Adds `units` to a charge that was made under `charged`. Returns whether the counter changed. */
   correct(key: CounterKey, charged: Shape, units: number, chargedAtMs: number, nowMs: number): boolean {
     // The stored shape may come from a newer policy than the charge's. A full counter is as good as none.
-    const row = this.#table.get(key.id)
+    const stored = this.#table.get(key.id)
+    const row = stored && inZoneOf(stored, charged)
     const shape = row && (usedNow(row, nowMs) > 0 || this.#former(key.id, nowMs)) ? row.shape : charged
     const found = present(row, shape, nowMs)
     const state = correct(shape, found, units, chargedAtMs, nowMs)

@@ -1,25 +1,15 @@
+import { boundariesAround, utcStartMs } from './calendar.ts'
 import type { Meter, State } from './meter.ts'
 import { KIND, type Shape } from './shape.ts'
 
-const DAY_MS = 86_400_000
-const WEEK_MS = 7 * DAY_MS
-const NOMINAL_MONTH_MS = 30 * DAY_MS
-/** Unix time began on a Thursday. */
-const FIRST_MONDAY_MS = 4 * DAY_MS
-
 /** `used` counts from `startMs` until `mark`, the window's end. */
 export const fixedWindow: Meter = {
-  fresh({ kind, periodMs }: Shape, nowMs: number): State {
-    if (kind === KIND.calendarWindow) {
-      const months = periodMs / NOMINAL_MONTH_MS
-      const date = new Date(nowMs)
-      const month = (date.getUTCFullYear() - 1970) * 12 + date.getUTCMonth()
-      const first = month - (month % months)
-      return { used: 0, mark: Date.UTC(1970, first + months), startMs: Date.UTC(1970, first) }
-    }
-    const originMs = periodMs % WEEK_MS === 0 ? FIRST_MONDAY_MS : 0
-    const startMs = kind === KIND.callerWindow ? nowMs : originMs + Math.floor((nowMs - originMs) / periodMs) * periodMs
-    return { used: 0, mark: startMs + periodMs, startMs }
+  fresh(shape: Shape, nowMs: number): State {
+    if (shape.kind === KIND.callerWindow) return { used: 0, mark: nowMs + shape.periodMs, startMs: nowMs }
+    if (shape.timeZone === undefined)
+      return { used: 0, mark: utcStartMs(shape, nowMs, 1), startMs: utcStartMs(shape, nowMs) }
+    const [, startMs, mark] = boundariesAround(shape, shape.timeZone, nowMs)
+    return { used: 0, mark, startMs }
   },
 
   roll(shape: Shape, state: State, nowMs: number): State {

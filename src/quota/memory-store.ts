@@ -1,4 +1,5 @@
 import type { Clock } from '../clock.ts'
+import { canBan, chargeWithBans } from './bans.ts'
 import { Ledger } from './ledger.ts'
 import type { Charge, Counter, Exceeded, Granted, QuotaStore, Selection } from './store.ts'
 import { exceeded, Grant, type Settler } from './verdicts.ts'
@@ -14,6 +15,10 @@ export class MemoryStore implements QuotaStore {
   }
 
   charge(charges: readonly Charge[]): Granted | Exceeded {
+    return charges.some(canBan) ? (chargeWithBans(charges, this.#charge) as Granted | Exceeded) : this.#charge(charges)
+  }
+
+  readonly #charge = (charges: readonly Charge[]): Granted | Exceeded => {
     const nowMs = this.#nowMs()
     const claims = charges.map(this.#ledger.claim)
     let refused = false

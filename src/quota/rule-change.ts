@@ -1,6 +1,6 @@
 import { isSameWindow, meterOf, present, type Stored, usedNow } from './arithmetic.ts'
 import type { State } from './meter.ts'
-import { KIND, type Shape } from './shape.ts'
+import { intern, KIND, type Shape } from './shape.ts'
 
 /**
  * A counter under the rule that it had before a change. A smaller or faster rule forgets what was used, so the former
@@ -9,6 +9,15 @@ import { KIND, type Shape } from './shape.ts'
 export interface Former extends Stored {
   /** When what was used before the change would have come back. */
   readonly untilMs: number
+}
+
+/** A counter as Redis would read it, which stores no time zone: in that of the charge, if the window is the same. */
+export function inZoneOf(stored: Stored, charged: Shape): Stored {
+  if (stored.shape === charged) return stored
+  const timeZone = isSameWindow(stored.shape, charged) ? charged.timeZone : undefined
+  return timeZone === stored.shape.timeZone
+    ? stored
+    : { shape: intern({ ...stored.shape, timeZone }), state: stored.state }
 }
 
 /** Moves a counter to a changed rule. lua/quota.lua repeats it. */

@@ -27,6 +27,8 @@ export interface Shape {
   readonly size: number
   /** Zero for no bound. */
   readonly concurrent: number
+  /** Where a window's midnights are. Redis does not store it, and it decides only how the next window opens. */
+  readonly timeZone?: string | undefined
 }
 
 const LONG_MS = 3_600_000
@@ -45,7 +47,15 @@ export function shapeOf(rule: Rule): Shape {
 
 /** Shapes with the same name and numbers are one object, across reloads too. */
 export function intern(shape: Shape): Shape {
-  const numbers = [shape.name, shape.kind, shape.amount, shape.periodMs, shape.size, shape.concurrent].join()
+  const numbers = [
+    shape.name,
+    shape.kind,
+    shape.amount,
+    shape.periodMs,
+    shape.size,
+    shape.concurrent,
+    shape.timeZone,
+  ].join()
   if (!shapeByNumbers.has(numbers)) shapeByNumbers.set(numbers, shape)
   return shapeByNumbers.get(numbers) as Shape
 }
@@ -71,7 +81,7 @@ function build(rule: Rule): Shape {
   if (kind === KIND.tokenBucket) size = toUnits(rule.burst)
   // Room for the backlog that drains within `maxDelay`, and for the request that joins it.
   if (kind === KIND.leakyBucket) size = Math.floor((rule.maxDelayMs * amount) / periodMs) + UNITS_PER_TOKEN
-  return { name, kind, amount, periodMs, size, concurrent }
+  return { name, kind, amount, periodMs, size, concurrent, timeZone: rule.timeZone }
 }
 
 function kindOf({ algorithm, align, rate }: Rule): Kind {

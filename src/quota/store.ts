@@ -25,6 +25,8 @@ export interface Balance {
   readonly waitMs: number
   /** It did not fit only because a limit on failures has charged requests that may yet succeed. */
   readonly awaitsAnswers?: true | undefined
+  /** Another limit refused without asking Redis, so this is only the last that the gateway heard. */
+  readonly isStale?: true | undefined
 }
 
 /** `balances` are in the order of the charges. One is undefined where the store knows nothing of that counter. */

@@ -65,20 +65,36 @@ export interface SharedLimit {
   readonly per: string
 }
 
-export type CallerReport = Scope & {
-  readonly caller: string
-  /** That of its API key. For other callers it is known only once they have been refused. */
-  readonly tier: string | undefined
-  /** The counters that are not full. Null when Redis, which holds them, is away. */
-  readonly balances: readonly BalanceReport[] | null
-  readonly sinceUnixMs: number
-  readonly refused: number
-  readonly shadowRefused: number
-  readonly refusals: readonly RefusalGroup[]
-  readonly sharedLimits: readonly SharedLimit[]
+export interface Ban {
+  readonly limit: string
+  readonly subject?: string | undefined
+  readonly endsInMs: number
 }
 
-export type ResetReport = Scope & { readonly caller: string; readonly sharedLimits: readonly SharedLimit[] }
+/** The counters that are not full, and the bans. Both are null when Redis, which holds them, is away. */
+export interface Standing {
+  readonly balances: readonly BalanceReport[] | null
+  readonly bans: readonly Ban[] | null
+}
+
+export type KeyReport = Scope & Standing & { readonly limit: string }
+
+export type CallerReport = ResetReport &
+  Standing & {
+    /** That of its API key. For other callers it is known only once they have been refused. */
+    readonly tier: string | undefined
+    readonly sinceUnixMs: number
+    readonly refused: number
+    readonly shadowRefused: number
+    readonly refusals: readonly RefusalGroup[]
+  }
+
+export type ResetReport = Scope & {
+  readonly caller: string
+  /** Set when `caller` names an organisation. */
+  readonly org?: string | undefined
+  readonly sharedLimits: readonly SharedLimit[]
+}
 
 export type RefusedReport = Scope & { readonly sinceUnixMs: number; readonly callers: readonly RefusedCaller[] }
 

@@ -7,6 +7,7 @@ const ROUTES = [
   ['GET', 'callers'],
   ['GET', 'callers/ann'],
   ['DELETE', 'callers/ann'],
+  ['DELETE', 'limits/trial?key=ann'],
   ['GET', 'endpoints'],
   ['GET', 'fleet'],
   ['GET', 'shedding'],

@@ -7,6 +7,7 @@ import {
   bottleneck,
   bottleneckEvent,
   OTHER_REASON,
+  POLICY,
   REASON,
   replica,
   replicaEvent,
@@ -40,6 +41,19 @@ test('an operator sees why a caller was refused, and resets it', async () => {
 
   expect((await spillway(`${url}/`, ['reset', 'ann'])).stdout).toContain('Refilled the balances of user:ann.')
   expect(await state.quotas.inspect('user:ann')).toEqual([])
+})
+
+test('an operator sees a ban, and lifts one from a key that is no caller', async () => {
+  const limits =
+    '  login: { rate: 1/min, cost: 1, ban: 1h }\n  account: { per: query.user, rate: 1/min, cost: 1, ban: 1h }'
+  const { url, state, request } = await startAdmin({ policy: POLICY + limits })
+  for (let tries = 0; tries < 2; tries++) state.quotas.charge(request('GET /?user=zoe', 'ann').charges)
+  const [caller, reset] = await Promise.all([
+    spillway(url, ['caller', 'ann']),
+    spillway(url, ['reset', '--limit', 'account', 'zoe']),
+  ])
+  expect(caller.stdout).toContain('Banned by login for 60 min more.')
+  expect(reset.stdout).toContain("Lifted that key's ban in account")
 })
 
 test('costs and fleet print their tables', async () => {

@@ -96,9 +96,9 @@ test('balances move with a gateway into Redis, and come back when Redis restarts
 })
 
 describe.each(['memory', 'redis'])('a limit on failures in %s', (where) => {
-  async function fleet(upstream) {
+  async function fleet(upstream, more = '') {
     const line = where === 'redis' ? (await redisLine()).line : ''
-    const policy = `upstream: ${upstream.url}\n${line}\nlimits: { login: { rate: 5/h, count: [401], sync: 100ms } }`
+    const policy = `upstream: ${upstream.url}\n${line}\nlimits: { login: { rate: 5/h, count: [401], sync: 100ms${more} } }`
     const gateways = await Promise.all(times(line ? 2 : 1, () => gatewayWith(policy)))
     for (const { metric } of gateways) await eventually(() => metric('spillway_redis_fallback')).toBe(0)
     return (index) => gateways[index % gateways.length].url
@@ -114,6 +114,16 @@ describe.each(['memory', 'redis'])('a limit on failures in %s', (where) => {
     expect([countOf(bad, 401), countOf(bad, 429), upstream.seen.length]).toEqual([5, 45, 15])
     for (const { status, headers } of bad)
       if (status === 429) expect(Number(headers['retry-after'])).toBeGreaterThan(600)
+  })
+
+  test('with a ban, refuses good calls too on every gateway, and says for how long', async () => {
+    const upstream = await upstreamWith((incoming, outgoing) =>
+      outgoing.writeHead(incoming.url === '/good' ? 200 : 401).end(),
+    )
+    const urlOf = await fleet(upstream, ', ban: 1day')
+    expect(await statuses(urlOf(0), ...times(6, () => '/bad'))).toEqual([401, 401, 401, 401, 401, 429])
+    const { status, headers } = await send(urlOf(1), '/good')
+    expect([status, Math.round(Number(headers['retry-after']) / 600)]).toEqual([429, 144])
   })
 
   test("waits for another gateway's answers, and not for the end of their streams", async () => {

@@ -284,3 +284,37 @@ end }
   const keys = await client.keys(`${link.prefix}:*`)
   expect(await Promise.all(keys.map((key) => client.pexpiretime(key)))).toEqual([42e11, 42e11])
 })
+
+describe.each([{}, { syncMs: 100 }])('a ban under %o', (changes) => {
+  const banning = charge(rule(2, MINUTE, { banMs: HOUR, ...changes }))
+  const waitMs = async (store) => (await store.charge([banning])).balances[0].waitMs
+
+  test('that two gateways start together holds once, on a third too, and after a flush', async () => {
+    const { stores, join, wait, flush } = openFleet()
+    await Promise.all(stores.map((store) => countGranted(store, [banning], 5)))
+    await wait(10 * MINUTE)
+    expect(await waitMs(join())).toBe(50 * MINUTE)
+    await flush()
+    expect([await waitMs(stores[0]), await waitMs(join())]).toEqual([50 * MINUTE - 1, 50 * MINUTE - 1])
+  })
+
+  test('that starts in an outage reaches the others for the rest of its time', async () => {
+    const { stores, link, wait } = openFleet()
+    cutOff(link)
+    await countGranted(stores[0], [banning], 3)
+    await wait(30 * MINUTE - 200)
+    link.available = true
+    await wait()
+    expect(await waitMs(stores[1])).toBeCloseTo(30 * MINUTE, -1)
+  })
+})
+
+test('an old balance, recalled for a refusal by another limit, bans nobody', async () => {
+  const { stores } = openFleet()
+  const [banning, tight] = [charge(rule(2, DAY, { banMs: HOUR })), sharedCharge(rule(1, DAY, { name: 'tight' }))]
+  await countGranted(stores[0], [banning], 2)
+  await countGranted(stores[0], [tight], 2)
+  await stores[1].reset('ann')
+  await stores[0].charge([tight, banning])
+  expect(await countGranted(stores[1], [banning], 2)).toBe(2)
+})

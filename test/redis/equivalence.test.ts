@@ -16,10 +16,19 @@ const rules = fc
     align: fc.constantFrom('clock', 'caller'),
     maxDelayMs: fc.constantFrom(0, SECOND, HOUR),
     shadow: fc.constantFrom(false, false, false, true),
+    banMs: fc.constantFrom(undefined, undefined, undefined, 3 * SECOND, 2 * DAY),
   })
   .map(({ amount, periodMs, burstShare, ...changes }) =>
     rule(amount, periodMs, { ...changes, burst: amount * burstShare }),
   )
+
+const zonedRules = fc
+  .record({
+    amount: fc.constantFrom(3, 7),
+    periodMs: fc.constantFrom(DAY, DAY, 7 * DAY, MONTH),
+    timeZone: fc.constantFrom(undefined, 'America/Santiago', 'Australia/Lord_Howe', 'Asia/Kathmandu'),
+  })
+  .map(({ amount, periodMs, timeZone }) => rule(amount, periodMs, { algorithm: 'fixed-window', timeZone }))
 
 /** Costs and waits are shares of a rule's own numbers, so that every scale meets its limits. */
 const share = fc.constantFrom(0, 1e-7, 0.1, 1 / 3, 0.4, 0.7, 1)
@@ -34,9 +43,13 @@ const origins = fc.integer({ min: 0, max: 5 * 365 * DAY }).map((ms) => FUTURE + 
 
 /** Plays steps on both stores, and calls `refused` with each refusal. */
 async function play(originMs, initialRules, steps, refused) {
-  const clock = { ms: originMs, ticks: 0, unixMs: () => clock.ms, after: () => ({ cancel() {} }) }
+  const clock = { ms: originMs, readAtMs: originMs, ticks: 0, unixMs: () => clock.ms, after: () => ({ cancel() {} }) }
   // Monotonic time races ahead, so that no refusal is remembered and Lua decides everything.
-  clock.nowMs = () => (clock.ticks += 1000)
+  clock.nowMs = () => {
+    clock.ticks += 1000 + Math.max(0, clock.ms - clock.readAtMs)
+    clock.readAtMs = clock.ms
+    return clock.ticks
+  }
   const memory = new MemoryStore(clock)
   const link = links.link(clock)
   const shared = new RedisStore(link, { clock, log: recordingLog() })
@@ -45,7 +58,8 @@ async function play(originMs, initialRules, steps, refused) {
 
   const ask = async (charges) => {
     const [expected, actual] = [memory.charge(charges), await shared.charge(charges)]
-    expect({ ...actual }).toEqual({ ...expected })
+    const seen = ({ kind, balances, delayMs }) => ({ kind, balances, delayMs })
+    expect(seen(actual)).toEqual(seen(expected))
     if (expected.kind === 'granted') open.push({ charges, verdicts: [expected, actual] })
     return expected
   }
@@ -107,6 +121,17 @@ test('and when rules change often, and change back', async () => {
   await fc.assert(property, { seed: 4, numRuns: 100 })
 })
 
+test('and in time zones, also when they change', async () => {
+  const rezone = fc.record({ change: index, to: zonedRules })
+  const property = fc.asyncProperty(
+    origins,
+    zonedRules,
+    stepsOf(settle, rezone, rezone, change, retune),
+    (origin, only, steps) => play(origin, [only], steps),
+  )
+  await fc.assert(property, { seed: 6, numRuns: 80 })
+})
+
 test('and on a clock that steps back', async () => {
   // Each store drops full counters when it suits it, and a step back would revive one that is still there.
   const touchBoth = (steps) =>
@@ -123,7 +148,8 @@ test('a retry fails a millisecond before the advertised wait, and passes at it',
     retries++
     const waitMs = Math.max(...verdict.balances.map((balance, at) => (charges[at].rule.shadow ? 0 : balance.waitMs)))
     clock.ms += waitMs - 1
-    expect((await ask(charges)).kind).toBe('exceeded')
+    // An early retry may start another ban.
+    if (!charges.some(({ rule }) => rule.banMs)) expect((await ask(charges)).kind).toBe('exceeded')
     clock.ms += 1
     expect((await ask(charges)).kind).toBe('granted')
   }

@@ -22,6 +22,16 @@ export function resolveCaller(typed: string, { callers: sources }: Policy): stri
   return caller
 }
 
+/** The organisation that `org:ID` names. A source of callers that is called `org` keeps its ids. */
+export function resolveOrg(typed: string, policy: Policy): string | undefined {
+  if (!typed.startsWith('org:') || policy.callers.some(({ name }): boolean => name === 'org')) return undefined
+  if (typed === 'org:') throw new ApiError(400, 'Name an organisation.')
+  if (!policy.limits.some(({ per }): boolean => per.some(({ kind }): boolean => kind === 'org'))) {
+    throw new ApiError(404, 'No limit of the policy counts by organisation.')
+  }
+  return typed.slice('org:'.length)
+}
+
 /** The tier that the policy gives this caller, where it says: that of its API keys, if they agree. */
 export function tierInPolicy(caller: string, policy: Policy): string | undefined {
   const source = policy.callers.find(({ name }): boolean => caller.startsWith(`${name}:`))

@@ -140,7 +140,7 @@ function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller)
   }
 }
 
-function networkOf({ prefix }: Limit, address: Address): string {
+export function networkOf({ prefix }: Limit, address: Address): string {
   return prefix ? networkId(address, prefix[familyOf(address)]) : address.callerId
 }
 

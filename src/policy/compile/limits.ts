@@ -74,7 +74,9 @@ function checkDefinition(draft: Draft, { name, path, written, isTier }: Definiti
     draft.error(path, `"${name}" is the built-in limit on preflights; use another name`, 'key')
   if (!draft.isWhole(path)) return
   checkAlgorithmSettings(draft, path, written, written)
-  const idle = (['burst', 'algorithm', 'cost', 'count'] as const).find((key): boolean => written[key] !== undefined)
+  const idle = (['burst', 'algorithm', 'cost', 'count', 'ban'] as const).find(
+    (key): boolean => written[key] !== undefined,
+  )
   if (written.rate === undefined && !isTier && written.concurrent === undefined) {
     draft.error(path, `limit "${name}" needs a rate, such as rate: 600/min, or concurrent`, 'key')
   } else if (written.rate === undefined && idle !== undefined) {

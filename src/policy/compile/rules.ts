@@ -1,5 +1,6 @@
 import type { Rate, Rule, Settlement } from '../model.ts'
 import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
+import { DAY_MS, formatRate } from '../schema/units.ts'
 import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
 
@@ -18,6 +19,8 @@ export function ruleMaker(
     burst: numbers.burst ?? rate?.amount ?? 0,
     maxDelayMs: numbers.maxDelay ?? (written.algorithm === 'leaky-bucket' ? 1000 : 0),
     align: written.align ?? 'clock',
+    timeZone: written.timeZone,
+    banMs: rate && written.ban,
     concurrent: numbers.concurrent,
     syncMs: written.sync === 'exact' ? undefined : written.sync,
     onStoreFailure: written.onStoreFailure ?? 'local',
@@ -41,10 +44,33 @@ export function checkAlgorithmSettings(draft: Draft, path: Path, settings: Writt
   const owners = [
     ['burst', 'token-bucket'],
     ['align', 'fixed-window'],
+    ['timeZone', 'fixed-window'],
   ] as const
   for (const [key, owner] of owners) {
     if (settings[key] === undefined || algorithm === owner) continue
     draft.error([...path, key], `${key} has no effect on a ${algorithm}; remove it, or use algorithm: ${owner}`, 'key')
+  }
+  if (limit.timeZone !== undefined && algorithm === 'fixed-window') checkTimeZone(draft, path, settings)
+  if (limit.ban !== undefined && settings.maxDelay && algorithm !== 'leaky-bucket') {
+    draft.error(
+      [...path, 'maxDelay'],
+      'ban starts as soon as a request does not fit, so none could wait; remove one',
+      'key',
+    )
+  }
+}
+
+function checkTimeZone(draft: Draft, path: Path, { rate, align }: WrittenLimit): void {
+  if (align === 'caller') {
+    draft.error(
+      [...path, 'timeZone'],
+      'timeZone has no effect on windows that start at first use; remove it or align',
+      'key',
+    )
+  }
+  for (const one of rate instanceof Map ? rate.values() : [rate]) {
+    if (typeof one !== 'object' || one.periodMs % DAY_MS === 0) continue
+    draft.error([...path, 'rate'], `timeZone needs a period of whole days, weeks or months, not ${formatRate(one)}`)
   }
 }
 

@@ -19,7 +19,8 @@ import {
   priority,
   scalar,
 } from './fields.ts'
-import { parseDurationMs, parseRate } from './units.ts'
+import { timeZone } from './time-zone.ts'
+import { parseBanMs, parseDurationMs, parseRate } from './units.ts'
 
 const PER = 'caller, org, ip, endpoint, all, param.NAME, header.NAME or query.NAME'
 const PLAIN_PARTS = ['caller', 'org', 'ip', 'endpoint', 'all'] as const
@@ -102,6 +103,10 @@ const numbers = {
 const counting = {
   algorithm: choice(['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window']).optional(),
   align: choice(['clock', 'caller']).optional().describe('Where a fixed window starts. Default: clock.'),
+  timeZone: timeZone.optional().describe('Whose midnights end a fixed window of whole days. Default: UTC.'),
+  ban: scalar('a duration such as 1h', parseBanMs)
+    .optional()
+    .describe('How long a key stays refused once it is over the rate.'),
   except: patterns.optional().describe('Requests that this limit leaves alone.'),
   cost: z.union([amount, costMap]).optional().describe("Default: the endpoint's cost."),
   count: z

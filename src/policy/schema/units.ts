@@ -2,7 +2,7 @@ import { BadValue } from '../errors.ts'
 import type { Rate } from '../model.ts'
 import { advice } from '../text/wording.ts'
 
-const DAY_MS = 86_400_000
+export const DAY_MS = 86_400_000
 /** Node's timers overflow at 24.8 days. */
 const MAX_DURATION_MS = 24 * DAY_MS
 const MAX_PERIOD_MS = 3660 * DAY_MS
@@ -45,12 +45,22 @@ function parseTimeUnit(text: string): { ms: number; name: string } {
 }
 
 export function parseDurationMs(text: string): number {
+  const durationMs = parseLongDurationMs(text)
+  if (durationMs > MAX_DURATION_MS) throw new BadValue('expected at most 24 days, the longest that a timer can wait')
+  return durationMs
+}
+
+export function parseBanMs(text: string): number {
+  const banMs = parseLongDurationMs(text)
+  if (banMs < 1 || banMs > MAX_PERIOD_MS) throw new BadValue('expected a duration from 1ms to 10 years')
+  return banMs
+}
+
+function parseLongDurationMs(text: string): number {
   if (text === '0') return 0
   const match = /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text)
   if (!match) throw new BadValue('expected a duration with its unit, such as 100ms, 30s or 5min')
-  const durationMs = Math.round(Number(match[1]) * parseTimeUnit(match[2] ?? '').ms)
-  if (durationMs > MAX_DURATION_MS) throw new BadValue('expected at most 24 days, the longest that a timer can wait')
-  return durationMs
+  return Math.round(Number(match[1]) * parseTimeUnit(match[2] ?? '').ms)
 }
 
 export function parseRate(text: string): Rate | 'unlimited' | 'deny' {

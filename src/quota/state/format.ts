@@ -10,7 +10,15 @@ import { intern, type Kind, type Shape } from '../shape.ts'
 export const HEADER = 'spillway-state 1'
 export const SNAPSHOT_END = 'end of snapshot'
 
-type RuleRecord = [name: string, kind: Kind, amount: number, periodMs: number, size: number, concurrent: number]
+type RuleRecord = [
+  name: string,
+  kind: Kind,
+  amount: number,
+  periodMs: number,
+  size: number,
+  concurrent: number,
+  timeZone?: string,
+]
 type StateRecord = [rule: number, used: number, mark: number, startMs: number]
 type CounterRecord = [group: string, subject: number, now: StateRecord, former?: StateRecord, formerUntilMs?: number]
 
@@ -42,16 +50,11 @@ export function encodeLine(entries: readonly SavedEntry[]): string {
     if (!former) return [key.group, key.subjectId, recordOf(entry)]
     return [key.group, key.subjectId, recordOf(entry), recordOf(former), former.untilMs]
   })
-  const rules = [...shapes.keys()].map(
-    ({ name, kind, amount, periodMs, size, concurrent }): RuleRecord => [
-      name,
-      kind,
-      amount,
-      periodMs,
-      size,
-      concurrent,
-    ],
-  )
+  const rules = [...shapes.keys()].map(({ name, kind, amount, periodMs, size, concurrent, timeZone }): RuleRecord => {
+    const record: RuleRecord = [name, kind, amount, periodMs, size, concurrent]
+    if (timeZone) record.push(timeZone)
+    return record
+  })
   const arrears = entries[0]?.arrear && entries.map(({ arrear }): ArrearRecord | undefined => arrear)
   const json = JSON.stringify({ rules, counters, arrears })
   return `${checksumOf(json)} ${json}\n`
@@ -63,8 +66,8 @@ export function decodeLine(line: string, keys: CounterKeys): SavedEntry[] | unde
   if (!json.startsWith('{') || !line.startsWith(checksumOf(json))) return undefined
   const { rules, counters, arrears }: Line = JSON.parse(json)
   const shapes = rules.map(
-    ([name, kind, amount, periodMs, size, concurrent]): Shape =>
-      intern({ name, kind, amount, periodMs, size, concurrent }),
+    ([name, kind, amount, periodMs, size, concurrent, timeZone]): Shape =>
+      intern({ name, kind, amount, periodMs, size, concurrent, timeZone }),
   )
   const storedOf = ([rule, used, mark, startMs]: StateRecord): Pick<Entry, 'shape' | 'state'> => ({
     shape: shapes[rule] as Shape,

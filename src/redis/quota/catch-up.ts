@@ -1,17 +1,19 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { type Clock, every, type Timer } from '../../clock.ts'
+import type { Known } from '../../quota/claim.ts'
 import type { Counters } from '../../quota/counters.ts'
 import { isLong } from '../../quota/shape.ts'
 import type { QuotaLink } from '../connection/link.ts'
-import type { Arrears } from './arrears.ts'
+import type { Arrear, Arrears } from './arrears.ts'
 import type { Done, QuotaBatches } from './quota-batches.ts'
-import { type Item, type Known, VERB, type Verb } from './quota-wire.ts'
+import { type Item, type Reply, VERB, type Verb } from './quota-wire.ts'
 
 const CHECK_EVERY_MS = 100
 /** Sent together, and answered before the next, so that requests never queue behind more than one short call. */
 const COUNTERS_PER_STEP = 128
 /** A Redis that evicts loses counters all the time, and must not be sent all of them each time. */
 const MIN_RESTORE_GAP_MS = 60_000
+const NO_ARREAR: Arrear = { owed: 0, unsure: 0, chargedAtMs: 0 }
 
 interface Parts {
   readonly link: QuotaLink
@@ -41,6 +43,7 @@ export class CatchUp {
 
   constructor(parts: Parts) {
     this.#parts = parts
+    parts.batches.onEnd = this.#hear
     // A reload brings balances from another store.
     this.#mustRestore = !parts.counters.isUnused
     this.#timer = every(parts.clock, CHECK_EVERY_MS, (): void => void this.run())
@@ -48,20 +51,8 @@ export class CatchUp {
 
   /** As `QuotaBatches.submit`. */
   submit(verb: Verb, items: readonly Item[], done: Done): void {
-    const { batches, clock } = this.#parts
-    if (!items.some(isLongItem)) {
-      batches.submit(verb, items, done)
-      return
-    }
-    const known = items.map(this.#knownOf)
-    const hear: Done = (reply): void => {
-      if (reply?.restored && clock.nowMs() - this.#restoredAtMs >= MIN_RESTORE_GAP_MS) this.#mustRestore = true
-      if (!reply) {
-        for (const [index, each] of known.entries()) if (each) this.#keep(items[index] as Item, each)
-      }
-      done(reply)
-    }
-    batches.submit(verb, items, hear, known)
+    for (const item of items) if (isLong(item.shape)) item.known = this.#knownOf(item)
+    this.#parts.batches.submit(verb, items, done)
   }
 
   /** Sends what is due, if Redis is there. It resolves when that is done, or Redis has gone again. */
@@ -118,21 +109,28 @@ export class CatchUp {
     return !failed
   }
 
-  /** Takes back what a call carried that may or may not have run. */
-  #keep(item: Item, { owed, unsure, seenAtMs, afterOutage }: Known): void {
-    const { batches, counters, arrears } = this.#parts
-    arrears.add(item, 'unsure', owed + unsure, batches.nowMs())
-    if (afterOutage) counters.markSeen(item.key.id, seenAtMs)
+  readonly #hear = (items: readonly Item[], reply: Reply | undefined): void => {
+    const { batches, counters, arrears, clock } = this.#parts
+    if (reply?.restored && clock.nowMs() - this.#restoredAtMs >= MIN_RESTORE_GAP_MS) this.#mustRestore = true
+    for (const item of items) {
+      const { known } = item
+      if (!known) continue
+      item.known = undefined
+      if (reply) continue
+      // Takes back what a call carried that may or may not have run.
+      arrears.add(item, 'unsure', known.owed + known.unsure, batches.nowMs())
+      if (known.afterOutage) counters.markSeen(item.key.id, known.seenAtMs)
+    }
   }
 
-  readonly #knownOf = ({ key, shape }: Item): Known | undefined => {
+  #knownOf({ key, shape }: Item): Known | undefined {
     const { link, batches, counters, arrears } = this.#parts
-    if (!isLong(shape) || !batches.reaches(key)) return undefined
+    if (!batches.reaches(key)) return undefined
     if (link.stats.outages !== this.#outagesHandled) {
       this.#outagesHandled = link.stats.outages
       this.#backAtMs = batches.nowMs()
     }
-    const { owed = 0, unsure = 0, chargedAtMs = 0 } = arrears.take(key.id) ?? {}
+    const { owed, unsure, chargedAtMs } = arrears.take(key.id) ?? NO_ARREAR
     if (owed < 0) batches.submit(VERB.settle, [{ key, shape, units: owed, chargedAtMs }])
     const row = counters.get(key.id)
     const state = row?.shape === shape ? row.state : counters.current(key, shape, batches.nowMs())
@@ -143,5 +141,3 @@ export class CatchUp {
     return { state, seenAtMs: row.seenAtMs, owed: Math.max(0, owed), unsure, afterOutage }
   }
 }
-
-const isLongItem = ({ shape }: Item): boolean => isLong(shape)

@@ -3,7 +3,7 @@ import type { Clock } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { CounterKey } from '../../quota/counter-keys.ts'
 import type { QuotaLink } from '../connection/link.ts'
-import { encode, type Item, type Known, type Operation, Reply, type Verb } from './quota-wire.ts'
+import { encode, type Item, type Operation, Reply, type Verb } from './quota-wire.ts'
 
 /** How long a crashed gateway's requests still count as in flight. */
 export const LEASE_MS = 10_000
@@ -21,6 +21,8 @@ interface Batch {
 
 /** Sends the operations of one event-loop turn in one script call a slot, in order, and tracks Redis's clock. */
 export class QuotaBatches {
+  /** Hears of each operation's end before its own `done` does. */
+  onEnd: ((items: readonly Item[], reply: Reply | undefined) => void) | undefined
   readonly #link: QuotaLink
   readonly #clock: Clock
   readonly #log: Log
@@ -64,14 +66,14 @@ export class QuotaBatches {
   }
 
   /** The items must share a slot. */
-  submit(verb: Verb, items: readonly Item[], done?: Done, known?: readonly (Known | undefined)[]): void {
+  submit(verb: Verb, items: readonly Item[], done?: Done): void {
     const slot = this.slotOf((items[0] as Item).key)
     let batch = this.#waiting.get(slot)
     if (!batch) {
       batch = { operations: [], items: 0 }
       this.#waiting.set(slot, batch)
     }
-    batch.operations.push({ verb, items, done, known })
+    batch.operations.push({ verb, items, done })
     batch.items += items.length
     if (batch.items >= MAX_BATCH_ITEMS) this.#send(slot, batch)
     else if (!this.#scheduled) {
@@ -93,12 +95,15 @@ export class QuotaBatches {
 
   #send(slot: number, { operations }: Batch): void {
     this.#waiting.delete(slot)
-    const { keys, bytes } = encode(this.#link.prefix, operations)
+    const { keys, bytes } = encode(this.#link.prefix, operations, this.nowMs())
     const sentAtMs = this.#clock.nowMs()
     const deliver = (reply: Reply | undefined): void => {
       this.#sent.delete(sent)
       if (reply) this.#observeTime(reply.nowMs, sentAtMs)
-      for (const operation of operations) operation.done?.(reply)
+      for (const { items, done } of operations) {
+        this.onEnd?.(items, reply)
+        done?.(reply)
+      }
     }
     const sent = this.#link.runBinary('quota', keys, [bytes, this.#gatewayId, LEASE_MS]).then(
       (reply): void => deliver(new Reply(reply as Buffer)),

@@ -3,6 +3,7 @@ import type { Clock } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { Rule } from '../../policy/model.ts'
 import { usedNow } from '../../quota/arithmetic.ts'
+import { canBan, chargeWithBans } from '../../quota/bans.ts'
 import type { Claim } from '../../quota/claim.ts'
 import { partsOf } from '../../quota/counter-keys.ts'
 import { Ledger } from '../../quota/ledger.ts'
@@ -69,6 +70,10 @@ export class RedisStore implements QuotaStore {
   }
 
   charge(charges: readonly Charge[]): Verdict | Promise<Verdict> {
+    return charges.some(canBan) ? chargeWithBans(charges, this.#charge) : this.#charge(charges)
+  }
+
+  readonly #charge = (charges: readonly Charge[]): Verdict | Promise<Verdict> => {
     const claims = charges.map(this.#ledger.claim)
     const nowMs = this.#batches.nowMs()
     for (const claim of claims) {
@@ -82,7 +87,11 @@ export class RedisStore implements QuotaStore {
       }
     }
     if (claims.some(isTurnedAway)) {
-      for (const claim of claims) if (isShared(claim) && !claim.found) this.#recall(claim, nowMs)
+      for (const claim of claims) {
+        if (!isShared(claim) || claim.found) continue
+        claim.isStale = true
+        this.#recall(claim, nowMs)
+      }
       return this.#conclude(claims)
     }
     // Taken before the round trip, or the requests that arrive during it would all be judged on the same balance.

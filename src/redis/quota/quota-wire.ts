@@ -1,5 +1,6 @@
 import type { Stored } from '../../quota/arithmetic.ts'
-import type { Claim } from '../../quota/claim.ts'
+import { boundariesAround } from '../../quota/calendar.ts'
+import type { Claim, Known } from '../../quota/claim.ts'
 import type { CounterKey } from '../../quota/counter-keys.ts'
 import type { State } from '../../quota/meter.ts'
 import type { Kind, Shape } from '../../quota/shape.ts'
@@ -10,7 +11,8 @@ import type { Balance } from '../../quota/store.ts'
  * parsing of numbers, and lose no digits.
  *
  *   operation  verb u8, item count u16, items
- *   item       shape, flags u8, need or time of the charge f64, units f64, lease f64, field, NUL, perhaps known
+ *   item       shape, flags u8, need or time of the charge f64, units f64, lease f64, field, NUL, perhaps zone, perhaps known
+ *   zone       four boundaries of windows, each f64
  *   known      state, seen at f64, owed f64, unsure f64, after an outage u8
  *   shape      kind u8, amount f64, period f64, size f64, concurrent u32
  *   reply      time f64, restored u8, then for each charged or reported item: outcome u8, state, in flight f64, unsettled f64
@@ -20,10 +22,11 @@ import type { Balance } from '../../quota/store.ts'
 const OPERATION_BYTES = 3
 const SHAPE_BYTES = 29
 const ITEM_BYTES = SHAPE_BYTES + 26
+const ZONE_BYTES = 32
 const KNOWN_BYTES = 49
 const REPLY_HEAD_BYTES = 9
 const FINDING_BYTES = 41
-const FLAG = { shadow: 1, limitsFailures: 2, hasKnown: 4 } as const
+const FLAG = { shadow: 1, limitsFailures: 2, hasKnown: 4, hasZone: 8 } as const
 const OUTCOMES: readonly Balance['exceeded'][] = [undefined, 'rate', 'concurrent']
 
 export const VERB = {
@@ -41,20 +44,6 @@ export const VERB = {
 
 export type Verb = (typeof VERB)[keyof typeof VERB]
 
-/** What this gateway knows of a long quota that Redis may not. */
-export interface Known {
-  /** Under the item's shape, with all that follows already in it. */
-  readonly state: State
-  /** When Redis last told of the counter. */
-  readonly seenAtMs: number
-  /** Units that were granted and never sent. */
-  readonly owed: number
-  /** Units that were sent and got no answer. */
-  readonly unsure: number
-  /** This is the gateway's first word of the counter since an outage. */
-  readonly afterOutage: boolean
-}
-
 export interface Item {
   readonly key: CounterKey
   readonly shape: Shape
@@ -64,13 +53,12 @@ export interface Item {
   readonly lease?: number
   readonly rule?: { readonly shadow: boolean }
   readonly limitsFailures?: boolean
+  known?: Known | undefined
 }
 
 export interface Operation {
   readonly verb: Verb
   readonly items: readonly Item[]
-  /** In the order of the items. */
-  readonly known?: readonly (Known | undefined)[] | undefined
 }
 
 /** `q1` is the format's version. The braces keep a group's keys in one Cluster slot. */
@@ -79,24 +67,28 @@ export const leasesKey = (hash: string, field: string): string => `${hash}:${fie
 /** The other fields are former rules and notes. */
 export const isCounterField = (field: string): boolean => !/[~?#]/.test(field)
 
-export function encode(prefix: string, operations: readonly Operation[]): { keys: string[]; bytes: Buffer } {
+export function encode(
+  prefix: string,
+  operations: readonly Operation[],
+  nowMs: number,
+): { keys: string[]; bytes: Buffer } {
   let length = 0
-  for (const { items, known } of operations) {
+  for (const { items } of operations) {
     length += OPERATION_BYTES
-    for (const item of items) length += ITEM_BYTES + item.key.field.length
-    if (known) for (const each of known) if (each) length += KNOWN_BYTES
+    for (const { key, shape, known } of items) {
+      length += ITEM_BYTES + key.field.length + (shape.timeZone ? ZONE_BYTES : 0) + (known ? KNOWN_BYTES : 0)
+    }
   }
   const bytes = Buffer.allocUnsafe(length)
   const view = new DataView(bytes.buffer, bytes.byteOffset, length)
   const keys: string[] = []
   let at = 0
-  for (const { verb, items, known } of operations) {
+  for (const { verb, items } of operations) {
     view.setUint8(at, verb)
     view.setUint16(at + 1, items.length, true)
     at += OPERATION_BYTES
-    for (let index = 0; index < items.length; index++) {
-      const item = items[index] as Item
-      at = writeItem(view, at, item, verb === VERB.charge ? (item.need ?? 0) : item.chargedAtMs, known?.[index])
+    for (const item of items) {
+      at = writeItem(view, at, item, verb === VERB.charge ? (item.need ?? 0) : item.chargedAtMs, nowMs)
       const hash = hashKey(prefix, item.key.group)
       keys.push(hash)
       if (item.shape.concurrent > 0) keys.push(leasesKey(hash, item.key.field))
@@ -105,8 +97,8 @@ export function encode(prefix: string, operations: readonly Operation[]): { keys
   return { keys, bytes }
 }
 
-function writeItem(view: DataView, start: number, item: Item, operand: number, known: Known | undefined): number {
-  const { shape, key } = item
+function writeItem(view: DataView, start: number, item: Item, operand: number, nowMs: number): number {
+  const { shape, key, known } = item
   view.setUint8(start, shape.kind)
   view.setFloat64(start + 1, shape.amount, true)
   view.setFloat64(start + 9, shape.periodMs, true)
@@ -114,15 +106,21 @@ function writeItem(view: DataView, start: number, item: Item, operand: number, k
   view.setUint32(start + 25, shape.concurrent, true)
   let at = start + SHAPE_BYTES
   const flags = (item.rule?.shadow ? FLAG.shadow : 0) + (item.limitsFailures ? FLAG.limitsFailures : 0)
-  view.setUint8(at, known ? flags + FLAG.hasKnown : flags)
+  view.setUint8(at, flags + (known ? FLAG.hasKnown : 0) + (shape.timeZone ? FLAG.hasZone : 0))
   view.setFloat64(at + 1, operand, true)
   view.setFloat64(at + 9, item.units, true)
   view.setFloat64(at + 17, item.lease ?? 0, true)
   at += 25
   // A field is ASCII: a limit's name and a digest.
   for (let index = 0; index < key.field.length; index++) view.setUint8(at++, key.field.charCodeAt(index))
-  view.setUint8(at, 0)
-  return known ? writeKnown(view, at + 1, known) : at + 1
+  view.setUint8(at++, 0)
+  if (shape.timeZone) {
+    for (const boundaryMs of boundariesAround(shape, shape.timeZone, nowMs)) {
+      view.setFloat64(at, boundaryMs, true)
+      at += 8
+    }
+  }
+  return known ? writeKnown(view, at, known) : at
 }
 
 function writeKnown(view: DataView, at: number, { state, seenAtMs, owed, unsure, afterOutage }: Known): number {

@@ -1,0 +1,102 @@
+import { networkOf } from '../../engine/classify/charges.ts'
+import { distinct, headerValues } from '../../engine/classify/values.ts'
+import { parseNetwork } from '../../policy/address-ranges.ts'
+import { describePer } from '../../policy/describe.ts'
+import { normalizeText } from '../../policy/matching/target.ts'
+import type { KeyPart, Limit, Policy, Terms } from '../../policy/model.ts'
+import { banName } from '../../quota/bans.ts'
+import type { CounterName } from '../../quota/store.ts'
+import { ApiError } from './api-error.ts'
+import { resolveCaller } from './caller-id.ts'
+
+// The counters that callers share, found from what an operator types. Only digests are stored, so none can be searched for.
+
+/** Those of one key of a limit: a value for each part of its `per`. */
+export function countersOfKey(name: string, typed: readonly string[], policy: Policy): CounterName[] {
+  const limit = policy.limits.find((each): boolean => each.name === name)
+  if (!limit) throw new ApiError(404, 'The policy has no limit of that name.')
+  const parts = limit.per.filter(({ kind }): boolean => kind !== 'all')
+  if (typed.length !== parts.length) {
+    const values = ['no value', 'one value'][parts.length] ?? `${parts.length} values, in that order`
+    throw new ApiError(400, `${name} counts by ${describePer(limit)}. Give ${values}.`)
+  }
+  const values = limit.per.map((part, index): string => readValue(part, typed[index] ?? '', limit, policy))
+  return countersOf(limit, values)
+}
+
+/** The limits that count by organisation, apart from those whose counters are a caller's. */
+export function limitsByOrg({ limits }: Policy): Limit[] {
+  return limits.filter((limit): boolean => hasPart(limit, 'org') && !hasPart(limit, 'caller'))
+}
+
+/** Whether the policy knows every value of the limit's other parts. */
+export function isListedForOrg({ per }: Limit): boolean {
+  return per.every(({ kind }): boolean => kind === 'org' || kind === 'endpoint')
+}
+
+export function countersOfOrg(org: string, policy: Policy): CounterName[] {
+  const endpoints = [...policy.endpoints, policy.unmatched].map(({ name }): string => name)
+  return limitsByOrg(policy)
+    .filter(isListedForOrg)
+    .flatMap((limit): CounterName[] =>
+      (hasPart(limit, 'endpoint') ? endpoints : ['']).flatMap((endpoint): CounterName[] =>
+        countersOf(
+          limit,
+          limit.per.map(({ kind }): string => (kind === 'org' ? org : endpoint)),
+        ),
+      ),
+    )
+}
+
+const hasPart = ({ per }: Limit, kind: KeyPart['kind']): boolean => per.some((part): boolean => part.kind === kind)
+
+/** As the classifier reads it from a request. */
+function readValue(part: KeyPart, typed: string, limit: Limit, policy: Policy): string {
+  switch (part.kind) {
+    case 'all':
+    case 'org':
+      return typed
+    case 'caller':
+      return resolveCaller(typed, policy)
+    case 'ip':
+      return networkOf(limit, parseNetwork(typed.replace(/^ip:/, ''))?.address ?? reject('Give an IP address.'))
+    case 'endpoint':
+      return [...policy.endpoints, policy.unmatched].some(({ name }): boolean => name === typed)
+        ? typed
+        : reject('Give an endpoint as `spillway check` names it.')
+    case 'header': {
+      // Node hands the gateway a header's bytes one character each.
+      const sent = Buffer.from(typed).toString('latin1')
+      return only(headerValues(part.name, { [part.name]: sent }, sent))
+    }
+    default:
+      return only(distinct([normalizeText(encodeURIComponent(typed))]))
+  }
+}
+
+function only([value, another]: readonly string[]): string {
+  return value !== undefined && another === undefined ? value : reject('Give one value for each part of the key.')
+}
+
+function reject(message: string): never {
+  throw new ApiError(400, message)
+}
+
+/** Names them as the classifier does, for every tier and override that is counted apart, each with its ban. */
+function countersOf(limit: Limit, values: readonly string[]): CounterName[] {
+  const { name, per, terms, overrides } = limit
+  const caller = values[per.findIndex(({ kind }): boolean => kind === 'caller')]
+  const joined = values
+    .map((value, index): string => (per[index]?.kind === 'caller' ? '-' : `${value.length}:${value}`))
+    .join('')
+  const owner = per.length === 1 && per[0]?.kind === 'ip' ? values[0] : caller
+  const everyTerms = [terms, ...overrides.values()].flatMap((byTier): Terms[] => [...byTier.values()])
+  const subjects = everyTerms.map(({ counter }): string => {
+    if (caller !== undefined) return per.length === 1 ? '' : joined
+    return counter ? `${joined}@${counter}` : joined
+  })
+  return [...new Set(subjects)].flatMap((subject): CounterName[] => [
+    { limit: name, owner, subject },
+    { limit: banName(name), owner, subject },
+  ])
+}
