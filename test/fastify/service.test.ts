@@ -161,7 +161,7 @@ test("requests wait for the application's capacity by class, and each resumes in
 })
 
 test('a made-up preflight pays for a handler that would run, and a real one is free', async () => {
-  const { url } = await serviceWith({ tiers: { anonymous: { rate: 'deny' } } }, (app) => {
+  const { url } = await serviceWith({ tiers: { anonymous: { rate: '1/min' } } }, (app) => {
     app.all('/any', () => 'ran')
     app.options('/cors', (_, reply) => reply.code(204).send())
   })
@@ -169,7 +169,7 @@ test('a made-up preflight pays for a handler that would run, and a real one is f
     method: 'OPTIONS',
     headers: { origin: 'https://a.example', 'access-control-request-method': 'POST' },
   }
-  expect(await statuses(url, ['/any', preflight], ['/cors', preflight])).toEqual([403, 204])
+  expect(await statuses(url, ['/any', preflight], ['/any', preflight], ['/cors', preflight])).toEqual([200, 429, 204])
 })
 
 test('under HTTP/2 each stream is a request of its own', async () => {

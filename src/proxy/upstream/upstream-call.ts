@@ -90,6 +90,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
   }
 
   onRequestUpgrade(_: unknown, statusCode: number, headers: IncomingHttpHeaders, socket: Duplex): void {
+    this.#connection?.letGoOf(socket)
     this.upgraded = socket.on('error', () => socket.destroy())
     if (this.#stopWaiting()) this.#listener.headArrived({ status: statusCode, reason: '', headers })
     else socket.destroy()

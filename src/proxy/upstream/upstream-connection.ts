@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net'
+import type { Duplex } from 'node:stream'
 import { TLSSocket } from 'node:tls'
 import { type buildConnector, Client } from 'undici'
 import { keepEarlyAnswers } from '../workarounds/early-answer.ts'
@@ -42,10 +43,7 @@ export class UpstreamConnection {
           if (result[1]) this.#watchForReset(result[1])
           callback(...result)
           // undici now listens for `readable`, so this sees each chunk as undici reads it, and takes none away.
-          result[1]?.on('data', (chunk: Buffer) => {
-            this.responseBegan = true
-            this.#interim.scan(chunk)
-          })
+          result[1]?.on('data', this.#onData)
         }),
       // undici's timers are coarse and cut idle streams. Each call keeps its own deadline.
       headersTimeout: 0,
@@ -60,6 +58,11 @@ export class UpstreamConnection {
     this.#interim.expectResponse()
   }
 
+  /** After a 101. A socket with a `data` listener would flow, and lose what comes before it is piped. */
+  letGoOf(socket: Duplex): void {
+    socket.off('data', this.#onData)
+  }
+
   /** A call under way finishes first. */
   close(): void {
     this.client.close(ignore)
@@ -67,6 +70,11 @@ export class UpstreamConnection {
 
   destroy(): void {
     this.client.destroy(ignore)
+  }
+
+  readonly #onData = (chunk: Buffer): void => {
+    this.responseBegan = true
+    this.#interim.scan(chunk)
   }
 
   /** These listeners run before undici's. */
