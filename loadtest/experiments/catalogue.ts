@@ -2,6 +2,7 @@ import { bursts } from './bursts.ts'
 import { collapse } from './collapse.ts'
 import type { Experiment } from './experiment.ts'
 import { herd } from './herd.ts'
+import { inService } from './in-service.ts'
 import { outage } from './outage.ts'
 import { priority } from './priority.ts'
 import { race } from './race.ts'
@@ -11,5 +12,16 @@ import { weights } from './weights.ts'
 
 /** In the order in which they run. `saturation` is last, because it moves this process off a core for good. */
 export const EXPERIMENTS: ReadonlyMap<string, Experiment> = new Map(
-  Object.entries({ collapse, priority, bursts, race, sync, herd, weights, outage, saturation }),
+  Object.entries({
+    collapse,
+    priority,
+    bursts,
+    race,
+    sync,
+    herd,
+    weights,
+    outage,
+    'in-service': inService,
+    saturation,
+  }),
 )
