@@ -34,6 +34,10 @@ export class PolicyWatcher {
     this.#known = new Map(files.map((file) => [file, this.#known.get(file) ?? stateNow(file)]))
   }
 
+  add(file: string): void {
+    this.follow([...this.#known.keys(), file])
+  }
+
   start(): void {
     this.#timer = setTimeout(() => this.#poll(), POLL_INTERVAL_MS).unref()
   }

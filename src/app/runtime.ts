@@ -25,7 +25,7 @@ import { QuotaBackend } from './quota-backend.ts'
 import { QuotaState } from './quota-state.ts'
 import { NotApplied, type PolicySource, type PolicyUser, Reloader } from './reloader.ts'
 
-/** How long a reload waits for a new JWKS, without whose keys its callers would all be anonymous. */
+/** How long a reload waits for a new JWKS or key list, without whose keys its callers would all be anonymous. */
 const KEYS_WAIT_MS = 5000
 const KEYS_POLL_MS = 20
 /** How long a replaced store stays open for the requests that were charged to it. */
@@ -61,7 +61,7 @@ export class Runtime implements GatewayView, PolicyUser {
 
   /** Throws `PolicyError` or `ListenError`, and then leaves nothing running. */
   static async start(settings: RuntimeSettings): Promise<Runtime> {
-    const runtime = new Runtime(settings)
+    const runtime = new Runtime(settings, await Reloader.open(settings))
     try {
       await runtime.#start(settings)
       return runtime
@@ -71,9 +71,9 @@ export class Runtime implements GatewayView, PolicyUser {
     }
   }
 
-  private constructor(settings: RuntimeSettings) {
+  private constructor(settings: RuntimeSettings, reloader: Reloader) {
     const { log, env, demo } = settings
-    this.#reloader = new Reloader(settings)
+    this.#reloader = reloader
     const policy = this.#reloader.first
     this.#log = log
     this.upstreams = new Upstreams(log)
@@ -144,7 +144,7 @@ export class Runtime implements GatewayView, PolicyUser {
 
   unreadyReason(): string | undefined {
     if (this.#phase !== 'serving') return this.#phase
-    return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS'
+    return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS or a key list'
   }
 
   quotas(): QuotaStore {
@@ -212,7 +212,10 @@ export class Runtime implements GatewayView, PolicyUser {
   async #awaitKeys(classifier: Classifier): Promise<void> {
     for (let waitedMs = 0; !classifier.ready; waitedMs += KEYS_POLL_MS) {
       if (waitedMs >= KEYS_WAIT_MS || this.#phase === 'shutting down') {
-        throw new NotApplied('A JWKS that the new policy names has given no keys. It will be tried again.', true)
+        throw new NotApplied(
+          'A JWKS or key list that the new policy names has given no keys. It will be tried again.',
+          true,
+        )
       }
       await sleep(KEYS_POLL_MS)
     }

@@ -23,6 +23,8 @@ export function namedCaller(policy: Policy, sourceName: string, { id, tier, org 
 
 /** One of the policy's `callers`, at work. */
 export interface CallerFinder {
+  /** False while it waits for keys from a URL. */
+  readonly ready?: boolean
   /** Undefined when the request names no caller to this source. It never throws or rejects. */
   find(headers: Headers, peer: Address, decorated?: object): Caller | undefined | Promise<Caller | undefined>
 }

@@ -29,7 +29,7 @@ export class Callers implements CallerFinder {
   }
 
   get ready(): boolean {
-    return this.#tokens.every(({ ready }): boolean => ready)
+    return this.#finders.every(({ ready = true }): boolean => ready)
   }
 
   find(

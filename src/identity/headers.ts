@@ -8,12 +8,3 @@ export function headerValue(headers: Headers, name: string): string | undefined 
   // A name such as `constructor` finds something that is no header.
   return Array.isArray(value) ? value.join(', ') : undefined
 }
-
-const BEARER = /^bearer +/i
-
-/** The key or token in a header, with or without `Bearer ` before it. */
-export function credentialIn(headers: Headers, name: string): string | undefined {
-  const value = headerValue(headers, name)
-  if (value === undefined || name !== 'authorization') return value
-  return value.startsWith('Bearer ') ? value.slice(7).trimStart() : value.replace(BEARER, '')
-}

@@ -1,47 +1,61 @@
+import type { KeyTable } from '../policy/keys/table.ts'
 import type { ApiKeySource, CallerFields } from '../policy/model.ts'
 
 /** Longer than an export takes to write its file, and short enough that a key is revoked within ten seconds. */
 const KEY_GRACE_MS = 7000
 
-/** What a key stands for until `untilMs`, in place of what its file now says. */
-export interface Grace {
-  readonly fields: CallerFields | undefined
-  readonly untilMs: number
+/** One read of a key list. */
+interface Version {
+  readonly keys: KeyTable
+  /** A new key that may be only the first letters of one, which are easy to guess. */
+  readonly doubted: { readonly digest: string; readonly untilMs: number } | undefined
+  readonly replacedMs: number
 }
 
 /**
  * Half of a key file is a valid key file, and nothing tells when its writer has finished. So whatever a cut in the
- * text could explain takes effect only once every read for `KEY_GRACE_MS` has shown it. By the key's digest.
+ * text could explain takes effect only once every read for `KEY_GRACE_MS` has shown it. Those reads are kept, and
+ * compared for one key at a time, because to compare whole lists would stall the gateway.
  */
-export function gracesAfter(
-  before: ApiKeySource,
-  earlier: ReadonlyMap<string, Grace>,
-  after: ApiKeySource,
-  nowMs: number,
-): Map<string, Grace> {
-  const graces = new Map<string, Grace>()
-  const running = new Map([...earlier].filter(([, { untilMs }]): boolean => nowMs < untilMs))
-  const untilMs = nowMs + KEY_GRACE_MS
-  for (const [digest, fields] of before.keys) {
-    if (!running.has(digest) && isCutShort(after.keys.get(digest), fields)) graces.set(digest, { fields, untilMs })
+export class RecentKeys {
+  /** The oldest first. The last is in use. */
+  readonly #versions: Version[]
+
+  constructor({ keys, unfinished }: ApiKeySource, before: RecentKeys | undefined, nowMs: number) {
+    let doubted: Version['doubted']
+    if (before && unfinished !== undefined && before.get(unfinished, nowMs) === undefined) {
+      const earlier = before.#versions.at(-1)?.doubted
+      doubted = earlier?.digest === unfinished ? earlier : { digest: unfinished, untilMs: nowMs + KEY_GRACE_MS }
+    }
+    const replaced = (before ? before.#versions : []).map(
+      (version): Version => ({ ...version, replacedMs: Math.min(version.replacedMs, nowMs) }),
+    )
+    this.#versions = [...replaced, { keys, doubted, replacedMs: Infinity }]
+    this.#forget(nowMs)
   }
-  // The first letters of a key are easy to guess.
-  const { unfinished } = after
-  if (unfinished && !before.keys.has(unfinished)) graces.set(unfinished, { fields: undefined, untilMs })
-  for (const [digest, grace] of running) {
-    const isStillInDoubt = grace.fields ? isCutShort(after.keys.get(digest), grace.fields) : digest === unfinished
-    if (isStillInDoubt) graces.set(digest, grace)
-    else if (grace.fields) graces.delete(digest)
+
+  /** Whether what `get` last said will hold. */
+  get isSettled(): boolean {
+    return this.#versions.length === 1
   }
-  return graces
+
+  get(digest: string, nowMs: number): CallerFields | undefined {
+    this.#forget(nowMs)
+    let held: CallerFields | undefined
+    for (const { keys, doubted, replacedMs } of this.#versions) {
+      const isDoubted = doubted?.digest === digest && Math.min(nowMs, replacedMs) < doubted.untilMs
+      const fields = isDoubted ? undefined : keys.get(digest)
+      if (held === undefined || !isCutShort(fields, held)) held = fields
+    }
+    return held
+  }
+
+  #forget(nowMs: number): void {
+    while ((this.#versions[0] as Version).replacedMs + KEY_GRACE_MS <= nowMs) this.#versions.shift()
+  }
 }
 
 function isCutShort(now: CallerFields | undefined, was: CallerFields): boolean {
-  if (now === was) return false
-  if (now === undefined) return true
   const names = ['id', 'tier', 'org'] as const
-  return (
-    names.some((name): boolean => now[name] !== was[name]) &&
-    names.every((name): boolean => (was[name] ?? '').startsWith(now[name] ?? ''))
-  )
+  return now === undefined || names.every((name): boolean => (was[name] ?? '').startsWith(now[name] ?? ''))
 }

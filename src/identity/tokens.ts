@@ -13,7 +13,8 @@ import type { Log } from '../log.ts'
 import type { JwtSource, Policy } from '../policy/model.ts'
 import { type Caller, type CallerFinder, namedCaller } from './caller.ts'
 import { isMeantFor, valuesOf } from './claims.ts'
-import { credentialIn, type Headers } from './headers.ts'
+import { COMPACT_JWS, tokenIn } from './credentials.ts'
+import type { Headers } from './headers.ts'
 import { RemoteKeySet, UNKNOWN_KEY_COOLDOWN_MS } from './remote-key-set.ts'
 
 interface Verdict {
@@ -22,7 +23,6 @@ interface Verdict {
 }
 
 const MAX_TOKEN_LENGTH = 16_384
-const COMPACT_JWS = /^[\w-]+\.[\w-]+\.[\w-]+$/
 const ACCEPTED_BYTES = 64 * 2 ** 20
 const REJECTED_BYTES = 4 * 2 ** 20
 const ENTRY_OVERHEAD_BYTES = 400
@@ -61,7 +61,7 @@ export class Tokens implements CallerFinder {
   }
 
   find(headers: Headers): Caller | undefined | Promise<Caller | undefined> {
-    const token = credentialIn(headers, this.#source.header)
+    const token = tokenIn(headers, this.#source)
     if (!token || token.length > MAX_TOKEN_LENGTH) return undefined
     this.#adoptNewKeys()
     const verdict = this.#accepted.get(token) ?? this.#rejected.get(token)

@@ -11,7 +11,7 @@ export function resolveCallerId(sources: readonly CallerSource[], written: strin
     return address && prefixBits !== undefined ? networkId(address, prefixBits) : address?.callerId
   }
   if (sources.some(({ name }): boolean => written.startsWith(`${name}:`))) return written
-  const listing = sources.filter((source): boolean => source.kind === 'apiKey' && source.ids.has(written))
+  const listing = sources.filter((source): boolean => source.kind === 'apiKey' && source.keys.hasId(written))
   const [source, another] = sources.length === 1 ? sources : listing
   return source && !another ? `${source.name}:${written}` : undefined
 }

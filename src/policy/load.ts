@@ -1,8 +1,9 @@
 import { resolve } from 'node:path'
 import { z } from 'zod'
-import { Draft, Findings } from './compile/draft.ts'
+import { Draft, Findings, type Readers } from './compile/draft.ts'
 import { compilePolicy } from './compile/policy.ts'
 import { BadValue, PolicyError } from './errors.ts'
+import { keysInFiles } from './keys/origin.ts'
 import type { Policy } from './model.ts'
 import { policySchema } from './schema/policy.ts'
 import type { Environment } from './text/environment.ts'
@@ -17,8 +18,8 @@ const tolerantSchema = z.preprocess((data): unknown => {
 }, policySchema)
 
 /** Throws `PolicyError`, with every problem that it can find. */
-export function loadPolicy(path: string, env: Environment = process.env, readText = readTextFile): Policy {
-  return parsePolicy(orUnreadable(path, readText, path), path, env, readText)
+export function loadPolicy(path: string, env: Environment = process.env, readers: Partial<Readers> = {}): Policy {
+  return parsePolicy(orUnreadable(path, readers.readText ?? readTextFile, path), path, env, readers)
 }
 
 /** `path` names the text in errors, and is what the paths inside it are relative to. */
@@ -26,12 +27,12 @@ export function parsePolicy(
   text: string,
   path: string,
   env: Environment = process.env,
-  readText = readTextFile,
+  { readText = readTextFile, findKeys = keysInFiles(env) }: Partial<Readers> = {},
 ): Policy {
   orUnreadable(path, checkFileSize, Buffer.byteLength(text))
   const findings = new Findings()
   findings.files.add(resolve(path))
-  const draft = new Draft(text, path, env, findings, readText)
+  const draft = new Draft(text, path, env, findings, { readText, findKeys })
   draft.addToDigest(draft.data)
   const written = draft.read(tolerantSchema, {})
   const policy = written && compilePolicy(draft, written, findings)

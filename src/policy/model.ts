@@ -1,6 +1,7 @@
 import type { JSONWebKeySet } from 'jose'
 import type { AddressRange, ByFamily } from './address-ranges.ts'
 import type { Problem } from './errors.ts'
+import type { CallerFields, KeyTable } from './keys/table.ts'
 import type { Pattern } from './matching/pattern.ts'
 import type { Priority } from './priority.ts'
 
@@ -222,18 +223,30 @@ interface Source {
 export interface ApiKeySource extends Source {
   readonly kind: 'apiKey'
   readonly header: string
-  /** By the key's SHA-256 digest in hex. The keys themselves are not kept. */
-  readonly keys: ReadonlyMap<string, CallerFields>
-  readonly ids: ReadonlySet<string>
+  readonly keys: KeyTable
   /** Undefined when the policy itself lists the keys. */
-  readonly file: string | undefined
-  /** The digest of the file's last key, if the text stops where more of that key could follow. */
+  readonly origin: KeyOrigin | undefined
+  /** Its URL has given no list so far, and `keys` is empty. */
+  readonly isAwaited?: boolean
+  /** The digest of the list's last key, if the text stops where more of that key could follow. */
   readonly unfinished?: string | undefined
+}
+
+export type KeyOrigin = { readonly kind: 'file'; readonly path: string } | KeyUrl
+
+/** Its `url` and `headers` may hold secrets. */
+export interface KeyUrl {
+  readonly kind: 'url'
+  readonly url: string
+  readonly headers: Readonly<Record<string, string>>
+  readonly everyMs: number
 }
 
 export interface JwtSource extends Source {
   readonly kind: 'jwt'
-  readonly header: string
+  /** Where the token is. At least one is set. */
+  readonly header: string | undefined
+  readonly cookie: string | undefined
   /** A shared secret, a key set from a file, or where to fetch one. */
   readonly keys: Uint8Array | JSONWebKeySet | URL
   readonly algorithms: string[]
@@ -256,9 +269,4 @@ export interface RequestSource extends Source {
   readonly paths: CallerFields
 }
 
-/** A caller's id, tier and organisation, or the names of the claims or headers that hold them. */
-export interface CallerFields {
-  readonly id: string
-  readonly tier?: string | undefined
-  readonly org?: string | undefined
-}
+export type { CallerFields }

@@ -75,6 +75,27 @@ test('a change that no cut explains applies at once, and a key with no line brea
   expect(who('new-key')).toBe('apiKey:new anonymous undefined')
 })
 
+test('the first letters of a key stay refused when the read that had them is the oldest one kept', () => {
+  const { clock, save, who } = gatewayWith(row('ann'))
+  save(`${row('ann')}- id: new\n  key: new-`)
+  clock.advance(1000)
+  save(row('ann') + row('new'))
+  clock.advance(6500)
+  expect([who('new-'), who('new-key')]).toEqual(['nobody', 'apiKey:new paid acme'])
+})
+
+test('wherever a CSV file is cut, no key that stays is lost, and no part of a key passes for it', () => {
+  const before = 'id,tier,org,key\nann,paid,acme,ann-key\nbob,paid,acme,bob-key\n'
+  const after = before.replace('ann,', 'new,paid,acme,new-key\nann,')
+  const at = folderWith({})
+  for (let length = 0; length <= after.length; length++) {
+    const { save, who } = gatewayWith(before, POLICY, at)
+    save(after.slice(0, length))
+    for (const id of ['ann', 'bob']) expect(who(`${id}-key`)).toBe(`apiKey:${id} paid acme`)
+    for (const part of ['n', 'new-', 'ann-ke', 'b']) expect(who(part)).toBe('nobody')
+  }
+})
+
 test('an override lasts for as long as its key does', () => {
   const { save, classify } = gatewayWith(
     row('ann') + row('bob'),

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { resolveCallerId } from '../../src/policy/caller-id.ts'
 import { enforce, folderWith, policyOf } from '../policy/harness.ts'
 
+const basic = (pair) => `Basic ${Buffer.from(pair).toString('base64')}`
 const TIERS = 'tiers: { anonymous: { rate: 1/min }, free: { rate: 2/min }, paid: { rate: 3/min } }\n'
 const POLICY = `${TIERS}trustedProxies: [10.0.0.0/8]
 callers:
@@ -11,7 +12,7 @@ callers:
         - { id: acme, tier: paid, org: acme-inc, key: old-key }
         - { id: acme, tier: paid, key: clé }
         - { id: beta, sha256: ${hash('sha256', 'beta-key').toUpperCase()} }
-  - apiKey: { name: partner, header: Authorization, keys: [{ id: acme, key: partner-key }] }
+  - apiKey: { name: partner, header: Authorization, keys: [{ id: acme, key: partner-key }, { id: other, key: "é:1" }] }
   - header: { from: [10.1.0.0/16], id: X-User, tier: x-plan, org: x-org }
 `
 
@@ -23,6 +24,14 @@ test.each([
   [{ 'x-api-key': 'OLD-KEY' }, 'ip:10.1.0.1', 'anonymous'],
   [{ authorization: 'partner-key' }, 'partner:acme', 'anonymous'],
   [{ authorization: 'bearer  partner-key' }, 'partner:acme', 'anonymous'],
+  [{ authorization: basic('git:partner-key') }, 'partner:acme', 'anonymous'],
+  [{ authorization: basic('partner-key:') }, 'partner:acme', 'anonymous'],
+  [{ authorization: basic('partner-key:x-oauth-basic') }, 'partner:acme', 'anonymous'],
+  [{ authorization: basic('partner-key').replace('Basic', 'basic ') }, 'partner:acme', 'anonymous'],
+  [{ authorization: basic('partner-key:é:1') }, 'partner:other', 'anonymous'],
+  [{ authorization: basic('acme:wrong') }, 'ip:10.1.0.1', 'anonymous'],
+  [{ authorization: 'Basic !!' }, 'ip:10.1.0.1', 'anonymous'],
+  [{ 'x-api-key': basic('git:old-key') }, 'ip:10.1.0.1', 'anonymous'],
   [{ 'x-api-key': 'old-key', 'x-user': 'ann' }, 'apiKey:acme', 'paid'],
   [{ 'x-api-key': 'wrong', 'x-user': 'ann', 'x-plan': 'free' }, 'header:ann', 'free'],
   [{ 'x-user': 'ip:192.0.2.1', 'x-plan': 'constructor' }, 'header:ip:192.0.2.1', 'anonymous'],
@@ -80,7 +89,7 @@ test('keys come from a file, which reads the environment, and the policy keeps n
   const policy = policyOf(`${TIERS}callers: [{ apiKey: { keys: keys.yaml } }]`, { KEY: 'hunter2\n' }, at('p.yaml'))
   expect(enforce(policy).classify('GET /', { 'x-api-key': 'hunter2' }).caller.id).toBe('apiKey:007')
   expect(policy.files).toContain(at('keys.yaml'))
-  expect([...policy.callers[0].keys.keys()]).toEqual([hash('sha256', 'hunter2')])
+  expect([...policy.callers[0].keys.entries()].map(([digest]) => digest)).toEqual([hash('sha256', 'hunter2')])
 })
 
 test.each([

@@ -11,6 +11,7 @@ const NOW = START / 1000
 const PATIENTLY = { timeout: 30_000 }
 
 const bearer = (token) => ({ authorization: `Bearer ${token}` })
+const basic = (pair) => ({ authorization: `Basic ${btoa(pair)}` })
 const idOf = async ({ classify }, token) => (await classify('GET /', bearer(token))).caller.id
 
 function makeKey(kid) {
@@ -42,6 +43,23 @@ describe('with a secret', () => {
       tier: { name: 'paid' },
       org: 'x',
     })
+  })
+
+  test.each([
+    ['cookie: session', (token) => ({ cookie: `theme=dark; session=${token}; x` }), 'jwt:ann'],
+    ['cookie: session', (token) => ({ cookie: ['a=b', `session="Bearer ${token}"`] }), 'jwt:ann'],
+    ['cookie: session', (token) => ({ cookie: `session=Bearer%20${token}` }), 'jwt:ann'],
+    ['cookie: session', (token) => ({ cookie: `old_session=${token}; Session=${token}` }), ANONYMOUS],
+    ['cookie: session', (token) => ({ cookie: `session=%zz; session=${token}` }), ANONYMOUS],
+    ['cookie: session', bearer, ANONYMOUS],
+    ['cookie: constructor', () => ({ cookie: 'a=b' }), ANONYMOUS],
+    ['cookie: session, header: authorization', bearer, 'jwt:ann'],
+    ['cookie: s, header: authorization', (token) => ({ ...basic('me:staging'), cookie: `s=${token}` }), 'jwt:ann'],
+    ['id: sub', (token) => ({ cookie: `session=${token}` }), ANONYMOUS],
+    ['id: sub', (token) => basic(`x-access-token:${token}`), 'jwt:ann'],
+  ])('with %s, the token is found only where it belongs (%#)', async (settings, headersWith, id) => {
+    const { classify } = enforce(`callers: [{ jwt: { secret: s3cret, ${settings} } }]`)
+    expect((await classify('GET /', headersWith(await sign({})))).caller.id).toBe(id)
   })
 
   test.each([

@@ -13,7 +13,7 @@ export function resolveCaller(typed: string, { callers: sources }: Policy): stri
   }
   // A misspelt id would otherwise look like a caller with full balances.
   const source = sources.find(({ name }): boolean => caller.startsWith(`${name}:`))
-  if (source?.kind === 'apiKey' && !source.ids.has(caller.slice(source.name.length + 1))) {
+  if (source?.kind === 'apiKey' && !source.keys.hasId(caller.slice(source.name.length + 1))) {
     throw new ApiError(
       404,
       `No key in ${source.name} has that id. A client with an unlisted key is counted by address.`,
@@ -38,8 +38,6 @@ export function tierInPolicy(caller: string, policy: Policy): string | undefined
   if (source?.kind !== 'apiKey') return undefined
   const id = caller.slice(source.name.length + 1)
   const tiers = new Set<string>()
-  for (const fields of source.keys.values()) {
-    if (fields.id === id) tiers.add(namedCaller(policy, source.name, fields).tier.name)
-  }
+  for (const fields of source.keys.withId(id)) tiers.add(namedCaller(policy, source.name, fields).tier.name)
   return tiers.size === 1 ? [...tiers][0] : undefined
 }

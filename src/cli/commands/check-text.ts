@@ -6,7 +6,8 @@ import {
   describeTerms,
   ENDPOINT_COST,
 } from '../../policy/describe.ts'
-import type { Endpoint, Limit, Policy, Tier } from '../../policy/model.ts'
+import { nameOf } from '../../policy/keys/origin.ts'
+import type { CallerSource, Endpoint, Limit, Policy, Tier } from '../../policy/model.ts'
 import { RANK } from '../../policy/priority.ts'
 import { formatDuration } from '../../policy/schema/units.ts'
 import { type Row, tableLines } from './operator-text.ts'
@@ -21,6 +22,7 @@ export function taxonomy(policy: Policy): string {
     [['CLASS', 'COST', 'ENDPOINT', 'NOTES'], byClass.map(endpointRow)],
     [['TIER', 'ALLOWANCE', 'NOTES'], [...policy.tiers.values()].map((tier): Row => tierRow(tier, policy))],
     [['LIMIT', 'ALLOWANCE', 'PER', 'APPLIES TO'], named.flatMap((limit): Row[] => limitRows(limit, policy))],
+    [['KEYS OF', 'COUNT', 'FROM'], policy.callers.flatMap(keyListRows)],
     [['OVERRIDE', 'LIMIT', 'ALLOWANCE'], policy.limits.flatMap(overrideRows)],
   ]
   return tables
@@ -76,4 +78,10 @@ function overrideRows({ name, overrides }: Limit): Row[] {
     const allowances = new Set([...terms.values()].map(describeTerms))
     return [callerId, name, [...allowances].join(' or ') || describeTerms(undefined)]
   })
+}
+
+function keyListRows(source: CallerSource): Row[] {
+  if (source.kind !== 'apiKey' || source.origin === undefined) return []
+  const count = source.isAwaited ? 'unknown without --fetch-keys' : source.keys.size.toLocaleString('en')
+  return [[source.name, count, nameOf(source.origin)]]
 }

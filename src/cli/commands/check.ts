@@ -1,12 +1,18 @@
 import { type Command, Option } from 'commander'
 import { formatProblem } from '../../policy/errors.ts'
-import { loadPolicy } from '../../policy/load.ts'
 import type { Policy } from '../../policy/model.ts'
 import { printableLines } from '../../printable.ts'
 import { unclassified } from '../tools/openapi/endpoints.ts'
 import { readApi } from '../tools/openapi/operations.ts'
 import { clientPage } from './check-markdown.ts'
 import { taxonomy } from './check-text.ts'
+import { loadAndFetch } from './fetch-keys.ts'
+
+interface Options {
+  readonly format: 'text' | 'markdown'
+  readonly openapi?: string
+  readonly fetchKeys?: boolean
+}
 
 const PLUGIN_ONLY = 'warning: there is no upstream, so this policy suits the Fastify plugin, but not spillway serve'
 
@@ -21,8 +27,9 @@ export function registerCheck(program: Command): void {
         .default('text'),
     )
     .option('--openapi <file>', 'also list the operations of this OpenAPI document that match no endpoint')
-    .action((path: string, { format, openapi }: { format: 'text' | 'markdown'; openapi?: string }): void => {
-      const policy = loadPolicy(path)
+    .option('--fetch-keys', 'also fetch and check the key lists that the policy names by URL')
+    .action(async (path: string, { format, openapi, fetchKeys = false }: Options): Promise<void> => {
+      const policy = await loadAndFetch(path, (): boolean => fetchKeys)
       const coverage = openapi === undefined ? undefined : unclassifiedText(policy, openapi)
       console.log(
         printableLines(format === 'markdown' ? clientPage(policy) : `${path} is valid.\n\n${taxonomy(policy)}`),

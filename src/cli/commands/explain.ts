@@ -1,11 +1,11 @@
 import { METHODS } from 'node:http'
 import { isIP } from 'node:net'
 import { type Command, InvalidArgumentError } from 'commander'
-import { loadPolicy } from '../../policy/load.ts'
 import { HEADER_NAME } from '../../policy/schema/fields.ts'
 import { formatDuration } from '../../policy/schema/units.ts'
 import { printable } from '../../printable.ts'
-import { type AppliedLimit, type Explanation, explain } from '../tools/explanation.ts'
+import { type AppliedLimit, type Explanation, explain, isOffered } from '../tools/explanation.ts'
+import { loadAndFetch } from './fetch-keys.ts'
 import { InputError } from './input-error.ts'
 import { type Row, tableLines } from './operator-text.ts'
 import { printReport } from './report.ts'
@@ -28,7 +28,8 @@ export function registerExplain(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (path: string, method: string, target: string, options: Options, command: Command): Promise<void> => {
       const facts = { method, target, headers: parseHeaders(options.header ?? [], command), peer: options.ip }
-      const explanation = await explain(loadPolicy(path), facts)
+      const policy = await loadAndFetch(path, (source): boolean => isOffered(source, facts))
+      const explanation = await explain(policy, facts)
       if ('detail' in explanation) throw new InputError(`The gateway would answer 400. ${explanation.detail}`)
       printReport(explanation, options.json, (): string[] => format(explanation, path))
     })

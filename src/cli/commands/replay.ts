@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander'
-import { loadPolicy } from '../../policy/load.ts'
 import { replay } from '../tools/replay/replay.ts'
+import { loadAndFetch } from './fetch-keys.ts'
 import { replayLines } from './replay-text.ts'
 import { printReport } from './report.ts'
 
@@ -13,6 +13,7 @@ interface Options {
   readonly against?: string
   readonly top: number
   readonly byUser?: boolean
+  readonly fetchKeys?: boolean
   readonly json?: boolean
 }
 
@@ -24,11 +25,13 @@ export function registerReplay(program: Command): void {
     .argument('<log>', 'common, combined or JSON lines, plain or gzip; - for standard input')
     .option('--against <policy>', 'an older policy to compare with')
     .option('--by-user', "take the log's user for the caller's id, where the log has no keys or tokens")
+    .option('--fetch-keys', 'fetch the key lists that the policy names by URL')
     .option('--top <count>', 'how many callers to list', parseCount, 10)
     .option('--json', 'print JSON')
-    .action(async (path: string, log: string, { against, top, byUser = false, json }: Options): Promise<void> => {
-      const policy = loadPolicy(path)
-      const older = against === undefined ? undefined : loadPolicy(against)
+    .action(async (path: string, log: string, options: Options): Promise<void> => {
+      const { against, top, byUser = false, fetchKeys = false, json } = options
+      const policy = await loadAndFetch(path, (): boolean => fetchKeys)
+      const older = against === undefined ? undefined : await loadAndFetch(against, (): boolean => fetchKeys)
       const report = await replay(policy, log, { against: older, top, byUser, progress: progressOnStderr() }).finally(
         (): void => void (process.stderr.isTTY && process.stderr.write(CLEAR_LINE)),
       )

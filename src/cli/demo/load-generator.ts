@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto'
 import { type Dispatcher, Pool } from 'undici'
 import { every, systemClock, type Timer } from '../../clock.ts'
+import { KeyPacker, KeyTable } from '../../policy/keys/table.ts'
 import type { ApiKeySource, Policy, Tier } from '../../policy/model.ts'
 
 const KEY_HEADER = 'x-demo-load-key'
@@ -44,9 +45,10 @@ export class LoadGenerator {
       name: 'demo',
       line: 0,
       header: KEY_HEADER,
-      keys: new Map([[createHash('sha256').update(this.#key).digest('hex'), { id: CALLER, tier: CALLER }]]),
-      ids: new Set([CALLER]),
-      file: undefined,
+      keys: new KeyTable(
+        new KeyPacker().add(createHash('sha256').update(this.#key).digest('hex'), { id: CALLER, tier: CALLER }).pack(),
+      ),
+      origin: undefined,
     }
     return { ...policy, tiers: new Map([...policy.tiers, [CALLER, tier]]), callers: [...policy.callers, source] }
   }

@@ -4,6 +4,7 @@ import { Classifier } from '../../engine/classify/classify.ts'
 import { destinationOf } from '../../engine/classify/route.ts'
 import type { Classified, Malformed, RequestFacts } from '../../engine/request.ts'
 import { peerAddress } from '../../identity/client-address.ts'
+import { tokenIn } from '../../identity/credentials.ts'
 import { headerValue } from '../../identity/headers.ts'
 import { describePer, describeTerms } from '../../policy/describe.ts'
 import type { Route } from '../../policy/matching/router.ts'
@@ -84,7 +85,8 @@ export async function explain(policy: Policy, facts: RequestFacts): Promise<Expl
   }
 }
 
-function isOffered(source: CallerSource, { headers }: RequestFacts): boolean {
+export function isOffered(source: CallerSource, { headers }: RequestFacts): boolean {
+  if (source.kind === 'jwt' && source.cookie !== undefined) return tokenIn(headers, source) !== undefined
   return headerValue(headers, headerOf(source)) !== undefined
 }
 
@@ -112,7 +114,7 @@ function identityNotes(policy: Policy, facts: RequestFacts, request: Classified,
   const passedOver = winner ? policy.callers.slice(0, policy.callers.indexOf(winner)) : policy.callers
   const notes = passedOver
     .filter((source): boolean => isOffered(source, facts) && (!winner || headerOf(source) !== headerOf(winner)))
-    .map((source): string => `${headerOf(source)} names nobody: ${WHY_NOT[source.kind]} (line ${source.line})`)
+    .map((source): string => `${placeOf(source)} names nobody: ${WHY_NOT[source.kind]} (line ${source.line})`)
   for (const { kind, name, line } of passedOver) {
     if (kind === 'request') notes.push(`explain runs no plugins, so ${name} names nobody here (line ${line})`)
   }
@@ -122,6 +124,11 @@ function identityNotes(policy: Policy, facts: RequestFacts, request: Classified,
     notes.push(`x-forwarded-for is read no further than ${request.address}, which is not in trustedProxies`)
   }
   return notes
+}
+
+function placeOf(source: CallerSource): string {
+  if (source.kind !== 'jwt' || source.cookie === undefined) return headerOf(source)
+  return `${source.header ? `${source.header} or ` : ''}cookie ${source.cookie}`
 }
 
 const WHY_NOT: Readonly<Partial<Record<CallerSource['kind'], string>>> = {

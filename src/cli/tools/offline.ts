@@ -3,21 +3,20 @@ import { lastAddressIn, originOf, peerAddress } from '../../identity/client-addr
 import { headerValue } from '../../identity/headers.ts'
 import type { CallerSource, JwtSource, Policy } from '../../policy/model.ts'
 
-/** The policy with no keys for each JWKS URL that is not `needed`, so that its classifier does not fetch them. */
+/** The policy with no keys for each JWKS URL that is not `needed`, so that its classifier fetches and awaits nothing else. */
 export function withoutFetching(policy: Policy, needed: (source: JwtSource) => boolean): Policy {
-  const callers = policy.callers.map(
-    (source): CallerSource =>
-      source.kind === 'jwt' && source.keys instanceof URL && !needed(source)
-        ? { ...source, keys: { keys: [] } }
-        : source,
-  )
+  const callers = policy.callers.map((source): CallerSource => {
+    if (source.kind === 'apiKey') return { ...source, isAwaited: false }
+    const isUnneeded = source.kind === 'jwt' && source.keys instanceof URL && !needed(source)
+    return isUnneeded ? { ...source, keys: { keys: [] } } : source
+  })
   return { ...policy, callers }
 }
 
 /** The header without which a source names nobody. For a `request` source it is no header's name. */
 export function headerOf(source: CallerSource): string {
   if (source.kind === 'request') return `request ${source.paths.id}`
-  return source.kind === 'header' ? source.headers.id : source.header
+  return source.kind === 'header' ? source.headers.id : (source.header ?? 'cookie')
 }
 
 /** Whether X-Forwarded-For names a client beyond the address that the request counts as coming from. */

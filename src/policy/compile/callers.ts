@@ -1,14 +1,13 @@
 import type { JSONWebKeySet } from 'jose'
 import type { z } from 'zod'
 import { parseKeySet } from '../key-set.ts'
-import type { ApiKeySource, CallerFields, CallerSource, JwtSource } from '../model.ts'
+import type { ApiKeySource, CallerSource, JwtSource } from '../model.ts'
 import { type callerSourceSchema, PUBLIC_KEY_ALGORITHMS, SECRET_ALGORITHMS } from '../schema/callers.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import { listOf } from '../text/wording.ts'
 import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
-import { compileKeyFile, type KeyFile } from './key-file.ts'
-import { compileKeyList, type Key, type Tiers, withoutTwins } from './keys.ts'
+import { compileKeys, type Tiers } from './keys.ts'
 
 type WrittenSource = Required<z.output<typeof callerSourceSchema>>
 type Unnamed<T> = Omit<T, 'name' | 'line'>
@@ -46,21 +45,8 @@ function compileApiKeys(
   written: WrittenSource['apiKey'],
   tiers: Tiers,
 ): Unnamed<ApiKeySource> {
-  const listPath = [...path, 'keys']
-  const readList = (list: Exclude<typeof written.keys, string>): Key[] =>
-    withoutTwins(compileKeyList(draft, listPath, list, tiers), ({ line, column }, message): void =>
-      draft.report({ ...draft.place(listPath), line, column, message }),
-    )
-  const { keys: list = [], unfinished }: Partial<KeyFile> =
-    typeof written.keys === 'string'
-      ? (draft.readFile(listPath, written.keys, (text, name): KeyFile => compileKeyFile(draft, text, name, tiers)) ??
-        {})
-      : { keys: readList(written.keys) }
-  const keys = new Map<string, CallerFields>()
-  for (const { digest, caller } of list) if (digest !== undefined) keys.set(digest, caller)
-  const ids = new Set(list.map(({ caller }): string => caller.id))
-  const file = typeof written.keys === 'string' ? draft.locate(written.keys) : undefined
-  return { kind: 'apiKey', header: written.header ?? 'x-api-key', keys, ids, file, unfinished }
+  const keys = compileKeys(draft, [...path, 'keys'], written.keys, tiers)
+  return { kind: 'apiKey', header: written.header ?? 'x-api-key', ...keys }
 }
 
 function compileJwt(draft: Draft, path: Path, written: WrittenSource['jwt']): Unnamed<JwtSource> {
@@ -78,7 +64,8 @@ function compileJwt(draft: Draft, path: Path, written: WrittenSource['jwt']): Un
     draft.readFile([...path, 'jwks'], file, parseKeySet) ?? { keys: [] }
   return {
     kind: 'jwt',
-    header: written.header ?? 'authorization',
+    header: written.header ?? (written.cookie === undefined ? 'authorization' : undefined),
+    cookie: written.cookie,
     keys: typeof jwks === 'string' ? readKeySet(jwks) : (jwks ?? new TextEncoder().encode(secret)),
     algorithms: written.algorithms ?? [...usable],
     issuer,

@@ -2,6 +2,9 @@ import { createHash } from 'node:crypto'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
 import type { z } from 'zod'
 import { BadValue, type Place, type Problem } from '../errors.ts'
+import type { KeyList } from '../keys/key-list.ts'
+import type { FindKeys } from '../keys/origin.ts'
+import type { KeyOrigin } from '../model.ts'
 import { NAME, NAME_RULE } from '../schema/fields.ts'
 import { validate } from '../schema/validate.ts'
 import type { Environment } from '../text/environment.ts'
@@ -16,27 +19,30 @@ export class Findings {
   readonly digest = createHash('sha256')
 }
 
-/** One YAML file on its way to becoming part of a policy: where its values stand, and what is wrong with them. */
+/** How a policy gets at the files and key lists that it names. */
+export interface Readers {
+  readonly readText: (path: string) => string
+  readonly findKeys: FindKeys
+}
+
+/** A YAML file on its way to becoming a policy: where its values stand, and what is wrong with them. */
 export class Draft {
   readonly #file: YamlFile
   readonly #name: string
-  readonly #env: Environment
   readonly #findings: Findings
-  readonly #readText: (path: string) => string
+  readonly #readers: Readers
   readonly #damaged = new Set<string>()
 
-  constructor(text: string, name: string, env: Environment, findings: Findings, readText: (path: string) => string) {
+  constructor(text: string, name: string, env: Environment, findings: Findings, readers: Readers) {
     this.#file = new YamlFile(text, name, env)
     this.#name = name
-    this.#env = env
     this.#findings = findings
-    this.#readText = readText
+    this.#readers = readers
   }
 
   /** Reports what does not fit the schema, and returns the rest. `blank` stands for a file with nothing in it. */
-  read<T>(schema: z.ZodType<T>, blank?: unknown): T | undefined {
+  read<T>(schema: z.ZodType<T>, blank: unknown): T | undefined {
     const data = this.#file.data === '' ? blank : this.#file.data
-    if (this.#file.data === '' && blank === undefined) this.error([], 'the file is empty; for no keys, write []')
     const { value, removed = [] } = data === undefined ? {} : validate(schema, this.#file, data)
     for (const path of removed) {
       for (let length = 0; length <= path.length; length++) this.#damaged.add(path.slice(0, length).join('\n'))
@@ -106,12 +112,24 @@ export class Draft {
 
   /** Parses the file that the value at `path` names. `parse` may throw `BadValue`. */
   readFile<T>(path: Path, relativePath: string, parse: (text: string, name: string) => T): T | undefined {
+    return this.#useFile(path, relativePath, (name): T => {
+      const text = this.#readers.readText(name)
+      this.#findings.digest.update(text)
+      return parse(text, name)
+    })
+  }
+
+  /** Undefined if the list cannot be read, or has yet to come. A file also gives its path as it was written. */
+  readKeys(path: Path, origin: KeyOrigin, relativePath: string | undefined): KeyList | undefined {
+    const find = (): KeyList | undefined => this.#readers.findKeys(origin)
+    return relativePath === undefined ? find() : this.#useFile(path, relativePath, find)
+  }
+
+  #useFile<T>(path: Path, relativePath: string, use: (name: string) => T): T | undefined {
     const name = this.locate(relativePath)
     this.#findings.files.add(resolve(name))
     try {
-      const text = this.#readText(name)
-      this.#findings.digest.update(text)
-      return parse(text, name)
+      return use(name)
     } catch (error) {
       if (!(error instanceof BadValue)) throw error
       // People paste a secret where its file's path belongs.
@@ -120,11 +138,6 @@ export class Draft {
       this.error(path, `cannot use ${shown}: ${error.message}`)
       return undefined
     }
-  }
-
-  /** More YAML of the same policy, whose problems the caller judges. */
-  include(text: string, name: string, findings: Findings): Draft {
-    return new Draft(text, name, this.#env, findings, this.#readText)
   }
 }
 

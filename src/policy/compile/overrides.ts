@@ -14,12 +14,15 @@ export interface Override {
   readonly path: Path
 }
 
+/** To compare a name with every id of a longer list would stall a reload. */
+const MAX_SUGGESTED_IDS = 1000
+
 export function compileOverrides(draft: Draft, policy: WrittenPolicy, sources: readonly CallerSource[]): Override[] {
   const names = new Set(Object.keys({ ...policy.tiers, ...policy.limits }))
   const areNamesKnown = (['tiers', 'limits'] as const).every((key): boolean => !!policy[key] || draft.isWhole([key]))
   const lines = new Map<string, number>()
   const overrides: Override[] = []
-  const keyFiles = sources.filter((source): boolean => source.kind === 'apiKey' && source.file !== undefined)
+  const keyFiles = sources.filter((source): boolean => source.kind === 'apiKey' && source.origin !== undefined)
   for (const [writtenId, byLimit] of Object.entries(policy.overrides ?? {})) {
     const callerPath = ['overrides', writtenId]
     const callerId = resolveCallerId(sources, writtenId)
@@ -58,18 +61,21 @@ function checkCaller(
 ): void {
   const source = sources.find(({ name }): boolean => callerId?.startsWith(`${name}:`) === true)
   const bareId = source ? (callerId?.slice(source.name.length + 1) ?? '') : writtenId
-  if (callerId !== undefined && (source?.kind !== 'apiKey' || source.ids.has(bareId))) return
+  if (callerId !== undefined && (source?.kind !== 'apiKey' || source.keys.hasId(bareId))) return
   const keyLists = (source ? [source] : sources).filter((candidate): boolean => candidate.kind === 'apiKey')
-  const guess = nearest(
-    bareId,
-    keyLists.flatMap((list): string[] => (list.kind === 'apiKey' ? [...list.ids] : [])),
-  )
+  if (keyLists.some((list): boolean => list.kind === 'apiKey' && list.isAwaited === true)) return
+  const guess = nearest(bareId, keyLists.flatMap(idsToSuggest))
   const forms = listOf([...sources.map(({ name }): string => `${name}:ID`), 'ip:ADDRESS', 'ip:NETWORK/BITS'])
   const expected = source ? `no key of "${source.name}" has this id` : `expected ${forms}`
   const message = `unknown caller "${writtenId}"; ${guess && guess !== bareId ? `did you mean "${guess}"?` : expected}`
   const path = ['overrides', writtenId]
   // Taking a key out of its file must revoke it, and an error here would keep the old policy running.
-  const mayBeRevoked = keyLists.some((list): boolean => list.kind === 'apiKey' && list.file !== undefined)
+  const mayBeRevoked = keyLists.some((list): boolean => list.kind === 'apiKey' && list.origin !== undefined)
   if (mayBeRevoked) draft.warn(path, message)
   else draft.error(path, message, 'key')
+}
+
+function idsToSuggest(source: CallerSource): string[] {
+  if (source.kind !== 'apiKey' || source.keys.size > MAX_SUGGESTED_IDS) return []
+  return [...source.keys.entries()].map(([, { id }]): string => id)
 }

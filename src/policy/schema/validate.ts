@@ -5,6 +5,9 @@ import type { Path, YamlFile } from '../text/yaml-file.ts'
 type Issue = z.core.$ZodIssue
 type Container = Record<PropertyKey, unknown>
 
+/** What the data was read from. */
+export type Source = Pick<YamlFile, 'problems' | 'place' | 'written' | 'hasFailed'>
+
 interface Validated<T> {
   /** What is left once each bad value is taken out, so that later checks can still run on the rest. */
   readonly value: T | undefined
@@ -13,7 +16,7 @@ interface Validated<T> {
 }
 
 /** Adds a problem to the file for each value that does not fit the schema. */
-export function validate<T>(schema: z.ZodType<T>, file: YamlFile, data: unknown): Validated<T> {
+export function validate<T>(schema: z.ZodType<T>, file: Source, data: unknown): Validated<T> {
   let removed: Path[] = []
   for (let first = true; ; first = false) {
     const result = schema.safeParse(data)
@@ -61,7 +64,7 @@ function valueAt(data: unknown, path: Path): unknown {
 }
 
 /** Returns the keys that were probably meant. */
-function reportUnknownKeys(issues: readonly Issue[], file: YamlFile): Path[] {
+function reportUnknownKeys(issues: readonly Issue[], file: Source): Path[] {
   const meant: Path[] = []
   for (const issue of issues) {
     if (issue.code !== 'unrecognized_keys') continue
@@ -76,7 +79,7 @@ function reportUnknownKeys(issues: readonly Issue[], file: YamlFile): Path[] {
   return meant
 }
 
-function reportValues(issues: readonly Issue[], file: YamlFile, data: unknown, misspelt: ReadonlySet<string>): void {
+function reportValues(issues: readonly Issue[], file: Source, data: unknown, misspelt: ReadonlySet<string>): void {
   for (const issue of issues) {
     const { path } = issue
     if (issue.code === 'unrecognized_keys' || file.hasFailed(path)) continue

@@ -14,9 +14,14 @@ export function readTextFile(path: string): string {
     checkFileSize(statSync(path).size)
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path))
   } catch (error) {
-    if (error instanceof BadValue) throw error
-    const { code, errno } = error as NodeJS.ErrnoException
-    if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') throw new BadValue('it is not UTF-8 text; save it as UTF-8')
-    throw new BadValue(getSystemErrorMap().get(errno ?? 0)?.[1] ?? 'that is not a path')
+    throw unreadable(error)
   }
+}
+
+/** Why reading a file failed. */
+export function unreadable(error: unknown): BadValue {
+  if (error instanceof BadValue) return error
+  const { code, errno } = error as NodeJS.ErrnoException
+  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return new BadValue('it is not UTF-8 text; save it as UTF-8')
+  return new BadValue(getSystemErrorMap().get(errno ?? 0)?.[1] ?? 'that is not a path')
 }

@@ -55,6 +55,7 @@ function sourceReason(source: CallerSource, { coverage, byUser }: Findings): Rea
   const hint = coverage.has.user && !byUser ? '; the log names users, so try --by-user' : ''
   const effect = `so its callers count as anonymous${hint}`
   if (source.kind === 'request') return `replay runs no plugins, ${effect}`
+  if (source.kind === 'apiKey' && source.isAwaited) return `replay fetches a key list only with --fetch-keys, ${effect}`
   if (coverage.unseenHeaders.has(header)) return `the log has no ${header} header, ${effect}`
   if (source.kind === 'jwt' && source.keys instanceof URL) return `replay does not fetch a JWKS, ${effect}`
   return `no ${header} header in the log was accepted, ${effect}`

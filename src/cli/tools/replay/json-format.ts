@@ -34,7 +34,7 @@ const FIELD_ROLES = new Map(
     names.split(' ').map((name, rank): [string, Role] => [plain(name), { kind: 'field', field: field as Field, rank }]),
   ),
 )
-const HEADER = /^http-(.+)|^(?:request-)?(x-.+|authorization|user-agent|referer|origin|baggage)$/
+const HEADER = /^http-(.+)|^(?:request-)?(x-.+|authorization|cookie|user-agent|referer|origin|baggage)$/
 const RESPONSE_HEADER = /^(?:(?:sent|upstream)-http-|downstream-(?=x-))(.+)/
 const REQUEST_PARTS = new Set(['req', 'request', 'http', 'httpRequest'])
 

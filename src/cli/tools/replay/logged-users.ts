@@ -1,7 +1,7 @@
 import type { RequestFacts } from '../../../engine/request.ts'
 import { parseAddressRange } from '../../../policy/address-ranges.ts'
 import { resolveCallerId } from '../../../policy/caller-id.ts'
-import type { CallerFields, HeaderSource, Policy } from '../../../policy/model.ts'
+import type { HeaderSource, Policy } from '../../../policy/model.ts'
 import type { Entry } from './entry.ts'
 
 /** No real header has a space in its name, so no client can have sent these. */
@@ -14,8 +14,6 @@ export class LoggedUsers {
   /** The policy with one more `header` source for each of its own, asked last. */
   readonly policy: Policy
   readonly #sources: Policy['callers']
-  /** By full id. */
-  readonly #listed = new Map<string, CallerFields>()
 
   constructor(policy: Policy) {
     const from = ['0.0.0.0/0', '::/0'].map(parseAddressRange)
@@ -24,10 +22,6 @@ export class LoggedUsers {
     })
     this.policy = { ...policy, callers: [...policy.callers, ...added] }
     this.#sources = policy.callers
-    for (const source of policy.callers) {
-      if (source.kind !== 'apiKey') continue
-      for (const fields of source.keys.values()) this.#listed.set(`${source.name}:${fields.id}`, fields)
-    }
   }
 
   factsOf(entry: Entry): RequestFacts {
@@ -35,7 +29,7 @@ export class LoggedUsers {
     const unlisted = this.#sources.find(({ kind }): boolean => kind !== 'apiKey')
     const id = resolveCallerId(this.#sources, entry.user) ?? `${unlisted?.name}:${entry.user}`
     const source = this.#sources.find(({ name }): boolean => id.startsWith(`${name}:`))
-    const listed = this.#listed.get(id)
+    const [listed] = source?.kind === 'apiKey' ? source.keys.withId(id.slice(source.name.length + 1)) : []
     // The gateway would not know a caller whose key is not listed.
     if (source === undefined || (source.kind === 'apiKey' && listed === undefined)) return entry
     const named = {
