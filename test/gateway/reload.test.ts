@@ -189,3 +189,9 @@ test('turning TLS on is reported as needing a restart, and the rest applies', as
   expect((await allowance(gateway.url))[0]).toBe(20)
   expect((await send(gateway.url, '/', { headers: { cookie: 'c'.repeat(3000) } })).status).toBe(431)
 })
+
+test('a gateway neither starts nor reloads without an upstream', async () => {
+  await expect(gatewayWith('limits: { a: { rate: 1/s } }')).rejects.toThrow(/:1:1: upstream is missing/)
+  const { replacePolicy } = await gatewayWith('upstream: http://127.0.0.1:1')
+  expect(await replacePolicy('limits: { a: { rate: 1/s } }')).toBe(false)
+})

@@ -150,7 +150,7 @@ test.each([
   expect(errorsOf(text)).toEqual([expect.stringMatching(message)])
 })
 
-test.each(['', '# nothing yet', 'redis: redis://a'])('%j lacks an upstream', (text) => {
+test.each(['', '# nothing yet'])('%j lacks an upstream', (text) => {
   expect(errorsFrom(() => parsePolicy(text, 'p.yaml', {}))).toEqual([
     expect.stringMatching(/^p.yaml:1:1: upstream is missing/),
   ])
