@@ -20,7 +20,7 @@ export interface PolicySource {
 /** What runs a policy. */
 export interface PolicyUser {
   apply(policy: Policy): Promise<void>
-  reloaded(succeeded: boolean): void
+  reloaded(succeeded: boolean, error?: Error): void
 }
 
 /** A sound policy cannot be applied. The message is for the operator. */
@@ -139,7 +139,7 @@ export class Reloader {
       const fields = explained ? { errors: error.message.split('\n') } : { err: error }
       log.error(fields, 'policy not reloaded; the last good one stays')
       await this.#applyKeys(user)
-      user.reloaded(false)
+      user.reloaded(false, explained ? error : undefined)
       return false
     }
     log.info({ digest: this.#running.policy.digest }, 'policy reloaded')

@@ -129,8 +129,8 @@ export class Runtime implements GatewayView, PolicyUser {
     }
   }
 
-  reloaded(succeeded: boolean): void {
-    this.#admin.observer.reloaded(succeeded)
+  reloaded(succeeded: boolean, error?: Error): void {
+    this.#admin.observer.reloaded(succeeded, error)
   }
 
   close(): Promise<void> {

@@ -18,5 +18,6 @@ export interface Observer {
   badRequest(reason: BadRequest): void
   /** A bottleneck or a replica has changed state. */
   sheddingChanged(event: SheddingEvent): void
-  reloaded(succeeded: boolean): void
+  /** `error` is why it failed, if its message is meant for the operator. */
+  reloaded(succeeded: boolean, error?: Error): void
 }

@@ -79,9 +79,10 @@ export class Recorder implements Observer {
     this.#sheddingLog.changed(event)
   }
 
-  reloaded(succeeded: boolean): void {
+  reloaded(succeeded: boolean, error?: Error): void {
     this.#tally.reloads[succeeded ? 'succeeded' : 'failed']++
     this.#tally.lastReloadSucceeded = succeeded
+    this.#tally.lastReloadError = error
   }
 
   /** Undefined for a request that outlived its upstream's place in the policy. */

@@ -75,6 +75,7 @@ export class Tally {
   }
   readonly reloads = { succeeded: 0, failed: 0 }
   lastReloadSucceeded = true
+  lastReloadError: Error | undefined
   #policy: Policy | undefined
 
   /** Starts this policy's upstreams and limits at zero, and forgets those that it no longer has. */
