@@ -12,6 +12,7 @@ import { registerFleetCommands } from './cli/commands/operator-fleet.ts'
 import { registerSheddingCommand } from './cli/commands/operator-shedding.ts'
 import { registerReplay } from './cli/commands/replay.ts'
 import { registerServe } from './cli/commands/serve.ts'
+import { registerUsage } from './cli/commands/usage.ts'
 import { FileError } from './cli/tools/file-error.ts'
 import { PolicyError } from './policy/errors.ts'
 import { printableLines } from './printable.ts'
@@ -37,6 +38,7 @@ registerInit(program)
 registerCheck(program)
 registerExplain(program)
 registerReplay(program)
+registerUsage(program)
 
 try {
   await program.parseAsync()

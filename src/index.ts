@@ -4,6 +4,7 @@ import { protect } from './app/plugin.ts'
 import { Runtime } from './app/runtime.ts'
 import { serviceSettings } from './app/service.ts'
 import type { Decision } from './fastify/decision.ts'
+import { standardOutput } from './telemetry/logs/log-output.ts'
 
 export type { Decision } from './fastify/decision.ts'
 export { PolicyError } from './policy/errors.ts'
@@ -36,6 +37,8 @@ declare module 'fastify' {
 export const spillway: FastifyPluginAsync<SpillwayOptions> = fastifyPlugin(
   async (app: FastifyInstance, options: SpillwayOptions): Promise<void> => {
     const runtime = await Runtime.start(serviceSettings(options, app.log))
+    // A service may call `process.exit` as soon as it has closed.
+    app.addHook('onClose', (): Promise<void> => standardOutput.flush())
     await protect(app, runtime, { hasListener: false, hasOwnRoutes: true })
   },
   { name: 'spillway', fastify: '5.x' },

@@ -1,11 +1,11 @@
 import { figure, Progress, table } from '../harness/output.ts'
-import { startSpillway, stopContender } from './contenders.ts'
+import { type Contender, startSpillway, stopContender } from './contenders.ts'
 import { Driver, type Round } from './driver.ts'
 import type { Rig } from './rig.ts'
 import { alternate, medianOf, ratios, totalUs, WARM_UP_SECONDS, withRange } from './rounds.ts'
 import { BASE, callsOf, type Workload } from './workload.ts'
 
-export const DIMENSIONS = ['endpoints', 'callers', 'refused', 'limits', 'identity'] as const
+export const DIMENSIONS = ['endpoints', 'callers', 'refused', 'limits', 'identity', 'log'] as const
 export type Dimension = (typeof DIMENSIONS)[number]
 
 const INTRODUCTION_BATCH = 20_000
@@ -30,6 +30,10 @@ function pairOf(dimension: Dimension, callers: number): Case[] {
       ['API key', { identity: 'apiKey' }],
       ['JWT', { identity: 'jwt' }],
     ],
+    log: [
+      ['no access log', { accessLog: false }],
+      ['access log', { accessLog: true }],
+    ],
   }
   return pairs[dimension]
 }
@@ -44,6 +48,12 @@ async function introduce(driver: Driver, callers: number): Promise<void> {
     if (callers > INTRODUCTION_BATCH) progress.show(met / callers, figure(met))
   }
   if (callers > INTRODUCTION_BATCH) progress.end()
+}
+
+/** A dropped line costs less than a written one, so a run that dropped any would flatter the log. */
+async function requireWholeLog({ gateway }: Contender): Promise<void> {
+  const metrics = await (await fetch(`${JSON.parse(gateway.announced).adminUrl}/metrics`)).text()
+  if (!/^spillway_access_log_dropped_total 0$/m.test(metrics)) throw new Error('The gateway dropped access-log lines')
 }
 
 async function measurePair(dimension: Dimension, callers: number, rig: Rig): Promise<string[][]> {
@@ -65,6 +75,7 @@ async function measurePair(dimension: Dimension, callers: number, rig: Rig): Pro
     const rounds = results[index] as Round[]
     // On one connection nothing is batched, so this counts a request's own round trips.
     const alone = await driver.measure(LONE_CALLS, status, 1)
+    await requireWholeLog(driver.contender)
     await stopContender(driver.contender)
     const residentMb = medianOf(rounds, 'residentMb')
     rows.push([

@@ -13,6 +13,7 @@ export interface Workload {
   readonly identity: 'header' | 'apiKey' | 'jwt'
   /** How many calls each caller may make before it is refused. */
   readonly allowance: number
+  readonly accessLog: boolean
 }
 
 export const BASE: Workload = {
@@ -22,6 +23,7 @@ export const BASE: Workload = {
   shards: 1,
   identity: 'header',
   allowance: 100_000_000,
+  accessLog: false,
 }
 
 const JWT_SECRET = 'a secret for this benchmark, and for nothing else'
@@ -45,7 +47,7 @@ function callerSources({ identity, callers }: Workload): object[] {
 
 /** Everything is on: identity, exact quotas in Redis, adaptive shedding, metrics and the RateLimit fields. */
 export function policyOf(workload: Workload, upstream: string, redisUrl: string): object {
-  const { endpoints, limits, shards, allowance } = workload
+  const { endpoints, limits, shards, allowance, accessLog } = workload
   const rate = `${allowance}/day`
   const further = [
     { rate, algorithm: 'fixed-window' },
@@ -55,6 +57,7 @@ export function policyOf(workload: Workload, upstream: string, redisUrl: string)
   ]
   return {
     upstream,
+    server: { accessLog },
     // A timeout would have it count in memory, which is less work than the one being measured.
     redis: { ...(shards > 1 ? { cluster: [redisUrl] } : { url: redisUrl }), timeout: '5s' },
     callers: callerSources(workload),

@@ -17,7 +17,7 @@ export async function protect(app: FastifyInstance, runtime: Runtime, host: Host
   app.addHook('onListen', async (): Promise<void> => runtime.beginServing())
   app.decorate('spillway', { adminUrl: runtime.adminUrl, reload: (): Promise<boolean> => runtime.reload() })
   addChargingHook(app, runtime)
-  if (host.hasOwnRoutes) addOwnRouteHooks(app)
+  if (host.hasOwnRoutes) addOwnRouteHooks(app, runtime)
   if (forwards(runtime.policy()))
     await app.register(proxyRoutes, { upstreams: runtime.upstreams, screened: host.hasListener })
 }

@@ -8,7 +8,7 @@ import { finalCost, type Usage } from './settlement.ts'
 import type { UsageRecord } from './usage/usage-record.ts'
 import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
 
-/** Hears how an admission goes. Nothing is called after `exit`. */
+/** Hears how an admission goes. Nothing is called after `exit` has returned. */
 export interface AdmissionListener {
   /** The quota is paid. Call `takeSlot` once the request is ready to be sent. */
   charged(): void
@@ -17,6 +17,8 @@ export interface AdmissionListener {
   /** The admission is over, and cost nothing. */
   refused(refusal: Refusal): void
   wouldRefuse(refusal: Refusal): void
+  /** It has exited, and paid these for its charges. Undefined means that they stand. */
+  settled?(finalCosts: readonly number[] | undefined): void
   /** Something threw in a later turn of the event loop, where no caller could catch it. */
   crashed(error: unknown): void
 }
@@ -45,6 +47,10 @@ export class Admission {
     this.#controller = controller
     this.#request = request
     this.#listener = listener
+  }
+
+  get isOver(): boolean {
+    return this.#over
   }
 
   begin(): void {
@@ -152,6 +158,7 @@ export class Admission {
     } finally {
       // A lease that is never settled is renewed for as long as the process lives.
       this.#grant?.settle(finalCosts)
+      this.#listener.settled?.(finalCosts)
     }
   }
 

@@ -15,6 +15,8 @@ export interface RequestFacts {
   readonly peer: string
   /** Fastify's request, with what earlier plugins have put on it. */
   readonly decorated?: object | undefined
+  /** Whom a gateway has already found it to be from, as its access log tells. */
+  readonly caller?: Caller | undefined
 }
 
 /** What one policy snapshot makes of a request. */

@@ -8,6 +8,7 @@ import type { Classified, Malformed } from '../engine/request.ts'
 import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
 import type { BadRequest, Ending, Observer } from '../telemetry/observer.ts'
+import { AccessRecord } from './access-record.ts'
 import type { ClientConnection, OpenRequest } from './client-connection.ts'
 import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems } from './messages/problems.ts'
 import { addNothingRemaining, addRateLimitFields, addRateLimitPolicy } from './messages/rate-limit-fields.ts'
@@ -51,6 +52,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
   /** It is a preflight that was charged on entry as an ordinary request. */
   paidAsOrdinary = false
   readonly #arrivedAtMs = performance.now()
+  readonly #access: AccessRecord | undefined
   /** What follows the phase that is under way. */
   #proceed!: () => void
   #reported = false
@@ -59,6 +61,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.snapshot = snapshot
     this.client = new Responder(incoming, outgoing, connection, snapshot.policy)
     this.target = takeTarget(incoming)
+    if (snapshot.policy.server.accessLog) this.#access = new AccessRecord(this)
     connection.open.push(this)
   }
 
@@ -123,6 +126,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
     if (!counted && refusal.reason !== 'denied') addRateLimitPolicy(headers, request.charges)
     if (!counted && answer.status === 429) addNothingRemaining(headers, retryAfterSeconds ?? 0)
     this.#reported = true
+    this.#access?.refused(refusal, answer.status)
     this.service?.cancel()
     client.sendProblem(answer, headers, retryAfterSeconds)
     this.close()
@@ -134,8 +138,13 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.snapshot.observer.wouldRefuse(this.request, refusal, this.client.id)
   }
 
+  settled(finalCosts: readonly number[] | undefined): void {
+    this.#access?.settled(finalCosts)
+  }
+
   /** Turns away a request that is at fault itself. */
   reject(reason: BadRequest, answer: Problem): void {
+    this.#access?.ended(reason, answer.status)
     this.cancel()
     this.client.sendProblem(answer, this.client.newHeaders(), answer.status === 503 ? 1 : undefined)
     this.close()
@@ -146,6 +155,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
   report(ending: Ending, status: number, answeredAtMs = performance.now()): void {
     if (this.#reported) return
     this.#reported = true
+    this.#access?.ended(ending, status)
     this.snapshot.observer.ended(this.request, ending, status, answeredAtMs - this.#arrivedAtMs, this.client.id)
   }
 
@@ -156,6 +166,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
   crashed(error: unknown): void {
     const { client } = this
     this.snapshot.log.error({ err: error, requestId: client.id }, 'a request failed unexpectedly')
+    this.#access?.ended('internal_error', INTERNAL_ERROR.status)
     try {
       this.cancel()
       if (!client.outgoing.writableEnded) client.sendProblem(INTERNAL_ERROR)
@@ -174,6 +185,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
   close(): void {
     const { connection, outgoing } = this.client
     this.phase = 'closed'
+    this.#access?.closed()
     if (outgoing.writableEnded) connection.forget(this)
     else outgoing.once('finish', () => connection.forget(this))
   }
@@ -198,6 +210,8 @@ export class Exchange implements OpenRequest, AdmissionListener {
   #abandon(): void {
     if (this.phase !== 'classified') {
       this.phase = 'closed'
+      this.#access?.ended('abandoned', 0)
+      this.#access?.closed()
     } else if (this.service) {
       this.service.clientLeft()
     } else {

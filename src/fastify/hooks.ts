@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http'
-import type { FastifyInstance, FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { connectionOf } from './client-connection.ts'
 import type { Decision } from './decision.ts'
 import { Exchange, type RouteKind, type Snapshot } from './exchange.ts'
@@ -37,11 +37,7 @@ export function addChargingHook(app: FastifyInstance, source: { readonly snapsho
   app.addHook('onRequest', (request, reply, done): void => {
     // The client may have left during an earlier plugin's hook.
     if (request.raw.socket.destroyed) return
-    let exchange = begunFor(request.raw)
-    if (!exchange) {
-      exchange = new Exchange(source.snapshot, request.raw, reply.raw, connectionOf(request.raw.socket))
-      exchange.watchResponse()
-    }
+    const exchange = begunFor(request.raw) ?? beginWatched(source.snapshot, request, reply)
     ;(request as Decorated)[EXCHANGE] = exchange
     exchange.client.reply = reply
     if (exchange.phase === 'arrived') charge(exchange, request, done)
@@ -50,7 +46,7 @@ export function addChargingHook(app: FastifyInstance, source: { readonly snapsho
 }
 
 /** Gives the application's own routes their slots in `preHandler`, once a body has been read, and settles in `onSend`. */
-export function addOwnRouteHooks(app: FastifyInstance): void {
+export function addOwnRouteHooks(app: FastifyInstance, source: { readonly snapshot: Snapshot }): void {
   const queue = new HandlerQueue(app.server)
 
   app.addHook('preHandler', (request, _reply, done): void => {
@@ -62,9 +58,16 @@ export function addOwnRouteHooks(app: FastifyInstance): void {
   app.addHook('onSend', (request, reply, payload, done): void => {
     // An earlier plugin may have answered before Spillway's first hook.
     const exchange = exchangeOf(request) ?? begunFor(request.raw)
+    if (!exchange && source.snapshot.policy.server.accessLog) beginWatched(source.snapshot, request, reply)
     exchange?.client.decideKeepAlive()
     done(null, exchange?.service instanceof OwnRoute ? exchange.service.answering(reply, payload) : payload)
   })
+}
+
+function beginWatched(snapshot: Snapshot, { raw }: FastifyRequest, reply: FastifyReply): Exchange {
+  const exchange = new Exchange(snapshot, raw, reply.raw, connectionOf(raw.socket))
+  exchange.watchResponse()
+  return exchange
 }
 
 function charge(exchange: Exchange, request: FastifyRequest, done: () => void): void {

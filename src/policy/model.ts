@@ -99,6 +99,7 @@ export interface ServerSettings {
   /** How long readiness fails before the listener closes, so that a balancer can react. */
   readonly drainDelayMs: number
   readonly drainTimeoutMs: number
+  readonly accessLog: boolean
 }
 
 export interface Tier {

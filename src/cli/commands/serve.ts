@@ -3,13 +3,9 @@ import { type Logger, pino } from 'pino'
 import { ADDRESS_FORM, parseAddress } from '../../app/address.ts'
 import type { Gateway } from '../../app/gateway.ts'
 import type { Log } from '../../log.ts'
-import { printableLines } from '../../printable.ts'
 import type { Address } from '../../proxy/listener/listener.ts'
 import { stateDirectory } from '../../quota/state/place.ts'
-
-/** Past this much unwritten output, lines are dropped: a stuck log reader must not fill the gateway's memory. */
-const MAX_LOG_BACKLOG_BYTES = 4 * 1024 * 1024
-const LOG_FLUSH_MS = 1000
+import { standardOutput } from '../../telemetry/logs/log-output.ts'
 
 export interface AddressOptions {
   readonly listen: Address
@@ -65,23 +61,11 @@ function addressOf(text: string): Address {
   return address
 }
 
-/** JSON lines on standard output, which Node writes to a pipe without blocking. */
+/** JSON lines on standard output, in order with the access log's. */
 export function createLog(): Logger {
-  const { stdout } = process
-  let dropped = 0
-  // The reader has gone, or the disk is full. Traffic matters more than its log.
-  stdout.on('error', () => {})
-  stdout.on('drain', () => {
-    if (dropped > 0) log.warn({ lines: dropped }, 'log lines were dropped while standard output was blocked')
-    dropped = 0
-  })
-  const write = (line: string): void => {
-    if (stdout.writableLength > MAX_LOG_BACKLOG_BYTES) dropped++
-    else if (stdout.writable) stdout.write(printableLines(line))
-  }
   const formatters = { level: (level: string): object => ({ level }) }
-  const log = pino({ formatters, timestamp: pino.stdTimeFunctions.isoTime }, { write })
-  return log
+  const write = (line: string): void => standardOutput.write(line.trimEnd())
+  return pino({ formatters, timestamp: pino.stdTimeFunctions.isoTime }, { write })
 }
 
 /**
@@ -96,8 +80,8 @@ export function handleSignals(gateway: Pick<Gateway, 'reload' | 'close'>, log: L
     stopping = true
     log.info({ signal }, 'shutting down')
     await gateway.close(hurry.signal).catch((err) => log.error({ err }, 'shutdown was not clean'))
-    setTimeout(() => process.exit(0), LOG_FLUSH_MS)
-    process.stdout.write('', () => process.exit(0))
+    await standardOutput.flush()
+    process.exit(0)
   }
   process.on('SIGTERM', stop).on('SIGINT', stop)
   process.on('SIGHUP', () => gateway.reload())

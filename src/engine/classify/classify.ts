@@ -62,7 +62,7 @@ export class Classifier {
     if (methods.length > MAX_METHODS)
       return { kind: 'malformed', detail: 'The request overrides its method too often.' }
     const parsed = { facts, target, methods, peer }
-    const named = this.#callers.find(facts.headers, peer, facts.decorated)
+    const named = facts.caller ?? this.#callers.find(facts.headers, peer, facts.decorated)
     if (named instanceof Promise) return this.#classifyOnceNamed(parsed, named)
     return this.#classify(parsed, named)
   }

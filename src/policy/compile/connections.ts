@@ -82,6 +82,7 @@ export function compileServer(draft: Draft, written: WrittenPolicy['server'] = {
     maxConnections: written.maxConnections ?? 50_000,
     drainDelayMs: written.drainDelay ?? 0,
     drainTimeoutMs: written.drainTimeout ?? 25_000,
+    accessLog: written.accessLog ?? false,
   }
 }
 

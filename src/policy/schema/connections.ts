@@ -129,6 +129,7 @@ export const serverSchema = fields({
   maxConnections: count.optional().describe('Default: 50000.'),
   drainDelay: duration.optional().describe('How long readiness fails before the listener closes. Default: 0s.'),
   drainTimeout: duration.optional().describe('How long requests in flight may take at shutdown. Default: 25s.'),
+  accessLog: flag.optional().describe('Writes a JSON line to standard output for every request. Default: false.'),
 })
 
 export const corsSchema = fields({

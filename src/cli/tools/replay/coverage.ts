@@ -19,7 +19,7 @@ export class Coverage {
   /** The headers that the policy reads, and the callers that it overrides, until the log shows them. */
   readonly unseenHeaders: Set<string>
   readonly unseenCallers: Set<string>
-  readonly has = { user: false, status: false, preciseTime: false, overlap: false }
+  readonly has = { caller: false, user: false, status: false, preciseTime: false, overlap: false }
   readonly requests = { withoutAddress: 0, fromUntrustedProxy: 0, bareOptions: 0 }
   readonly #policy: Policy
 
@@ -35,6 +35,7 @@ export class Coverage {
     this.tiers.add(caller.tier)
     this.endpoints.add(endpoint)
     for (const { rule } of charges) {
+      if (entry.costs?.[rule.name] !== undefined) this.settledRules.add(rule)
       this.rules.add(rule)
       const source = rule.settlement?.actual
       if (source && actualCost(source, entry) !== undefined) this.settledRules.add(rule)
@@ -45,6 +46,7 @@ export class Coverage {
       const client = peerAddress(address)
       for (const limit of this.#policy.limits) this.unseenCallers.delete(overriddenNetwork(limit, client))
     }
+    has.caller ||= entry.loggedCaller !== undefined
     has.user ||= entry.user !== undefined
     has.status ||= entry.status !== 0
     has.preciseTime ||= entry.isPrecise

@@ -1,6 +1,7 @@
 import { METHODS } from 'node:http'
 import type { RequestFacts } from '../../../engine/request.ts'
 import type { Headers } from '../../../identity/headers.ts'
+import type { JsonObject } from '../json.ts'
 
 /** One request, as far as its log line tells. */
 export interface Entry extends RequestFacts {
@@ -16,10 +17,23 @@ export interface Entry extends RequestFacts {
   readonly bodyBytes?: number | undefined
   readonly durationMs: number | undefined
   readonly responseHeaders: Headers
+  /** Spillway's own log has these two. The costs are what each limit kept, by its name. */
+  readonly loggedCaller?: LoggedCaller
+  readonly costs?: JsonObject
+}
+
+/** Each is empty where the log has none. */
+export interface LoggedCaller {
+  readonly id: string
+  readonly tier: string
+  readonly org: string
 }
 
 /** Why a line is not a request. It is fixed text, since the line may hold a secret. */
 export type Unreadable = string
+
+/** A server's log has other news among its requests. Such a line is passed over, and is no fault of the log. */
+export const OTHER_MESSAGE: Unreadable = 'a message about something else'
 
 const REQUEST_LINE = /^([A-Za-z-]+) +(\S.*?)(?: +HTTP\/[\d.]+)?$/s
 const WITH_PORT = /^\[([^\]]+)\](?::\d+)?$|^([^:]+):\d+$/

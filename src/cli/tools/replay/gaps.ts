@@ -51,6 +51,7 @@ export function gapsOf(findings: Findings): Gap[] {
 
 function sourceReason(source: CallerSource, { coverage, byUser }: Findings): Reason {
   if (coverage.sources.has(source.name)) return false
+  if (coverage.has.caller) return 'no request from its callers'
   const header = headerOf(source)
   const hint = coverage.has.user && !byUser ? '; the log names users, so try --by-user' : ''
   const effect = `so its callers count as anonymous${hint}`

@@ -1,6 +1,16 @@
 import { LRUCache } from 'lru-cache'
+import { isAccessLine } from '../../../telemetry/logs/access-line.ts'
 import { isObject, type JsonObject, textOf } from '../json.ts'
-import { type Entry, isBlank, parseRequestLine, requestOf, type Unreadable, withoutPort } from './entry.ts'
+import {
+  type Entry,
+  isBlank,
+  OTHER_MESSAGE,
+  parseRequestLine,
+  requestOf,
+  type Unreadable,
+  withoutPort,
+} from './entry.ts'
+import { withDecision } from './own-format.ts'
 import { parseTime } from './time.ts'
 
 /** The names of each field in nginx, Caddy, Envoy, Traefik, pino and their kin, the best first. */
@@ -11,7 +21,7 @@ const NAMES = {
   target: 'request_uri original_url uri url path request_path request_url',
   query: 'args query_string query',
   requestLine: 'request request_line',
-  peer: 'remote_addr remote_ip remote_address downstream_remote_address client_ip client_addr client_address ip',
+  peer: 'remote_addr remote_ip remote_address downstream_remote_address client_ip client_addr client_address ip address',
   host: 'host authority request_host',
   user: 'remote_user user_id user client_username',
   status: 'status status_code response_code response_status downstream_status',
@@ -100,7 +110,8 @@ export function parseJsonLine(line: string): Entry | Unreadable {
   const { values, headers, responseHeaders } = fields
 
   const request = parseRequestLine(values.requestLine ?? '') ?? requestOf(values.method, values.target)
-  if (request === undefined) return 'no method and path'
+  if (request === undefined)
+    return 'msg' in record && 'level' in record && values.method === undefined ? OTHER_MESSAGE : 'no method and path'
   const { method, target } = request
   const time = parseTime(values.start ?? values.end ?? '')
   if (time === undefined) return 'no time that can be read'
@@ -108,7 +119,7 @@ export function parseJsonLine(line: string): Entry | Unreadable {
     amountIn(values.milliseconds, 1) ?? amountIn(values.seconds, 1000) ?? amountIn(values.duration, unitMsOf(record))
   const isEnd = values.start === undefined && time.isPrecise
   if (values.host !== undefined) headers.host ??= values.host
-  return {
+  const entry: Entry = {
     method,
     target:
       values.query === undefined || target.includes('?') ? target : `${target}?${values.query.replace(/^\?/, '')}`,
@@ -123,6 +134,7 @@ export function parseJsonLine(line: string): Entry | Unreadable {
     durationMs,
     responseHeaders,
   }
+  return isAccessLine(record) ? withDecision(entry, record) : entry
 }
 
 /** `duration` is in seconds from Caddy, nanoseconds from Traefik and milliseconds from Envoy. */

@@ -4,7 +4,7 @@ import { FileError } from '../file-error.ts'
 import { parseCommonLine } from './common-format.ts'
 import { Comparison } from './comparison.ts'
 import { Coverage } from './coverage.ts'
-import type { Entry, Unreadable } from './entry.ts'
+import { type Entry, OTHER_MESSAGE, type Unreadable } from './entry.ts'
 import { gapsOf } from './gaps.ts'
 import { parseJsonLine } from './json-format.ts'
 import { logName, MAX_LINE_LENGTH, readLog } from './lines.ts'
@@ -54,6 +54,7 @@ async function survey(path: string, order: TimeOrder, { progress }: ReplayOption
       characters += line.length + 1
       if (line.trim() === '') continue
       const entry = parseLine(line)
+      if (entry === OTHER_MESSAGE) continue
       if (typeof entry === 'string') {
         const reason = line.includes('\0') ? 'not UTF-8 text' : entry
         if (counts.unreadable++ < UNREADABLE_SHOWN) firstUnreadable.push({ line: lineNumber, reason })
@@ -70,7 +71,11 @@ async function survey(path: string, order: TimeOrder, { progress }: ReplayOption
   }
   if (counts.requests === 0) {
     const [first] = firstUnreadable
-    const problem = first ? `no line is a request (line ${first.line}: ${first.reason})` : 'it is empty'
+    const problem = first
+      ? `no line is a request (line ${first.line}: ${first.reason})`
+      : lineNumber > 1
+        ? 'no line is a request'
+        : 'it is empty'
     throw new FileError(logName(path), `${problem}; expected an access log in common, combined or JSON lines format`)
   }
   return { ...counts, from: new Date(firstMs).toISOString(), to: new Date(lastMs).toISOString(), firstUnreadable }

@@ -3,7 +3,7 @@ import { Admission } from '../../../engine/admission.ts'
 import { AdmissionController } from '../../../engine/admission-controller.ts'
 import { Classifier } from '../../../engine/classify/classify.ts'
 import { ranHandler } from '../../../engine/preflight-answer.ts'
-import type { Classified, Malformed } from '../../../engine/request.ts'
+import type { Classified, Malformed, RequestFacts } from '../../../engine/request.ts'
 import type { Usage } from '../../../engine/settlement.ts'
 import { headerValue } from '../../../identity/headers.ts'
 import type { ActualCost, Policy, Rule } from '../../../policy/model.ts'
@@ -14,6 +14,7 @@ import { withoutFetching } from '../offline.ts'
 import { CallerTally } from './caller-tally.ts'
 import type { Entry } from './entry.ts'
 import { LoggedUsers } from './logged-users.ts'
+import { callerUnder, loggedCost } from './own-format.ts'
 import type { LimitOutcome, Outcomes } from './report.ts'
 
 /** What the classifier would log, the report has among its gaps. */
@@ -52,7 +53,7 @@ export class Trial {
   }
 
   async classify(entry: Entry): Promise<Classified | Malformed> {
-    const request = await this.#classifier.classify(this.#users?.factsOf(entry) ?? entry)
+    const request = await this.#classifier.classify(this.#factsOf(entry))
     return request.kind === 'classified' && request.preflight && isOrdinaryAnswer(entry) ? request.preflight : request
   }
 
@@ -77,7 +78,7 @@ export class Trial {
       admitted: (): void => {
         if (this.#clock.nowMs() > arrivedMs) this.#totals.delayed++
         if (shadowed.size > 0) this.#blame(request, [...shadowed], 'shadowRefused')
-        this.#serve(admission, entry)
+        this.#serve(admission, request, entry)
         decided([])
       },
       refused: ({ limits }): void => {
@@ -98,6 +99,11 @@ export class Trial {
     return { ...this.#totals, limits: [...this.#limits.values()], callers: this.#callers.ranking(top) }
   }
 
+  #factsOf(entry: Entry): RequestFacts {
+    if (entry.loggedCaller) return { ...entry, caller: callerUnder(this.#policy, entry.loggedCaller) }
+    return this.#users?.factsOf(entry) ?? entry
+  }
+
   /** The built-in limit on preflights is listed only once it applies. */
   #limit(name: string): LimitOutcome {
     let limit = this.#limits.get(name)
@@ -114,8 +120,9 @@ export class Trial {
     this.#callers.add(caller, limits, kind)
   }
 
-  #serve(admission: Admission, entry: Entry): void {
-    const usage: Usage = { status: entry.status, complete: true, actual: (source) => actualCost(source, entry) }
+  #serve(admission: Admission, request: Classified, entry: Entry): void {
+    const actual: Usage['actual'] = (source) => loggedCost(source, request, entry) ?? actualCost(source, entry)
+    const usage: Usage = { status: entry.status, complete: true, actual }
     const exit = (): void => admission.exit('answered', usage)
     this.#totals.admitted++
     // A log tells nothing of capacity, or of when the status came.
