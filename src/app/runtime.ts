@@ -76,12 +76,12 @@ export class Runtime implements GatewayView, PolicyUser {
     this.#reloader = reloader
     const policy = this.#reloader.first
     this.#log = log
-    this.upstreams = new Upstreams(log)
     this.#shedding = new Shedding({
       clock,
       random: Math.random,
       onEvent: (event): void => this.#admin.observer.sheddingChanged(event),
     })
+    this.upstreams = new Upstreams({ clock, log, judge: this.#shedding })
     this.#quotaState = new QuotaState(settings.statePlace, { clock, log })
     this.#quotaBackend = new QuotaBackend(policy.redis, this.#quotaState, { clock, log })
     this.#controller = new AdmissionController(this.#shedding, this.#quotaBackend.store, { clock, random: Math.random })
@@ -169,7 +169,7 @@ export class Runtime implements GatewayView, PolicyUser {
 
   async #start({ admin, sharesEventLoop }: RuntimeSettings): Promise<void> {
     await this.#quotaState.follow(this.policy())
-    await this.#quotaBackend.waitForRedis()
+    await Promise.all([this.#quotaBackend.waitForRedis(), this.upstreams.settled()])
     this.#quotaBackend.joinFleet(this.#shedding)
     if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.listener?.pacer.delayMs ?? 0)
     this.adminUrl =
@@ -195,7 +195,7 @@ export class Runtime implements GatewayView, PolicyUser {
   #enforce(policy: Policy, classifier: Classifier): Snapshot {
     const controller = this.#controller
     this.upstreams.configure(policy)
-    this.#shedding.configure(policy)
+    this.#shedding.configure(policy, (upstream): readonly string[] => this.upstreams.replicasOf(upstream).urls)
     controller.store = this.#quotaBackend.store
     controller.jitterMs = policy.jitterMs
     return {

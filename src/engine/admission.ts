@@ -72,8 +72,8 @@ export class Admission {
     else this.#acquire()
   }
 
-  pickReplica(avoid: string | undefined, urls = this.#request.upstream.urls): ReplicaCall {
-    return this.#controller.admitter.pickReplica(this.#request, urls, avoid)
+  pickReplica(avoid: string | undefined, urls: readonly string[], ranked?: readonly string[]): ReplicaCall {
+    return this.#controller.admitter.pickReplica(this.#request, urls, avoid, ranked)
   }
 
   firstByte(): void {

@@ -47,8 +47,11 @@ export interface Policy {
 
 export interface Upstream {
   readonly name: string
-  /** The replicas' origins, such as `http://127.0.0.1:3000`. */
+  /** Origins such as `http://127.0.0.1:3000`, or `unix:/PATH`. Each address of a name is a replica. */
   readonly urls: readonly string[]
+  /** The path, and any query, that each replica is asked for. */
+  readonly healthCheck: string | undefined
+  readonly affinity: Affinity | undefined
   /** Until the response's headers. */
   readonly timeoutMs: number
   readonly connectTimeoutMs: number
@@ -61,6 +64,10 @@ export interface Upstream {
   /** PEM text of a private certificate authority. */
   readonly ca: string | undefined
 }
+
+/** The key that keeps a session's requests on one replica. A header's name is in lower case. */
+export type Affinity =
+  { readonly kind: 'caller' | 'ip' } | { readonly kind: 'cookie' | 'header'; readonly name: string }
 
 export type RedisTopology =
   | { readonly kind: 'standalone'; readonly url: string }

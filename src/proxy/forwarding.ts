@@ -17,6 +17,8 @@ import { PreflightAnswer } from './preflight.ts'
 import { type SignIn, signInOf } from './sign-in.ts'
 import type { Call, ResponseCallback, UpstreamDispatcher } from './upstream/dispatcher.ts'
 import type { Replica } from './upstream/replica.ts'
+import type { ReplicaGroup } from './upstream/replica-group.ts'
+import { type Session, sessionOf } from './upstream/session.ts'
 import { type CallListener, UpstreamCall } from './upstream/upstream-call.ts'
 import type { ConnectionSource } from './upstream/upstream-connection.ts'
 import type { Upstreams } from './upstream/upstreams.ts'
@@ -24,12 +26,13 @@ import type { Upstreams } from './upstream/upstreams.ts'
 /** A charged request on its way to an upstream and back: when it takes its slot, and when and how it gives it back. */
 export class Forwarding implements Service, Call, CallListener, RelaySource {
   readonly #exchange: Exchange
-  readonly #replicas: ReadonlyMap<string, Replica>
+  readonly #replicas: ReplicaGroup
   readonly #proxy: () => void
   readonly #call: UpstreamCall
   #body: RequestBody | undefined
   #usage: UsageRecord | undefined
   #signIn: SignIn | undefined
+  #session: Session | undefined
   #attempt: ReplicaCall | undefined
   #respond!: ResponseCallback
   #head: UpstreamHead | undefined
@@ -72,6 +75,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     if (accepted && this.#usage?.readsBody) headers['accept-encoding'] = readableEncodings(String(accepted))
     this.#body?.describeIn(headers)
     rewriteForUpstream(headers, request, client)
+    this.#session = sessionOf(request, headers)
     dispatcher.expect(this, headers)
     return headers
   }
@@ -87,10 +91,18 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
 
   nextReplica(retry: Outcome | undefined): ConnectionSource {
     if (retry) this.#attempt?.end(retry)
-    this.#attempt = this.#exchange.admission.pickReplica(this.#attempt?.url, this.#signIn?.urlsAmong(this.#replicas))
+    const { urls, byUrl } = this.#replicas
+    const signedIn = this.#signIn?.urlsAmong(byUrl)
+    const ranked = signedIn ? undefined : this.#session?.rank(byUrl)
+    this.#attempt = this.#exchange.admission.pickReplica(this.#attempt?.url, signedIn ?? urls, ranked)
     if (this.#body?.isStreaming) this.#attempt.uploadBegan()
-    const replica = this.#replicas.get(this.#attempt.url) as Replica
+    const replica = byUrl.get(this.#attempt.url) as Replica
+    this.#session?.sentTo(replica)
     return this.#signIn?.at(replica) ?? replica
+  }
+
+  hasSpareReplica(): boolean {
+    return this.#replicas.hasSpare(this.#attempt?.url)
   }
 
   uploadEnded(): void {
@@ -111,6 +123,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#answeredAtMs = performance.now()
     this.#usage?.sawHead(status, headers)
     this.#signIn?.sawHead(status, headers)
+    this.#session?.tagAnswer(headers)
 
     if (request.preflight) {
       this.#release(outcomeOf(status))

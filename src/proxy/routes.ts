@@ -13,6 +13,8 @@ import type { Upstreams } from './upstream/upstreams.ts'
  * upstream's root, and the dispatcher sends the target as the client wrote it.
  */
 const ROOT = '/'
+/** The proxy wants an origin, but the dispatcher chooses each call's replica. */
+const ANY_ORIGIN = 'http://upstream.invalid'
 const MEDIA_TYPE = /^\s*[\w!#$%&'*+.^`|~-]+\/[\w!#$%&'*+.^`|~-]+\s*(?:;|$)/
 
 export interface ProxyOptions {
@@ -25,7 +27,7 @@ export interface ProxyOptions {
 export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }: ProxyOptions): Promise<void> {
   const dispatcher = new UpstreamDispatcher()
   const replyOptions: Parameters<FastifyReply['from']>[1] = {
-    getUpstream: originOf,
+    getUpstream: (): string => ANY_ORIGIN,
     rewriteRequestHeaders: (request, headers) => forwardingOf(request).requestHeaders(headers, dispatcher),
     rewriteHeaders: (headers, request) => forwardingOf(request).responseHeaders(headers) as IncomingHttpHeaders,
     onResponse: (request) => forwardingOf(request).sendAnswer(),
@@ -72,9 +74,4 @@ function forward(exchange: Exchange, upstreams: Upstreams, body: unknown, proxy:
 
 function forwardingOf(request: unknown): Forwarding {
   return exchangeOf(request as FastifyRequest).service as Forwarding
-}
-
-/** The upstream's first address stands for it. The dispatcher chooses among them. */
-function originOf(request: unknown): string {
-  return exchangeOf(request as FastifyRequest).request.upstream.urls[0] as string
 }

@@ -6,7 +6,7 @@ import type { FleetMember } from './fleet/messages.ts'
 import type { SheddingEvent, UpstreamStatus } from './status.ts'
 import { TICK_MS } from './tuning.ts'
 import { type Surroundings, UpstreamLimiter, type UpstreamSettings } from './upstream-limiter.ts'
-import type { Admitter, Outcome, Permit, ReplicaCall, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
+import type { Admitter, Outcome, Permit, ReplicaCall, ReplicaJudge, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
 
 const LOOP_SAMPLE_MS = 10
 
@@ -19,7 +19,7 @@ interface Tools {
 }
 
 /** Admission control for all upstreams, and for the gateway itself. */
-export class Shedding implements Admitter {
+export class Shedding implements Admitter, ReplicaJudge {
   /** The upstreams whose limits the fleet shares, by what the fleet calls them. */
   readonly shared = new Map<string, FleetMember>()
   readonly #surroundings: Surroundings
@@ -37,7 +37,8 @@ export class Shedding implements Admitter {
     this.#ticker = every(clock, TICK_MS, (): void => this.#tick())
   }
 
-  configure(policy: SheddingPolicy): void {
+  /** `replicasOf` gives the addresses behind an upstream's URLs. The fleet knows it by the URLs, which stay the same. */
+  configure(policy: SheddingPolicy, replicasOf = ({ urls }: UpstreamSettings): readonly string[] => urls): void {
     const previous = this.#limiters
     this.#limiters = new Map()
     this.#shadow = policy.shedding.shadow
@@ -45,7 +46,7 @@ export class Shedding implements Admitter {
     for (const [name, upstream] of policy.upstreams) {
       const limiter = previous.get(name) ?? new UpstreamLimiter(name, this.#surroundings)
       previous.delete(name)
-      limiter.configure(upstream, this.#shadow)
+      limiter.configure(upstream, replicasOf(upstream), this.#shadow)
       this.#limiters.set(name, limiter)
       // A gateway in shadow mode cannot take part in a probe, so such gateways form their own fleet.
       const urls = upstream.urls.toSorted().join(' ') + (this.#shadow ? ' (shadow)' : '')
@@ -76,14 +77,14 @@ export class Shedding implements Admitter {
     return this.#limiters.get(work.upstream.name)?.acquire(work, onTurn) ?? UNLIMITED
   }
 
-  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined): ReplicaCall {
+  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined, ranked?: readonly string[]): ReplicaCall {
     const limiter = this.#limiters.get(work.upstream.name)
-    if (limiter?.settings.urls === urls) return limiter.pickReplica(work, avoid)
+    if (limiter?.replicas.urls === urls) return limiter.pickReplica(work, avoid, ranked)
     // It can outlive that policy's replicas too.
-    const current = urls.filter((url): boolean => url !== avoid && limiter?.isInUse(url) === true)
+    const current = (ranked ?? urls).filter((url): boolean => url !== avoid && this.isInUse(work.upstream.name, url))
     const url =
-      current[Math.floor(this.#surroundings.random() * current.length)] ??
-      urls.find((each): boolean => each !== avoid) ??
+      current[ranked ? 0 : Math.floor(this.#surroundings.random() * current.length)] ??
+      (ranked ?? urls).find((each): boolean => each !== avoid) ??
       (avoid as string)
     return {
       url,
@@ -92,6 +93,18 @@ export class Shedding implements Admitter {
       uploadEnded(): void {},
       end: (outcome): Outcome => outcome,
     }
+  }
+
+  setReplicas(upstream: string, urls: readonly string[]): void {
+    this.#limiters.get(upstream)?.replicas.configure(urls)
+  }
+
+  setUnwell(upstream: string, urls: ReadonlySet<string>): void {
+    this.#limiters.get(upstream)?.replicas.setUnwell(urls)
+  }
+
+  isInUse(upstream: string, url: string): boolean {
+    return this.#limiters.get(upstream)?.replicas.isInUse(url) === true
   }
 
   loads(): UpstreamLoad[] {

@@ -30,6 +30,8 @@ export const REASONS = {
   failing: 'The replica fails calls that others answer',
   slow: 'The replica is far slower than the others',
   silent: 'The replica has stopped answering while others answer',
+  'check-failed': 'The replica fails a health check that others pass',
+  'check-cleared': 'The replica passes its health check, or no other does',
   'trial-passed': 'The replica answered a trial call',
   'no-better-replica': 'The other replicas are no better',
   'warmed-up': 'The replica keeps up with its full share',

@@ -17,7 +17,8 @@ import type { Permit, ReplicaCall, Shed, Ticket, UpstreamLoad, Work } from './wo
 
 const KEPT_EVENTS = 50
 
-export type UpstreamSettings = Pick<Upstream, 'urls' | 'concurrency' | 'shared' | 'timeoutMs'>
+export type UpstreamSettings = Pick<Upstream, 'urls' | 'concurrency' | 'shared' | 'timeoutMs'> &
+  Partial<Pick<Upstream, 'healthCheck'>>
 
 export interface Surroundings {
   readonly clock: Clock
@@ -30,10 +31,10 @@ export interface Surroundings {
 export class UpstreamLimiter {
   readonly dispatcher: Dispatcher
   readonly member: Member
+  readonly replicas: ReplicaSet
   settings!: UpstreamSettings
   readonly #name: string
   readonly #surroundings: Surroundings
-  readonly #replicas: ReplicaSet
   readonly #events: SheddingEvent[] = []
   #tickMs: number
   #sweptMs = 0
@@ -45,16 +46,17 @@ export class UpstreamLimiter {
     this.#tickMs = clock.nowMs()
     this.dispatcher = new Dispatcher(clock, firstGrant(clock.unixMs()))
     this.member = new Member(gatewayId, this.dispatcher, (grant): void => this.#apply(grant), clock)
-    this.#replicas = new ReplicaSet(clock, (url, state, reason): void => {
+    this.replicas = new ReplicaSet(clock, (url, state, reason): void => {
       this.#record({ unixMs: clock.unixMs(), upstream: name, kind: 'replica', url, state, reason })
     })
   }
 
-  configure(settings: UpstreamSettings, shadow: boolean): void {
+  configure(settings: UpstreamSettings, replicaUrls: readonly string[], shadow: boolean): void {
     this.settings = settings
     this.dispatcher.enforcing = !shadow
     this.member.bounds = settings.concurrency
-    this.#replicas.configure(settings.urls)
+    this.replicas.configure(replicaUrls)
+    if (settings.healthCheck === undefined) this.replicas.setUnwell(new Set())
     this.member.tick(this.#surroundings.clock.nowMs())
   }
 
@@ -73,14 +75,11 @@ export class UpstreamLimiter {
     return answer
   }
 
-  pickReplica(work: Work, avoid: string | undefined): ReplicaCall {
+  pickReplica(work: Work, avoid: string | undefined, ranked: readonly string[] | undefined): ReplicaCall {
     const { allotment } = this.dispatcher
-    const route = this.settings.urls.length > 1 ? allotment.routes.find(work) : undefined
-    return this.#replicas.pick(route, avoid, route !== undefined && allotment.slotsOf(route).grant.state !== 'open')
-  }
-
-  isInUse(url: string): boolean {
-    return this.#replicas.status().some((each): boolean => each.url === url && each.state !== 'ejected')
+    const route = this.replicas.urls.length > 1 ? allotment.routes.find(work) : undefined
+    const crowded = route !== undefined && allotment.slotsOf(route).grant.state !== 'open'
+    return this.replicas.pick(route, avoid, crowded, ranked)
   }
 
   tick(): void {
@@ -126,7 +125,7 @@ export class UpstreamLimiter {
       routes: routes.filter((route): boolean => dispatcher.allotment.slotsOf(route) === slots).map(routeStatus),
     })
     const bottlenecks = [...dispatcher.allotment.bottlenecks.values()].map(statusOf).sort((a, b): number => a.id - b.id)
-    return { upstream: this.#name, bottlenecks, replicas: this.#replicas.status(), events: [...this.#events] }
+    return { upstream: this.#name, bottlenecks, replicas: this.replicas.status(), events: [...this.#events] }
   }
 
   #apply(grant: Grant): void {

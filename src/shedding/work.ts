@@ -98,6 +98,17 @@ export interface Admitter {
   screen(work: Work): Shed | undefined
   /** Takes a slot or refuses. With a ticket, the answer comes later through `onTurn`, exactly once. */
   acquire(work: Work, onTurn: (answer: Permit | Shed) => void): Permit | Shed | Ticket
-  /** `urls` are the replicas under the request's own policy, and `avoid` is one that has just failed it. */
-  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined): ReplicaCall
+  /**
+   * `urls` are the replicas under the request's own policy, and `avoid` is one that has just failed it.
+   * For a request of a session, `ranked` has the same replicas in the order in which that session takes them.
+   */
+  pickReplica(work: Work, urls: readonly string[], avoid: string | undefined, ranked?: readonly string[]): ReplicaCall
+}
+
+/** Hears of each upstream's replicas between calls. */
+export interface ReplicaJudge {
+  setReplicas(upstream: string, urls: readonly string[]): void
+  /** `urls` are all that fail their health check. */
+  setUnwell(upstream: string, urls: ReadonlySet<string>): void
+  isInUse(upstream: string, url: string): boolean
 }

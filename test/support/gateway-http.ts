@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer, request } from 'node:http'
 import { createServer as createTlsServer, request as tlsRequest } from 'node:https'
-import { connect, createServer as createTcpServer } from 'node:net'
+import { connect, createServer as createTcpServer, isIPv6 } from 'node:net'
 import { buffer } from 'node:stream/consumers'
 import { expect, onTestFinished } from 'vitest'
 
@@ -14,7 +14,7 @@ export async function answerOk(incoming, outgoing) {
 }
 
 /** A service on loopback that stops when the test ends. `seen` lists the requests that reached it. */
-export async function upstreamWith(handle = answerOk, { tls = undefined, port = 0 } = {}) {
+export async function upstreamWith(handle = answerOk, { tls = undefined, port = 0, host = '127.0.0.1' } = {}) {
   const seen = []
   const options = { maxHeaderSize: 1 << 20, keepAliveTimeout: 60_000, ...tls }
   const server = (tls ? createTlsServer : createServer)(options, (incoming, outgoing) => {
@@ -22,7 +22,7 @@ export async function upstreamWith(handle = answerOk, { tls = undefined, port = 
     handle(incoming, outgoing)
   })
   server.maxHeadersCount = 0
-  return { seen, ...(await serve(server, port, tls ? 'https' : 'http')) }
+  return { seen, ...(await serve(server, port, tls ? 'https' : 'http', host)) }
 }
 
 /** A service that leaves each request to `/hold…` unanswered in `held`, and answers the others. */
@@ -42,17 +42,17 @@ export function rawUpstream(onRequest) {
   return serve(server, 0, 'http')
 }
 
-async function serve(server, port, scheme) {
+async function serve(server, port, scheme, host = '127.0.0.1') {
   const sockets = []
   server.on('connection', (socket) => sockets.push(socket.on('error', () => {})))
-  await once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening')
+  await once(server.listen({ port, host, backlog: 4096 }), 'listening')
   const stop = () => {
     server.close()
     for (const socket of sockets) socket.destroy()
   }
   onTestFinished(stop)
   const bound = server.address().port
-  return { server, sockets, stop, port: bound, url: `${scheme}://127.0.0.1:${bound}` }
+  return { server, sockets, stop, port: bound, url: `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${bound}` }
 }
 
 /** Starts a request on a connection of its own and leaves its body open. `path` is sent as written. */

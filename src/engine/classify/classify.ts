@@ -10,6 +10,7 @@ import { type Address, isInRanges } from '../../policy/address-ranges.ts'
 import { Router } from '../../policy/matching/router.ts'
 import { parseTarget, type Target } from '../../policy/matching/target.ts'
 import type { Policy } from '../../policy/model.ts'
+import { taggedHeaders, withoutReplicaTags } from '../replica-tag.ts'
 import type { Classified, Malformed, RequestFacts } from '../request.ts'
 import { asksMore, claimsOn, NO_CLAIMS, preflightClaims } from './charges.ts'
 import { methodsApart, methodsIn, overridingMethods, preflightMethod, withoutOverride } from './method.ts'
@@ -35,12 +36,14 @@ export class Classifier {
   readonly #headerRights: HeaderRights
   readonly #forwarders: UntrustedForwarders
   readonly #methodsApart: readonly string[]
+  readonly #taggedHeaders: readonly string[]
 
   /** `previous` is the classifier that this one replaces on a reload. What it knows of keys and proxies carries over. */
   constructor(policy: Policy, context: { clock: Clock; log: Log }, previous?: Classifier) {
     this.#policy = policy
     this.#router = new Router(policy)
     this.#methodsApart = methodsApart(policy)
+    this.#taggedHeaders = taggedHeaders(policy)
     this.#callers = new Callers(policy, context, previous ? previous.#callers : undefined)
     this.#headerRights = new HeaderRights(policy)
     this.#forwarders = previous ? previous.#forwarders : new UntrustedForwarders(context.log)
@@ -56,6 +59,8 @@ export class Classifier {
    * A connection passes `peer`, which it parses once for all of its requests.
    */
   classify(facts: RequestFacts, peer = peerAddress(facts.peer)): Classified | Malformed | Promise<Classified> {
+    if (this.#taggedHeaders.length > 0)
+      facts = { ...facts, headers: withoutReplicaTags(facts.headers, this.#taggedHeaders) }
     const target = parseTarget(facts.method, facts.target)
     if (typeof target === 'string') return { kind: 'malformed', detail: target }
     const methods = [facts.method, ...overridingMethods(facts, target.query)]

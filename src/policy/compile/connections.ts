@@ -15,12 +15,15 @@ export function compileUpstream(draft: Draft, path: Path, name: string, written:
   const { min = 1, max = Infinity } =
     typeof concurrency === 'number' ? { min: concurrency, max: concurrency } : (concurrency ?? {})
   if (min > max) draft.error([...path, 'concurrency', 'min'], `min is above max; expected at most ${max}`)
-  if (settings.ca !== undefined && settings.url.every((url): boolean => url.startsWith('http:'))) {
-    draft.error([...path, 'ca'], 'ca has no effect on an http:// URL; use https://', 'key')
+  if (settings.ca !== undefined && !settings.url.some((url): boolean => url.startsWith('https:'))) {
+    const kind = settings.url[0]?.startsWith('unix:') ? 'a Unix socket' : 'an http:// URL'
+    draft.error([...path, 'ca'], `ca has no effect on ${kind}; use https://`, 'key')
   }
   return {
     name,
     urls: [...new Set(settings.url)],
+    healthCheck: settings.healthCheck,
+    affinity: settings.affinity,
     timeoutMs: settings.timeout ?? 30_000,
     connectTimeoutMs: settings.connectTimeout ?? 3000,
     concurrency: { min, max },

@@ -1,6 +1,8 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
 import { parseHost } from '../matching/host.ts'
+import type { Affinity } from '../model.ts'
+import { nearest } from '../text/wording.ts'
 import {
   count,
   demand,
@@ -8,6 +10,7 @@ import {
   fields,
   filePath,
   flag,
+  HEADER_NAME,
   matching,
   numeric,
   oneOrMany,
@@ -28,12 +31,46 @@ function parseOrigin(written: string): string {
   return url.origin
 }
 
-const origins = oneOrMany(scalar('a URL such as http://127.0.0.1:3000', parseOrigin, { secret: true }))
+/** Linux's limit. Node would cut a longer path short, and so connect to another socket. */
+const MAX_SOCKET_PATH_BYTES = 107
+
+/** nginx's `http://unix:/PATH` gets the same advice as a relative path. */
+function parseUpstreamUrl(written: string): string {
+  if (!/^(https?:\/\/)?unix:(?!\d)/i.test(written)) return parseOrigin(written)
+  const path = /^unix:(?:\/\/)?(\/[^/\p{Cc}]\P{Cc}*)$/iu.exec(written)?.[1]
+  demand(path, "expected unix: and the socket's absolute path, as in unix:/run/app.sock")
+  demand(
+    Buffer.byteLength(path) <= MAX_SOCKET_PATH_BYTES,
+    `expected a socket path of at most ${MAX_SOCKET_PATH_BYTES} bytes`,
+  )
+  return `unix:${path}`
+}
+
+const AFFINITY = 'caller, ip, cookie.NAME or header.NAME'
+
+function parseAffinity(written: string): Affinity {
+  const [word = '', ...rest] = written.split('.')
+  const [kind, name] = [word.toLowerCase(), rest.join('.')]
+  if ((kind === 'caller' || kind === 'ip') && rest.length === 0) return { kind }
+  if (kind === 'cookie' && HEADER_NAME.test(name)) return { kind, name }
+  const guess = nearest(kind, rest.length > 0 ? ['cookie', 'header'] : ['caller', 'ip'])
+  const hint = guess && guess !== kind ? `; did you mean "${[guess, ...rest].join('.')}"?` : ''
+  demand(kind === 'header' && HEADER_NAME.test(name), `expected ${AFFINITY}${hint}`)
+  return { kind, name: name.toLowerCase() }
+}
+
+const origins = oneOrMany(scalar('a URL such as http://127.0.0.1:3000', parseUpstreamUrl, { secret: true }))
 
 export const upstreamSchema = z.union([
   origins,
   fields({
-    url: origins.describe('A URL, or a list of replicas.'),
+    url: origins.describe('A URL or unix:/PATH, or a list of them. Each address of a name is a replica.'),
+    healthCheck: matching('a path such as /healthz, in ASCII with no spaces', /^\/[!"$-~]*$/, { json: {} })
+      .optional()
+      .describe('A path that each replica is asked for every 2s. Replicas are judged by their real answers too.'),
+    affinity: scalar(AFFINITY, parseAffinity)
+      .optional()
+      .describe(`Keeps requests with the same key on one replica: ${AFFINITY}.`),
     timeout: timeout.optional().describe("The longest wait for the response's headers. Default: 30s."),
     connectTimeout: timeout.optional().describe('Default: 3s.'),
     concurrency: z

@@ -11,6 +11,8 @@ type Outbound = Pick<Dispatcher.DispatchOptions, 'method' | 'path' | 'headers' |
 export interface CallListener {
   /** `retry` says how the attempt before this one ended. */
   nextReplica(retry: Outcome | undefined): ConnectionSource
+  /** Whether a replica other than the last attempt's is in use. */
+  hasSpareReplica(): boolean
   headArrived(head: UpstreamHead): void
   bodyChunk(chunk: Buffer): void
   bodyEnded(): void
@@ -23,7 +25,7 @@ const SOCKET_CLOSED = new Set<string | undefined>(['UND_ERR_SOCKET', 'ECONNRESET
 const BODY_RESET = Object.assign(new Error('The connection was reset during the body'), { code: 'ECONNRESET' })
 const DEADLINE_PASSED = Object.assign(new Error('No answer before the deadline'), { code: 'ETIMEDOUT' })
 
-/** One request to an upstream, with its deadline and its one safe retry. */
+/** One request to an upstream, with its deadline and its safe retries. */
 export class UpstreamCall implements Dispatcher.DispatchHandler {
   /** Whether the upstream may have seen any of it. */
   sent = false
@@ -136,7 +138,9 @@ export class UpstreamCall implements Dispatcher.DispatchHandler {
     if (neverOpened) this.failure = error.code === 'UND_ERR_INVALID_ARG' ? 'unmeasured' : 'unreachable'
     else this.failure = this.timedOut ? 'timeout' : 'failed'
     if (this.failure === 'unreachable') this.#replica.logFailure(error, 'replica is down')
-    if (!this.#retried && !this.timedOut && (neverOpened || (stale && this.#isRepeatable()))) {
+    // Each replica that is unreachable is ejected, so these attempts come to an end.
+    const mayRetry = !this.#retried || (this.failure === 'unreachable' && this.#listener.hasSpareReplica())
+    if (mayRetry && !this.timedOut && (neverOpened || (stale && this.#isRepeatable()))) {
       this.#retried = true
       this.#attempt(stale ? 'unmeasured' : this.failure)
       return

@@ -1,40 +1,62 @@
-import type { Log } from '../../log.ts'
 import type { Policy, Upstream } from '../../policy/model.ts'
-import { Replica } from './replica.ts'
+import { NameWatcher } from './discovery/name-watcher.ts'
+import { isName } from './replica.ts'
+import { type GroupTools, ReplicaGroup } from './replica-group.ts'
 
-/** The connections to every upstream. A replica whose settings a reload leaves unchanged keeps its connections. */
+/** The replicas of every upstream. A reload keeps what is known of a name, and an unchanged replica's connections. */
 export class Upstreams {
-  readonly #log: Log
+  readonly #tools: GroupTools
   /** By an upstream's `urls`, so that a request finds the replicas of the policy that it arrived under. */
-  readonly #byUrls = new WeakMap<readonly string[], ReadonlyMap<string, Replica>>()
-  #replicas = new Map<string, Replica>()
+  readonly #byUrls = new WeakMap<readonly string[], ReplicaGroup>()
+  #groups = new Map<string, ReplicaGroup>()
+  /** By URL. */
+  readonly #names = new Map<string, NameWatcher>()
+  #upstreams: readonly Upstream[] = []
 
-  constructor(log: Log) {
-    this.#log = log
+  constructor(tools: GroupTools) {
+    this.#tools = tools
   }
 
   configure(policy: Pick<Policy, 'upstreams'>): void {
-    const previous = this.#replicas
-    this.#replicas = new Map()
-    for (const upstream of policy.upstreams.values()) {
-      const replicas = upstream.urls.map((url): [string, Replica] => {
-        const key = JSON.stringify([upstream.name, url, upstream.ca, upstream.host, upstream.connectTimeoutMs])
-        const replica = previous.get(key) ?? new Replica(url, upstream, this.#log)
-        previous.delete(key)
-        this.#replicas.set(key, replica)
-        return [url, replica]
-      })
-      this.#byUrls.set(upstream.urls, new Map(replicas))
+    const previous = this.#groups
+    this.#upstreams = [...policy.upstreams.values()]
+    this.#watchNames()
+    this.#groups = new Map()
+    for (const upstream of this.#upstreams) {
+      const group = new ReplicaGroup(upstream, this.#names, this.#tools, previous.get(upstream.name))
+      this.#groups.set(upstream.name, group)
+      this.#byUrls.set(upstream.urls, group)
     }
-    for (const replica of previous.values()) replica.retire()
+    for (const group of previous.values()) group.retire()
   }
 
-  /** By URL. */
-  replicasOf({ urls }: Upstream): ReadonlyMap<string, Replica> {
-    return this.#byUrls.get(urls) as ReadonlyMap<string, Replica>
+  /** Resolves once each name has been looked up, or has taken too long. */
+  async settled(): Promise<void> {
+    await Promise.all([...this.#names.values()].map((name): Promise<void> => name.settled()))
+  }
+
+  replicasOf({ urls }: Pick<Upstream, 'urls'>): ReplicaGroup {
+    return this.#byUrls.get(urls) as ReplicaGroup
   }
 
   close(): void {
     this.configure({ upstreams: new Map() })
+  }
+
+  #watchNames(): void {
+    const listed = new Set(this.#upstreams.flatMap(({ urls }): readonly string[] => urls))
+    for (const [url, name] of this.#names) {
+      if (listed.has(url)) continue
+      name.close()
+      this.#names.delete(url)
+    }
+    for (const url of listed) {
+      if (this.#names.has(url) || !isName(new URL(url).hostname)) continue
+      this.#names.set(url, new NameWatcher(url, this.#tools, (): void => this.#follow(url)))
+    }
+  }
+
+  #follow(url: string): void {
+    for (const upstream of this.#upstreams) if (upstream.urls.includes(url)) this.replicasOf(upstream).follow()
   }
 }

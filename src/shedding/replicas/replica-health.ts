@@ -17,6 +17,8 @@ export class ReplicaHealth {
   strikes = 0
   /** Successes since its last strike. */
   streak = 0
+  /** Calls that it has failed since its last success. */
+  failedInARow = 0
   /** Calls sent to it since its last answer, and when one of them should have been answered. */
   readonly silence = { quick: { calls: 0, dueMs: Infinity }, long: { calls: 0, dueMs: Infinity } }
   /** The kind of call that it was ejected for, which its trials must be of. */
@@ -26,6 +28,10 @@ export class ReplicaHealth {
   passedOver = 0
   /** Whether its last call could not connect. Such a call is sent again, so a trial of it costs nothing. */
   unreachable = false
+  /** Whether it fails a health check that a sibling passes. It then stays ejected, and gets no trial. */
+  unwell = false
+  /** Whether that check alone ejected it, so that passing is enough to return. */
+  ejectedByCheck = false
   /** How long it may go without a call. Each trial that it does not pass doubles this. */
   restMs: number = REPLICAS.firstRestMs
 
@@ -35,11 +41,19 @@ export class ReplicaHealth {
     this.sinceMs = nowMs
   }
 
-  countSent(kind: Kind, usualMs: number, nowMs: number): void {
-    const silence = this.silence[kind]
+  /** Moving a session breaks it, so sessions stay on an ejected replica for as long as it serves any call. */
+  get isLost(): boolean {
+    return this.state === 'ejected' && (this.unreachable || this.unwell || this.failedInARow >= REPLICAS.strikes)
+  }
+
+  countSent(nowMs: number): void {
     if (this.state === 'ejected') this.restMs = Math.min(REPLICAS.maxRestMs, 2 * this.restMs)
     this.pickedMs = nowMs
     this.passedOver = 0
+  }
+
+  expectAnswer(kind: Kind, usualMs: number, nowMs: number): void {
+    const silence = this.silence[kind]
     if (++silence.calls >= REPLICAS.silentCalls)
       silence.dueMs = Math.min(silence.dueMs, nowMs + CALLS.minPatienceMs + REPLICAS.slowness * usualMs)
   }
@@ -67,6 +81,7 @@ export class ReplicaHealth {
   enter(state: ReplicaState, bestLogSlowness: number, nowMs: number): void {
     if (this.state === 'ejected') {
       this.strikes = 0
+      this.ejectedByCheck = false
       this.logSlowness = bestLogSlowness < Infinity ? bestLogSlowness : 0
       for (const kind of ['quick', 'long'] as const) this.breakSilence(kind)
     }
@@ -76,6 +91,7 @@ export class ReplicaHealth {
   }
 
   isRested(kind: Kind, critical: boolean, nowMs: number): boolean {
+    if (this.unwell) return false
     // A critical call, or one of another kind, is a trial only when no other comes.
     const unfit = critical || (this.state === 'ejected' && !this.unreachable && kind !== this.faultKind)
     const restMs = this.restMs + (unfit ? REPLICAS.maxRestMs : 0)

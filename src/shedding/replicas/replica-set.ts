@@ -5,6 +5,7 @@ import type { Reason, ReplicaState, ReplicaStatus } from '../status.ts'
 import { CALLS, PACING, REPLICAS } from '../tuning.ts'
 import type { Outcome, ReplicaCall } from '../work.ts'
 import { type Kind, ReplicaHealth } from './replica-health.ts'
+import { replicaForSession } from './session-choice.ts'
 
 /** How one route does on the replicas that are in use. */
 interface RouteRecord {
@@ -21,6 +22,8 @@ interface Attempt {
   readonly kind: Kind
   readonly sentMs: number
   readonly crowded: boolean
+  /** Each replica has other sessions, whose long polls and heavy calls say nothing of its speed. */
+  readonly inSession: boolean
 }
 
 type OnChange = (url: string, state: ReplicaState, reason: Reason) => void
@@ -33,6 +36,7 @@ function isSound({ state, streak }: ReplicaHealth): boolean {
 
 /** Chooses among one upstream's replicas, judging each against its siblings on the same routes. */
 export class ReplicaSet {
+  urls: readonly string[] = []
   #replicas: ReplicaHealth[] = []
   readonly #records = new WeakMap<Route, RouteRecord>()
   readonly #clock: Clock
@@ -47,9 +51,25 @@ export class ReplicaSet {
   configure(urls: readonly string[]): void {
     const kept = new Map(this.#replicas.map((replica): [string, ReplicaHealth] => [replica.url, replica]))
     const state = urls.some((url): boolean => kept.has(url)) ? 'warming' : 'healthy'
+    this.urls = urls
     this.#replicas = [...new Set(urls)].map(
       (url): ReplicaHealth => kept.get(url) ?? new ReplicaHealth(url, state, this.#clock.nowMs()),
     )
+  }
+
+  /** `urls` are all that fail their health check. */
+  setUnwell(urls: ReadonlySet<string>): void {
+    for (const replica of this.#replicas) {
+      replica.unwell = urls.has(replica.url)
+      if (replica.unwell && replica.state !== 'ejected') {
+        this.#eject(replica, 'quick', 'check-failed')
+        replica.ejectedByCheck = true
+      } else if (!replica.unwell && replica.ejectedByCheck) this.#enter(replica, 'warming', 'check-cleared')
+    }
+  }
+
+  isInUse(url: string): boolean {
+    return this.#replicas.some((replica): boolean => replica.url === url && replica.state !== 'ejected')
   }
 
   status(): ReplicaStatus[] {
@@ -65,20 +85,29 @@ export class ReplicaSet {
   }
 
   /** `route` is undefined when there is only one replica. `crowded` says that the service has lately been short of room. */
-  pick(route: Route | undefined, avoid: string | undefined, crowded: boolean): ReplicaCall {
+  pick(route: Route | undefined, avoid: string | undefined, crowded: boolean, ranked?: readonly string[]): ReplicaCall {
     const sentMs = this.#clock.nowMs()
     const record = route && this.#recordOf(route)
     const usualMs = Math.exp(record?.logMs ?? Infinity)
     const kind: Kind = usualMs < CALLS.longMs ? 'quick' : 'long'
     const bottleneckId = route?.bottleneckId ?? 0
-    const replica = this.#choose(bottleneckId, kind, route?.rank === 0, avoid, sentMs)
+    const critical = route?.rank === 0
+    const inSession = ranked !== undefined
+    const replica = inSession
+      ? replicaForSession(
+          this.#replicas,
+          ranked,
+          (lost) => avoid === undefined && lost.isRested(kind, critical, sentMs),
+        )
+      : this.#choose(bottleneckId, kind, critical, avoid, sentMs)
     replica.countInFlight(bottleneckId, 1)
-    replica.countSent(kind, usualMs, sentMs)
+    replica.countSent(sentMs)
+    if (!inSession) replica.expectAnswer(kind, usualMs, sentMs)
     let [judged, ended] = [false, false]
     let timedFromMs: number | undefined = sentMs
     const judge = (outcome: Outcome): void => {
       const untimed = timedFromMs === undefined && (outcome === 'answered' || outcome === 'abandoned')
-      const attempt = { replica, record, kind, crowded, sentMs: timedFromMs ?? this.#clock.nowMs() }
+      const attempt = { replica, record, kind, crowded, inSession, sentMs: timedFromMs ?? this.#clock.nowMs() }
       if (!judged) this.#judge(attempt, untimed ? 'unmeasured' : outcome)
       judged = true
     }
@@ -139,9 +168,10 @@ export class ReplicaSet {
     if (!responded && (outcome === 'unmeasured' || replica.unreachable || logSlowness < SLOW_LOG)) return
 
     const failed = outcome !== 'answered'
+    replica.failedInARow = failed ? replica.failedInARow + 1 : 0
     const siblingFailures = this.#least(replica, (sibling): number => record?.failures.get(sibling) ?? 0)
     if (replica.state === 'ejected') {
-      if (sentMs < replica.sinceMs) return
+      if (sentMs < replica.sinceMs || replica.unwell) return
       if (!failed && logSlowness < SLOW_LOG) this.#enter(replica, record ? 'warming' : 'healthy', 'trial-passed')
       else if (siblingFailures > 0.5) this.#enter(replica, 'healthy', 'no-better-replica')
     } else if (record) {
@@ -150,7 +180,8 @@ export class ReplicaSet {
       if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
       // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
       const failureLog = siblingFailures < failures ? SLOW_LOG : 0
-      replica.countEnded(failed, siblingFailures, failed && responded ? failureLog : logSlowness, attempt.crowded)
+      const ownLog = attempt.inSession && !failed ? 0 : logSlowness
+      replica.countEnded(failed, siblingFailures, failed && responded ? failureLog : ownLog, attempt.crowded)
       this.#reconsider(attempt, responded, !failed && logSlowness < SLOW_LOG)
     }
   }
@@ -178,7 +209,8 @@ export class ReplicaSet {
       this.#least(replica, ({ logSlowness }): number => logSlowness),
       this.#clock.nowMs(),
     )
-    this.#onChange(replica.url, state, reason)
+    // A call can outlive its replica's place in the upstream.
+    if (this.#replicas.includes(replica)) this.#onChange(replica.url, state, reason)
   }
 
   #bestLogSlowness(): number {
