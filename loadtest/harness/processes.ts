@@ -72,9 +72,9 @@ export function startScript(path: string, ...args: string[]): Promise<Started> {
 }
 
 /** The other half of `startScript`: listens on loopback and prints the URL. */
-export function announce(server: Server, port = 0): void {
-  server.listen({ host: '127.0.0.1', port, backlog: 4096 }, (): void => {
-    console.log(`http://127.0.0.1:${(server.address() as AddressInfo).port}`)
+export function announce(server: Server, port = 0, host = '127.0.0.1'): void {
+  server.listen({ host, port, backlog: 4096 }, (): void => {
+    console.log(`http://${host}:${(server.address() as AddressInfo).port}`)
   })
 }
 

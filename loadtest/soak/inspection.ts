@@ -77,6 +77,11 @@ export async function checkFaultsWereFelt(fleet: Fleet, faults: readonly Fault[]
     felt('Bad policies rejected', 'spillway_policy_reloads_total{result="failed"', ['bad reload']),
     felt('Redis outages noticed', 'spillway_redis_outages_total', ['Redis kill', 'Redis freeze']),
     felt('Redis data losses noticed', 'spillway_redis_data_losses_total', ['Redis kill', 'Redis flush']),
+    isZero(
+      'Replicas that a gateway does not use where they now are',
+      scrapes.flatMap((text) => fleet.replicas.filter(({ announced }) => !text.includes(`replica="${announced}"} 1`)))
+        .length,
+    ),
     felt('Requests shed', 'spillway_shed_total', ['surge']),
   ]
 }

@@ -29,6 +29,7 @@ async function inject(
     'Redis kill': () => fleet.killRedis(),
     surge: () => traffic.surge(SURGE_SECONDS),
     'replica restart': () => fleet.restartReplica(),
+    'replica move': () => fleet.moveReplica(),
     'bad reload': () => fleet.reloadBadly(),
     'Redis freeze': () => fleet.freezeRedis(),
     'Redis flush': () => fleet.flushRedis(),

@@ -4,9 +4,9 @@ import { CALLERS_BY_HEADER } from '../harness/gateway.ts'
 export const MONTHLY_CALLS = 3
 
 /** Each generation changes numbers and endpoints, so that a reload has real work to do. */
-export function soakPolicy(upstream: readonly string[], redis: string, generation: number): object {
+export function soakPolicy(urls: readonly string[], redis: string, generation: number): object {
   return {
-    upstream,
+    upstream: { url: urls, healthCheck: '/open' },
     redis,
     callers: CALLERS_BY_HEADER,
     defaultTier: 'member',

@@ -42,4 +42,4 @@ new WebSocketServer({ server }).on('connection', (socket): void => {
   socket.on('error', (): void => {}).on('close', (): number => open--)
 })
 
-announce(server, Number(process.argv[2]))
+announce(server, Number(process.argv[2]), process.argv[3])

@@ -29,6 +29,7 @@ export const FAULTS = [
   'bad reload',
   'Redis freeze',
   'Redis flush',
+  'replica move',
 ] as const
 
 export interface Fault extends Span {
@@ -44,7 +45,7 @@ export interface Check {
 /** How long after its cause has gone a gateway may still be shedding. */
 const SHEDDING_LINGERS_MS = 2000
 
-/** Reloads and Redis's faults explain nothing: no request may fail for them. */
+/** Reloads, moves and Redis's faults explain nothing: no request may fail for them. */
 export function isExplained({ kind, result, startMs, endMs }: Ending, faults: readonly Fault[]): boolean {
   const met = (name: Fault['name'], lingersMs = 0): boolean =>
     faults.some((fault) => fault.name === name && startMs <= fault.endMs + lingersMs && endMs >= fault.startMs)
