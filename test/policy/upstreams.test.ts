@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { taxonomy } from '../../src/cli/commands/check-text.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
 import { errorsFrom } from './harness.ts'
 
@@ -27,4 +28,11 @@ test.each([
   ['{ url: http://a, affinity: cookies.sid }', 'did you mean "cookie.sid"?'],
 ])('upstream: %s is refused', (text, reason) => {
   expect(errorsFrom(() => upstreamOf(text)).join()).toContain(reason)
+})
+
+test('`check` shows a health check and an affinity', () => {
+  const text = 'upstream: { url: http://api:3000, healthCheck: /healthz, affinity: cookie.sid }'
+  expect(taxonomy(parsePolicy(text, 'p.yaml', {}))).toMatch(
+    /default +http:\/\/api:3000 +health check GET \/healthz; affinity by cookie sid/,
+  )
 })

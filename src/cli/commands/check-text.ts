@@ -7,12 +7,12 @@ import {
   ENDPOINT_COST,
 } from '../../policy/describe.ts'
 import { nameOf } from '../../policy/keys/origin.ts'
-import type { CallerSource, Endpoint, Limit, Policy, Tier } from '../../policy/model.ts'
+import type { CallerSource, Endpoint, Limit, Policy, Tier, Upstream } from '../../policy/model.ts'
 import { RANK } from '../../policy/priority.ts'
 import { formatDuration } from '../../policy/schema/units.ts'
 import { type Row, tableLines } from './operator-text.ts'
 
-/** What a policy comes to, for its operator: endpoints by class, then tiers, limits and overrides. */
+/** What a policy comes to, for its operator: endpoints by class, then tiers, limits, overrides and upstreams. */
 export function taxonomy(policy: Policy): string {
   const byClass = [...policy.endpoints, policy.unmatched].sort(
     (a, b): number => Number(b.exempt) - Number(a.exempt) || RANK[a.priority] - RANK[b.priority],
@@ -24,6 +24,7 @@ export function taxonomy(policy: Policy): string {
     [['LIMIT', 'ALLOWANCE', 'PER', 'APPLIES TO'], named.flatMap((limit): Row[] => limitRows(limit, policy))],
     [['KEYS OF', 'COUNT', 'FROM'], policy.callers.flatMap(keyListRows)],
     [['OVERRIDE', 'LIMIT', 'ALLOWANCE'], policy.limits.flatMap(overrideRows)],
+    [['UPSTREAM', 'URL', 'NOTES'], [...policy.upstreams.values()].flatMap(upstreamRows)],
   ]
   return tables
     .filter(([, rows]): boolean => rows.length > 0)
@@ -71,6 +72,15 @@ function limitRows(limit: Limit, policy: Policy): Row[] {
 function countingNotes(limit: Limit): string {
   const cost = describeCost(limit)
   return notes(cost !== '' && cost !== ENDPOINT_COST && `spends ${cost}`, limit.shadow && 'shadow')
+}
+
+/** Only an upstream with something to say is listed. */
+function upstreamRows({ name, urls, healthCheck, affinity }: Upstream): Row[] {
+  const remarks = notes(
+    healthCheck && `health check GET ${healthCheck}`,
+    affinity && `affinity by ${affinity.kind}${'name' in affinity ? ` ${affinity.name}` : ''}`,
+  )
+  return remarks ? urls.map((url, index): Row => (index === 0 ? [name, url, remarks] : ['', url, ''])) : []
 }
 
 function overrideRows({ name, overrides }: Limit): Row[] {

@@ -1,4 +1,5 @@
 import { isIPv6 } from 'node:net'
+import { isDeepStrictEqual } from 'node:util'
 import type { Clock } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { Upstream } from '../../policy/model.ts'
@@ -15,7 +16,7 @@ export interface GroupTools {
 
 /** One upstream's replicas under one policy: each URL that it lists, or each address of that URL's name. */
 export class ReplicaGroup {
-  /** A new list whenever they change. */
+  /** The same list until they change, across reloads too. Shedding knows a request's replicas for current by it. */
   urls: readonly string[] = []
   byUrl: ReadonlyMap<string, Replica> = new Map()
   readonly #upstream: Upstream
@@ -31,7 +32,11 @@ export class ReplicaGroup {
     this.#upstream = upstream
     this.#names = names
     this.#tools = tools
-    if (previous) [this.#bySettings, previous.#bySettings] = [previous.#bySettings, new Map()]
+    if (previous) {
+      this.urls = previous.urls
+      this.#bySettings = previous.#bySettings
+      previous.#bySettings = new Map()
+    }
     this.#healthCheck = upstream.healthCheck === undefined ? undefined : new HealthCheck(upstream, tools)
     this.#locate()
   }
@@ -74,7 +79,8 @@ export class ReplicaGroup {
     }
     for (const replica of previous.values()) replica.retire()
     this.byUrl = byUrl
-    this.urls = [...byUrl.keys()]
+    const urls = [...byUrl.keys()]
+    if (!isDeepStrictEqual(urls, this.urls)) this.urls = urls
     this.#healthCheck?.watch([...byUrl.values()])
   }
 }
