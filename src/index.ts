@@ -39,7 +39,7 @@ export const spillway: FastifyPluginAsync<SpillwayOptions> = fastifyPlugin(
     const runtime = await Runtime.start(serviceSettings(options, app.log))
     // A service may call `process.exit` as soon as it has closed.
     app.addHook('onClose', (): Promise<void> => standardOutput.flush())
-    await protect(app, runtime, { hasListener: false, hasOwnRoutes: true })
+    await protect(app, runtime, { hasListener: false })
   },
   { name: 'spillway', fastify: '5.x' },
 )

@@ -62,7 +62,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     // One level down, where a plugin may set an error handler over the gateway's.
     await app.register(async (gateway): Promise<void> => {
       for (const plugin of plugins) await gateway.register(fastifyPlugin(plugin))
-      await protect(gateway, runtime, { hasListener: true, hasOwnRoutes: hasPlugins })
+      await protect(gateway, runtime, { hasListener: true })
     })
     await app.ready()
     await app.listen({ ...listen, backlog: BACKLOG }).catch(ListenError.for('--listen', listen))

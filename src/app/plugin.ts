@@ -7,7 +7,6 @@ import type { Runtime } from './runtime.ts'
 interface Host {
   /** Whether requests come through the gateway's own listener. */
   readonly hasListener: boolean
-  readonly hasOwnRoutes: boolean
 }
 
 /** Joins a runtime to a Fastify application, whether that is a service or the gateway. Closing one closes the other. */
@@ -17,7 +16,10 @@ export async function protect(app: FastifyInstance, runtime: Runtime, host: Host
   app.addHook('onListen', async (): Promise<void> => runtime.beginServing())
   app.decorate('spillway', { adminUrl: runtime.adminUrl, reload: (): Promise<boolean> => runtime.reload() })
   addChargingHook(app, runtime)
-  if (host.hasOwnRoutes) addOwnRouteHooks(app, runtime)
+  if (runtime.handlers) {
+    app.server.on('connection', runtime.handlers.turns.noteConnection)
+    addOwnRouteHooks(app, runtime)
+  }
   if (forwards(runtime.policy()))
     await app.register(proxyRoutes, { upstreams: runtime.upstreams, screened: host.hasListener })
 }

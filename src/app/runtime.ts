@@ -7,6 +7,7 @@ import { AdmissionController } from '../engine/admission-controller.ts'
 import { Classifier } from '../engine/classify/classify.ts'
 import { OrdinaryPreflights } from '../engine/ordinary-preflights.ts'
 import type { Snapshot } from '../fastify/exchange.ts'
+import { HandlerQueue } from '../fastify/handler-queue.ts'
 import { RefusalProblems } from '../fastify/messages/problems.ts'
 import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
@@ -44,6 +45,8 @@ export interface RuntimeSettings extends PolicySource {
 /** The parts that enforce a policy, in a gateway or in a service, and how they move from one policy to the next. */
 export class Runtime implements GatewayView, PolicyUser {
   readonly upstreams: Upstreams
+  /** Undefined for a gateway with no plugins, which has no routes of its own. */
+  readonly handlers: HandlerQueue | undefined
   snapshot: Snapshot
   adminUrl: string | undefined
   /** A gateway's. A service has a server of its own. */
@@ -84,7 +87,9 @@ export class Runtime implements GatewayView, PolicyUser {
     this.upstreams = new Upstreams({ clock, log, judge: this.#shedding })
     this.#quotaState = new QuotaState(settings.statePlace, { clock, log })
     this.#quotaBackend = new QuotaBackend(policy.redis, this.#quotaState, { clock, log })
-    this.#controller = new AdmissionController(this.#shedding, this.#quotaBackend.store, { clock, random: Math.random })
+    const tools = { clock, random: Math.random }
+    this.handlers = policy.upstreams.has(policy.self.name) ? new HandlerQueue(this.#shedding, tools) : undefined
+    this.#controller = new AdmissionController(this.handlers ?? this.#shedding, this.#quotaBackend.store, tools)
     this.#admin = new Admin(this, { clock, log, demo, token: env.SPILLWAY_ADMIN_TOKEN })
     this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }))
   }
@@ -156,7 +161,10 @@ export class Runtime implements GatewayView, PolicyUser {
   }
 
   loads(): UpstreamLoad[] {
-    return this.#shedding.loads()
+    const { name } = this.policy().self
+    return this.#shedding
+      .loads()
+      .map((load) => (load.upstream === name ? { ...load, queued: load.queued + (this.handlers?.queued ?? 0) } : load))
   }
 
   streams(): ReadonlyMap<string, number> {
@@ -190,12 +198,14 @@ export class Runtime implements GatewayView, PolicyUser {
     await Promise.all(backends.map((backend) => backend.close()))
     await this.#quotaState.close()
     this.#shedding.close()
+    this.handlers?.close()
   }
 
   #enforce(policy: Policy, classifier: Classifier): Snapshot {
     const controller = this.#controller
     this.upstreams.configure(policy)
     this.#shedding.configure(policy, (upstream): readonly string[] => this.upstreams.replicasOf(upstream).urls)
+    this.handlers?.configure(policy)
     controller.store = this.#quotaBackend.store
     controller.jitterMs = policy.jitterMs
     return {

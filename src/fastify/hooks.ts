@@ -3,7 +3,6 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { connectionOf } from './client-connection.ts'
 import type { Decision } from './decision.ts'
 import { Exchange, type RouteKind, type Snapshot } from './exchange.ts'
-import { HandlerQueue } from './handler-queue.ts'
 import { OwnRoute } from './own-route.ts'
 
 /** The `config` of the routes that forward. */
@@ -47,11 +46,9 @@ export function addChargingHook(app: FastifyInstance, source: { readonly snapsho
 
 /** Gives the application's own routes their slots in `preHandler`, once a body has been read, and settles in `onSend`. */
 export function addOwnRouteHooks(app: FastifyInstance, source: { readonly snapshot: Snapshot }): void {
-  const queue = new HandlerQueue(app.server)
-
   app.addHook('preHandler', (request, _reply, done): void => {
     const { service } = exchangeOf(request) ?? {}
-    if (service instanceof OwnRoute) service.takeTurn(queue, done)
+    if (service instanceof OwnRoute) service.takeTurn(done)
     else done()
   })
 

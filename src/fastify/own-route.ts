@@ -4,7 +4,6 @@ import type { FastifyReply } from 'fastify'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import { type Outcome, outcomeOf } from '../shedding/work.ts'
 import type { Exchange, Service } from './exchange.ts'
-import type { HandlerQueue } from './handler-queue.ts'
 import { isEventStreamType } from './messages/event-streams.ts'
 import { addRateLimitFields } from './messages/rate-limit-fields.ts'
 
@@ -20,13 +19,14 @@ export class OwnRoute implements Service {
     exchange.client.inviteBody()
   }
 
-  takeTurn(queue: HandlerQueue, proceed: () => void): void {
+  takeTurn(proceed: () => void): void {
     const exchange = this.#exchange
     // Fastify runs the hook again for a handler that calls `callNotFound`.
     if (this.#state === 'running') proceed()
     if (this.#state !== 'charged') return
     this.#state = 'waiting'
-    exchange.takeSlot(false, () => queue.add(() => this.#run(proceed)))
+    // A slot may come inside another request's `onSend`, whose answer should leave first.
+    exchange.takeSlot(false, () => queueMicrotask(() => this.#run(proceed)))
   }
 
   /** Returns the payload to send: the same, or a stream of it that is read as it passes. */
