@@ -1,6 +1,7 @@
 import { bursts } from './bursts.ts'
 import { collapse } from './collapse.ts'
 import type { Experiment } from './experiment.ts'
+import { graphql } from './graphql.ts'
 import { herd } from './herd.ts'
 import { inService } from './in-service.ts'
 import { outage } from './outage.ts'
@@ -21,6 +22,7 @@ export const EXPERIMENTS: ReadonlyMap<string, Experiment> = new Map(
     herd,
     weights,
     outage,
+    graphql,
     'in-service': inService,
     saturation,
   }),

@@ -6,6 +6,7 @@ export interface Call {
   readonly method: string
   readonly path: string
   readonly headers: Readonly<Record<string, string>>
+  readonly body?: string
 }
 
 /** Sends one call, and never rejects. */

@@ -167,6 +167,14 @@ export class Runtime implements GatewayView, PolicyUser {
       .map((load) => (load.upstream === name ? { ...load, queued: load.queued + (this.handlers?.queued ?? 0) } : load))
   }
 
+  quotaWaiting(): number {
+    return this.#controller.quotaQueues.waiting
+  }
+
+  heldBodyBytes(): number {
+    return this.#controller.bodyMemory.bytes
+  }
+
   streams(): ReadonlyMap<string, number> {
     return this.#controller.streams
   }

@@ -2,6 +2,8 @@ import type { Clock, Random } from '../clock.ts'
 import type { Rule, Upstream } from '../policy/model.ts'
 import type { Balance, QuotaStore } from '../quota/store.ts'
 import type { Admitter, Permit } from '../shedding/work.ts'
+import { BodyMemory } from './body-memory.ts'
+import { ReadingPace } from './reading-pace.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
 import type { Classified } from './request.ts'
 import { RetryAfter } from './retry-after.ts'
@@ -19,6 +21,8 @@ export class AdmissionController {
   readonly admitter: Admitter
   readonly clock: Clock
   readonly quotaQueues: QuotaQueues
+  readonly bodyMemory = new BodyMemory()
+  readonly readingPace: ReadingPace
   /** A reload may replace these two. */
   store: QuotaStore
   jitterMs: number | undefined
@@ -31,6 +35,7 @@ export class AdmissionController {
     this.admitter = admitter
     this.store = store
     this.clock = clock
+    this.readingPace = new ReadingPace(clock)
     this.quotaQueues = new QuotaQueues(clock)
     this.#retryAfter = new RetryAfter(clock, random)
   }

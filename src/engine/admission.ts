@@ -10,7 +10,7 @@ import { type Balances, patienceMs, QuotaWait } from './waiting/quota-wait.ts'
 
 /** Hears how an admission goes. Nothing is called after `exit` has returned. */
 export interface AdmissionListener {
-  /** The quota is paid. Call `takeSlot` once the request is ready to be sent. */
+  /** The quota is paid. Call `takeSlot` once the request is ready to be sent. If it is `unread`, call `resume` first. */
   charged(): void
   /** The request holds a slot. Call `exit` when it ends. */
   admitted(): void
@@ -34,8 +34,9 @@ export class Admission {
   /** In the order of the request's charges. Empty when nothing was counted, or the charge was returned. */
   balances = NO_BALANCES
   readonly #controller: AdmissionController
-  readonly #request: Classified
   readonly #listener: AdmissionListener
+  #request: Classified
+  #isScreened = false
   #grant: Granted | undefined
   #permit: Permit | undefined
   #waiting: Timer | Ticket | undefined
@@ -56,14 +57,25 @@ export class Admission {
   begin(): void {
     const request = this.#request
     if (request.denials.length > 0 && this.#deny()) return
-    const shed = request.exempt ? undefined : this.#controller.admitter.screen(request)
+    // Screened under a class that is not yet its own, it would count as that class's demand.
+    const screens = !request.exempt && !this.#isScreened && request.unread?.isEndpointKnown !== false
+    this.#isScreened ||= screens
+    const shed = screens ? this.#controller.admitter.screen(request) : undefined
     if (shed) {
       this.#shed(shed)
     } else if (request.charges.length === 0) {
       this.#listener.charged()
+    } else if (request.unread) {
+      this.#previewUnread()
     } else {
       this.#charge()
     }
+  }
+
+  /** Goes on with the request that an `unread` one has turned out to be. */
+  resume(request: Classified): void {
+    this.#request = request
+    if (!this.#over) this.begin()
   }
 
   takeSlot(): void {
@@ -195,6 +207,14 @@ export class Admission {
     else this.#judge(verdict)
   }
 
+  /** While its body arrives it holds nothing, and has no place in a queue. */
+  #previewUnread(): void {
+    const { charges } = this.#request
+    const queued = this.#controller.quotaQueues.ahead(charges)
+    if (queued && patienceMs(this.#request, queued) === 0) this.#refuseQuota(queued)
+    else this.#preview(withoutQueue(charges, queued), (): void => this.#listener.charged())
+  }
+
   /** Refuses the request if these of its charges would, and takes nothing. Otherwise it calls `passed`. */
   #preview(some: readonly Charge[], passed?: () => void): void {
     const request = this.#request
@@ -239,9 +259,11 @@ export class Admission {
   #deny(): boolean {
     const { denials } = this.#request
     const enforced = denials.filter((denial) => !denial.shadow)
-    const limits = (enforced.length > 0 ? enforced : denials).map((denial) => denial.name)
-    if (enforced.length > 0) this.#refuse(withoutWait('denied', limits))
-    else this.#listener.wouldRefuse(withoutWait('denied', limits))
+    const blamed = enforced.length > 0 ? enforced : denials
+    const limits = blamed.map((denial) => denial.name)
+    const reason = blamed.every(({ isTooDear }): boolean => isTooDear === true) ? 'quota' : 'denied'
+    if (enforced.length > 0) this.#refuse(withoutWait(reason, limits))
+    else if (!this.#request.unread) this.#listener.wouldRefuse(withoutWait(reason, limits))
     return enforced.length > 0
   }
 

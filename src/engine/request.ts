@@ -3,6 +3,7 @@ import type { Endpoint, Upstream } from '../policy/model.ts'
 import type { Priority } from '../policy/priority.ts'
 import type { Charge } from '../quota/store.ts'
 import type { Reading } from './classify/route.ts'
+import type { Call, Timed } from './fields/calls.ts'
 
 /** What is known of a request on arrival, whether it came from a socket, a log line or the command line. */
 export interface RequestFacts {
@@ -13,6 +14,8 @@ export interface RequestFacts {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>
   /** The address at the other end of the connection. */
   readonly peer: string
+  /** By default, any method but GET, HEAD and OPTIONS may have one. */
+  readonly hasBody?: boolean
   /** Fastify's request, with what earlier plugins have put on it. */
   readonly decorated?: object | undefined
   /** Whom a gateway has already found it to be from, as its access log tells. */
@@ -35,12 +38,18 @@ export interface Classified extends Claims {
   /** Each request that the upstream may take it for. */
   readonly readings?: readonly Reading[]
   readonly endpoint: Endpoint
+  /** Its endpoint's, or the sum for a request with several calls. */
+  readonly cost: number
   readonly upstream: Upstream
   /** The longest wait for a slot, and then again for the response's headers: the endpoint's, or else the upstream's. */
   readonly timeoutMs: number
   readonly priority: Priority
   /** The endpoint is exempt, and the request spelt it as the policy does. */
   readonly exempt: boolean
+  /** Set while a rule needs its body. Its claims are then only those that hold whatever the body says. */
+  readonly unread?: Unread | undefined
+  /** Set if a rule with `when` or `body.PATH` applies to its path. */
+  readonly calls?: readonly Call[] | undefined
   /** Set for a CORS preflight, whose own claims are only its address's allowance. */
   readonly preflight?: Preflight | undefined
   /**
@@ -50,11 +59,25 @@ export interface Classified extends Claims {
   readonly withFormMethods?: ((values: readonly string[] | undefined) => Classified | undefined) | undefined
 }
 
+export interface Unread {
+  /** Whether its endpoint, and so its class, is the same whatever the body says. */
+  readonly isEndpointKnown: boolean
+  /** The request as its body shows it to be. `bytes` is undefined for a body over `server.bodyReadSize`. */
+  withBody(bytes: Buffer | undefined, timed?: Timed): Promise<Classified>
+}
+
 /** What the limits ask of a request. */
 export interface Claims {
   readonly charges: readonly Charge[]
-  /** The matching limits whose rate for this caller is `deny`. */
-  readonly denials: readonly { readonly name: string; readonly shadow: boolean }[]
+  readonly denials: readonly Denial[]
+}
+
+/** A limit that refuses the request however long it waits, as one whose rate for this caller is `deny` does. */
+export interface Denial {
+  readonly name: string
+  readonly shadow: boolean
+  /** Its calls together cost more than the limit holds. */
+  readonly isTooDear?: true
 }
 
 /** Any client can make up a preflight. This is the same request, for when the upstream answers it as an ordinary one. */

@@ -4,13 +4,14 @@ import type { AdmissionController } from '../engine/admission-controller.ts'
 import type { Classifier } from '../engine/classify/classify.ts'
 import type { OrdinaryPreflights } from '../engine/ordinary-preflights.ts'
 import type { Refusal } from '../engine/refusal.ts'
-import type { Classified, Malformed } from '../engine/request.ts'
+import type { Classified, Malformed, Unread } from '../engine/request.ts'
 import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
 import type { BadRequest, Ending, Observer } from '../telemetry/observer.ts'
 import { AccessRecord } from './access-record.ts'
 import type { ClientConnection, OpenRequest } from './client-connection.ts'
-import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems } from './messages/problems.ts'
+import { HeldBody } from './held-body.ts'
+import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems, SLOW_BODY } from './messages/problems.ts'
 import { addNothingRemaining, addRateLimitFields, addRateLimitPolicy } from './messages/rate-limit-fields.ts'
 import { takeTarget } from './messages/target.ts'
 import { Responder } from './responder.ts'
@@ -49,12 +50,15 @@ export class Exchange implements OpenRequest, AdmissionListener {
   request!: Classified
   admission!: Admission
   service: Service | undefined
+  /** Set if a rule needs its body. */
+  heldBody: HeldBody | undefined
   /** It is a preflight that was charged on entry as an ordinary request. */
   paidAsOrdinary = false
   readonly #arrivedAtMs = performance.now()
   readonly #access: AccessRecord | undefined
   /** What follows the phase that is under way. */
   #proceed!: () => void
+  #route: RouteKind = 'forwarded'
   #reported = false
 
   constructor(snapshot: Snapshot, incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection) {
@@ -74,14 +78,15 @@ export class Exchange implements OpenRequest, AdmissionListener {
 
   /** Classifies it and pays its quota, or refuses it. `decorated` is Fastify's request, for a `request` caller source. */
   charge(route: RouteKind, decorated: object | undefined, proceed: () => void): void {
-    const { connection, incoming } = this.client
+    const { connection, incoming, hasBody } = this.client
     this.#proceed = proceed
+    this.#route = route
     try {
       const { method = '', headers } = incoming
-      const facts = { method, target: this.target, headers, peer: connection.peer, decorated }
+      const facts = { method, target: this.target, headers, peer: connection.peer, hasBody, decorated }
       const request = this.snapshot.classifier.classify(facts, connection.peerAddress)
-      if (!(request instanceof Promise)) this.#enter(request, route)
-      else request.then((late) => this.#enter(late, route)).catch((error) => this.crashed(error))
+      if (!(request instanceof Promise)) this.#enter(request)
+      else request.then((late) => this.#enter(late)).catch((error) => this.crashed(error))
     } catch (error) {
       this.crashed(error)
     }
@@ -109,10 +114,12 @@ export class Exchange implements OpenRequest, AdmissionListener {
   }
 
   charged(): void {
-    this.client.inContext(this.#proceed)
+    if (this.request.unread) this.#readBody(this.request.unread)
+    else this.client.inContext(this.#proceed)
   }
 
   admitted(): void {
+    this.heldBody?.handOver()
     this.client.inContext(this.#proceed)
   }
 
@@ -151,6 +158,11 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.snapshot.observer.badRequest(reason)
   }
 
+  bodyStalled(): void {
+    this.client.connection.closing = true
+    this.reject('slow_client', SLOW_BODY)
+  }
+
   /** Only the first call counts. */
   report(ending: Ending, status: number, answeredAtMs = performance.now()): void {
     if (this.#reported) return
@@ -177,6 +189,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
   }
 
   cancel(): void {
+    this.heldBody?.stop()
     if (this.service) this.service.cancel()
     else if (this.phase === 'classified') this.admission.withdraw()
   }
@@ -186,14 +199,43 @@ export class Exchange implements OpenRequest, AdmissionListener {
     const { connection, outgoing } = this.client
     this.phase = 'closed'
     this.#access?.closed()
+    this.heldBody?.stop()
+    // Node drops the rest of an unwanted body only if none of it has been read.
+    if (this.heldBody) this.client.incoming.resume()
     if (outgoing.writableEnded) connection.forget(this)
     else outgoing.once('finish', () => connection.forget(this))
   }
 
-  #enter(request: Classified | Malformed, route: RouteKind): void {
+  #enter(request: Classified | Malformed): void {
     if (this.phase === 'closed') return
     if (request.kind === 'malformed') this.reject('malformed', problem(400, request.detail))
-    else this.chargeAs(route === 'forwarded' ? this.#asForwarded(request) : this.#asOwn(request, route), this.#proceed)
+    else this.chargeAs(this.#asRouted(request), this.#proceed)
+  }
+
+  #readBody({ withBody }: Unread): void {
+    const { controller } = this.snapshot
+    const resume = (request: Classified): void => {
+      if (this.phase === 'closed') return
+      this.request = this.#asRouted(request)
+      this.admission.resume(this.request)
+    }
+    this.heldBody = new HeldBody(this.client, controller, {
+      bodyRead: (bytes): void =>
+        void withBody(bytes, controller.readingPace.timed)
+          .then(resume)
+          .catch((error) => this.crashed(error)),
+      bodyStalled: (): void => this.bodyStalled(),
+      bodyEvicted: (): void =>
+        this.#guard((): void => {
+          this.cancel()
+          this.refused(controller.refusal(this.request, 'cap'))
+        }),
+    })
+    this.heldBody.read()
+  }
+
+  #asRouted(request: Classified): Classified {
+    return this.#route === 'forwarded' ? this.#asForwarded(request) : this.#asOwn(request, this.#route)
   }
 
   #asForwarded(request: Classified): Classified {

@@ -82,6 +82,6 @@ function kindOf({ routeOptions: { config, method }, is404 }: FastifyRequest): Ro
 
 function decisionOf(exchange: Exchange | null): Decision | undefined {
   if (!exchange?.request) return undefined
-  const { caller, priority, endpoint } = exchange.request
-  return { caller: caller.id, tier: caller.tier.name, org: caller.org, priority, cost: endpoint.cost }
+  const { caller, priority, cost } = exchange.request
+  return { caller: caller.id, tier: caller.tier.name, org: caller.org, priority, cost }
 }

@@ -28,6 +28,7 @@ export class Responder {
   answered = false
   readonly #ordinal: number
   #context: AsyncResource | undefined
+  #isInvited = false
 
   constructor(incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection, policy: Policy) {
     this.incoming = incoming
@@ -57,7 +58,9 @@ export class Responder {
   /** The listener holds back the 100 until now, so that a client that asked first never sends a body that is refused. */
   inviteBody(): void {
     const { headers, httpVersion } = this.incoming
-    if (headers.expect !== undefined && httpVersion === '1.1' && this.connection.accepted) this.outgoing.writeContinue()
+    if (this.#isInvited || headers.expect === undefined) return
+    this.#isInvited = true
+    if (httpVersion === '1.1' && this.connection.accepted) this.outgoing.writeContinue()
   }
 
   /** Call it before any answer's head is written. */

@@ -1,3 +1,4 @@
+import { describeWhen } from './matching/condition.ts'
 import type { ActualCost, KeyPart, Limit, Policy, Rule, Settlement, Terms } from './model.ts'
 import { formatDuration, formatRate } from './schema/units.ts'
 import { listOf } from './text/wording.ts'
@@ -48,9 +49,9 @@ export function describeAllowances(limit: Limit, { tiers }: Policy): string[] {
 }
 
 /** Such as `every request except GET /search`. */
-export function describeScope({ match, except, host }: Limit): string {
+export function describeScope({ match, except, host, when }: Limit): string {
   const patterns = match?.map(({ text }): string => text).join(', ') ?? 'every request'
-  const matched = host ? `${patterns} on ${host}` : patterns
+  const matched = (host ? `${patterns} on ${host}` : patterns) + describeWhen(when)
   return except.length === 0 ? matched : `${matched} except ${except.map(({ text }): string => text).join(', ')}`
 }
 
@@ -76,6 +77,10 @@ function describePart(part: KeyPart): string {
       return `header ${part.name}`
     case 'query':
       return `query parameter ${part.name}`
+    case 'cookie':
+      return `cookie ${part.name}`
+    case 'body':
+      return `body field ${part.name}`
     default:
       return part.kind
   }

@@ -2,6 +2,7 @@ import type { JSONWebKeySet } from 'jose'
 import type { AddressRange, ByFamily } from './address-ranges.ts'
 import type { Problem } from './errors.ts'
 import type { CallerFields, KeyTable } from './keys/table.ts'
+import type { Condition, FieldName } from './matching/condition.ts'
 import type { Pattern } from './matching/pattern.ts'
 import type { Priority } from './priority.ts'
 
@@ -97,6 +98,8 @@ export interface ServerSettings {
   readonly tls: { readonly cert: string; readonly key: string } | undefined
   readonly maxHeaderBytes: number
   readonly maxBodyBytes: number
+  /** The largest body that rules look into. */
+  readonly bodyReadBytes: number
   readonly headersTimeoutMs: number
   /** How long a client may send none of its body, or read none of a response. */
   readonly stallTimeoutMs: number
@@ -117,7 +120,7 @@ export interface Tier {
 }
 
 export interface Endpoint {
-  /** Its pattern as written, such as `GET /users/{id}`. Unique in a policy, and stable across reloads. */
+  /** Its pattern and any `when`, such as `GET /users/{id}`. Unique in a policy, and stable across reloads. */
   readonly name: string
   readonly cost: number
   readonly priority: Priority
@@ -127,6 +130,7 @@ export interface Endpoint {
   readonly timeoutMs: number | undefined
   /** A name, or `*.NAME`. */
   readonly host: string | undefined
+  readonly when: readonly Condition[]
   /** Undefined when it takes that of the next broader match. */
   readonly upstream: Upstream | undefined
   /** For an exempt endpoint, the paths that earn it. */
@@ -190,7 +194,10 @@ export interface Limit {
   readonly match: readonly Pattern[] | undefined
   readonly except: readonly Pattern[]
   readonly host: string | undefined
+  readonly when: readonly Condition[]
   readonly per: readonly KeyPart[]
+  /** The entries of `when` and the parts of `per` that are in the body. */
+  readonly bodyFields: readonly FieldName[]
   /** The bits of an address that `ip` counts by. Undefined for a caller's own. */
   readonly prefix: ByFamily<number> | undefined
   /** What a request is charged on entry: by its method, else `cost`, else the endpoint's cost. */
@@ -219,6 +226,7 @@ export interface Terms {
 export type KeyPart =
   | { readonly kind: 'caller' | 'org' | 'ip' | 'endpoint' | 'all' }
   | { readonly kind: 'param' | 'header' | 'query'; readonly name: string }
+  | (FieldName & { readonly kind: 'cookie' | 'body' })
 
 export type CallerSource = ApiKeySource | JwtSource | HeaderSource | RequestSource
 

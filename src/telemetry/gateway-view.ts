@@ -14,6 +14,10 @@ export interface GatewayView {
   loads(): UpstreamLoad[]
   /** Open event streams, WebSockets and slow transfers, by upstream name. */
   streams(): ReadonlyMap<string, number>
+  /** Requests that wait for room in a limit. */
+  quotaWaiting(): number
+  /** The memory of the bodies that are held for rules. */
+  heldBodyBytes(): number
   /** Each upstream's bottlenecks and replicas. Without `includeRoutes` every `routes` is empty, so scrapes stay cheap. */
   shedding(includeRoutes: boolean): UpstreamStatus[]
 }

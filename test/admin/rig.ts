@@ -80,6 +80,8 @@ export async function startAdmin(options = {}) {
     quotas: () => state.quotas,
     redis: () => state.link,
     loads: () => upstreams().map(({ name }) => ({ upstream: name, ...idle, ...state.load })),
+    quotaWaiting: () => 0,
+    heldBodyBytes: () => 0,
     streams: () => new Map(),
     shedding(includeRoutes) {
       if (includeRoutes) state.routeReads++

@@ -155,3 +155,41 @@ describe('an LLM API', () => {
     expect(await send(chat, member)).toBe('ok')
   })
 })
+
+const JSON_TYPE = { 'content-type': 'application/json' }
+
+async function outcomeOf({ classify }, request, message) {
+  const { priority, cost } = await classify(request, JSON_TYPE).unread.withBody(Buffer.from(JSON.stringify(message)))
+  return `${priority} ${cost}`
+}
+
+test('a GraphQL API sheds reports first, and counts each alias of login', async () => {
+  const api = example('graphql')
+  const queries = [
+    'mutation { checkout }',
+    '{ product }',
+    '{ __schema { types { name } } }',
+    '{ checkout salesReport }',
+  ]
+  expect(await Promise.all(queries.map((query) => outcomeOf(api, 'POST /graphql', { query })))).toEqual([
+    ...['critical 1', 'interactive 1', 'background 5', 'bulk 51'],
+  ])
+  const sending = (query, more = {}) =>
+    api.exhaust('POST /graphql', JSON_TYPE, { body: JSON.stringify({ query }), ...more })
+  expect(await sending('mutation { a: login b: login }')).toEqual([5, 'logins'])
+  expect(await sending('{ salesReport }', { response: null })).toEqual([2, 'reports'])
+})
+
+test('an MCP server keeps sessions alive, and limits each tool apart', async () => {
+  const server = example('mcp')
+  const call = (name) => ({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name, arguments: { name: 'x' } } })
+  const messages = [{ method: 'notifications/cancelled' }, { method: 'tools/list' }, call('add'), call('export_csv')]
+  expect(await Promise.all([...messages, messages].map((message) => outcomeOf(server, 'POST /mcp', message)))).toEqual([
+    ...['critical 1', 'interactive 1', 'interactive 10', 'bulk 100', 'bulk 112'],
+  ])
+  const sending = (message, more = {}) =>
+    server.exhaust('POST /mcp', JSON_TYPE, { body: JSON.stringify(message), ...more })
+  expect(await sending(call('add'))).toEqual([60, 'each-tool'])
+  expect(await sending(call('search'), { response: null })).toEqual([4, 'at-once'])
+  expect(await sending({ method: 'initialize' })).toEqual([30, 'sessions'])
+})

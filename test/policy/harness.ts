@@ -50,8 +50,9 @@ export function enforce(policy, { clock = new VirtualClock(START), previous = un
   }
 
   /** `ok`, or the names of the limits that refused. `response` settles the charges; null leaves it in flight. */
-  const send = async (request, headers = {}, { peer = undefined, response = {} } = {}) => {
-    const { charges, denials } = await classify(request, headers, peer)
+  const send = async (request, headers = {}, { peer = undefined, response = {}, body = '' } = {}) => {
+    const head = await classify(request, headers, peer)
+    const { charges, denials } = (await head.unread?.withBody(Buffer.from(body))) ?? head
     if (denials.length > 0) return `denied by ${denials.map(({ name }) => name)}`
     const verdict = store.charge(charges)
     if (verdict.kind !== 'granted') {

@@ -86,3 +86,19 @@ test('a JWKS is fetched only to explain a token, and never for a replay', async 
   status = 500
   expect((await explained('/', headers, { policy })).notes[0]).toContain('cannot fetch the JWKS')
 })
+
+test.each([
+  [undefined, 1, /taken to be empty/],
+  ['[{"method":"call"},{"method":"secret"}]', 11, /counts as 2 calls/],
+  ['[{"method":"call"},{"method":"call"}]', 20, /more than l can hold/],
+  ['{"method":"secret"', 10, /not valid JSON, so it has the dearest cost/],
+  ['{"method":"secret","method":"call"}', 10, /a field that is repeated/],
+])('the body %s costs %i, with a note that repeats none of it', async (body, cost, note) => {
+  const policy = policyOf(
+    'endpoints: [{ match: /, when: { body.method: call }, cost: 10 }]\nlimits: { l: { rate: 15/s } }',
+  )
+  const facts = { method: 'POST', target: '/', headers: { 'content-type': 'application/json' }, peer: '192.0.2.1' }
+  const explanation = await explain(policy, facts, body && Buffer.from(body))
+  expect([explanation.cost, explanation.notes.join()]).toEqual([cost, expect.stringMatching(note)])
+  expect(JSON.stringify(explanation)).not.toContain('secret')
+})

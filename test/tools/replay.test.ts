@@ -64,6 +64,19 @@ describe('quotas', () => {
     expect(await replayed('limits: { one: { concurrent: 1 } }', log)).toMatchObject({ refused: 2, unexercised: [] })
   })
 
+  test('maxDelay holds requests, also past the end of the log', async () => {
+    const report = await replayed('limits: { l: { rate: 1/s, maxDelay: 2s } }', times(5, jsonLine()))
+    expect(report).toMatchObject({ admitted: 3, delayed: 2, refused: 2 })
+  })
+
+  test('rules on the body are left out and named, and the others on that path apply', async () => {
+    const policy = `endpoints: [{ match: /, when: { body.a: b }, cost: 3 }, { match: / }]
+limits: { account: { per: body.name, rate: 1/s, cost: 1 }, all: { rate: 4/s } }`
+    const report = await replayed(policy, times(5, jsonLine({ method: 'POST' })))
+    expect(refusals(report)).toEqual({ account: 0, all: 1 })
+    expect(reasons(report).filter((reason) => reason.includes('a log has no bodies'))).toHaveLength(2)
+  })
+
   test('a leaky bucket delays before it refuses', async () => {
     const paced = 'limits: { paced: { rate: 1/s, algorithm: leaky-bucket, maxDelay: 2s } }'
     expect(await replayed(paced, times(5, jsonLine()))).toMatchObject({ admitted: 3, delayed: 2, refused: 2 })

@@ -2,6 +2,7 @@ import { networkOf } from '../../engine/classify/charges.ts'
 import { distinct, headerValues } from '../../engine/classify/values.ts'
 import { parseNetwork } from '../../policy/address-ranges.ts'
 import { describePer } from '../../policy/describe.ts'
+import { foldValue } from '../../policy/matching/condition.ts'
 import { normalizeText } from '../../policy/matching/target.ts'
 import type { KeyPart, Limit, Policy, Terms } from '../../policy/model.ts'
 import { banName } from '../../quota/bans.ts'
@@ -69,6 +70,9 @@ function readValue(part: KeyPart, typed: string, limit: Limit, policy: Policy): 
       const sent = Buffer.from(typed).toString('latin1')
       return only(headerValues(part.name, { [part.name]: sent }, sent))
     }
+    case 'cookie':
+    case 'body':
+      return only([foldValue(typed)].filter(Boolean))
     default:
       return only(distinct([normalizeText(encodeURIComponent(typed))]))
   }

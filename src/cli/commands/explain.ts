@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs'
 import { METHODS } from 'node:http'
 import { isIP } from 'node:net'
 import { type Command, InvalidArgumentError } from 'commander'
@@ -12,9 +13,12 @@ import { printReport } from './report.ts'
 
 interface Options {
   readonly header?: string[]
+  readonly data?: string
   readonly ip: string
   readonly json?: boolean
 }
+
+const FORM_TYPE = 'application/x-www-form-urlencoded'
 
 export function registerExplain(program: Command): void {
   program
@@ -24,12 +28,16 @@ export function registerExplain(program: Command): void {
     .argument('<method>', 'such as GET', parseMethod)
     .argument('<path>', 'such as /search?q=shoes, or a whole URL')
     .option('-H, --header <header>', "'name: value'; repeat it for more", collect)
+    .option('-d, --data <body>', 'the body, or @FILE; JSON or a form unless a Content-Type header says otherwise')
     .option('--ip <address>', 'the address that the request comes from', parseIp, '127.0.0.1')
     .option('--json', 'print JSON')
     .action(async (path: string, method: string, target: string, options: Options, command: Command): Promise<void> => {
-      const facts = { method, target, headers: parseHeaders(options.header ?? [], command), peer: options.ip }
+      const headers = parseHeaders(options.header ?? [], command)
+      const body = options.data === undefined ? undefined : readData(options.data)
+      if (body) headers['content-type'] ??= [/^\s*[[{]/.test(body.toString()) ? 'application/json' : FORM_TYPE]
+      const facts = { method, target, headers, peer: options.ip }
       const policy = await loadAndFetch(path, (source): boolean => isOffered(source, facts))
-      const explanation = await explain(policy, facts)
+      const explanation = await explain(policy, facts, body)
       if ('detail' in explanation) throw new InputError(`The gateway would answer 400. ${explanation.detail}`)
       printReport(explanation, options.json, (): string[] => format(explanation, path))
     })
@@ -37,6 +45,14 @@ export function registerExplain(program: Command): void {
 
 function collect(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value]
+}
+
+function readData(data: string): Buffer {
+  try {
+    return data.startsWith('@') ? readFileSync(data.slice(1)) : Buffer.from(data)
+  } catch (error) {
+    throw new InputError(`Cannot read the file that --data names (${(error as NodeJS.ErrnoException).code}).`)
+  }
 }
 
 function parseMethod(written: string): string {

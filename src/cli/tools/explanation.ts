@@ -7,7 +7,6 @@ import { peerAddress } from '../../identity/client-address.ts'
 import { tokenIn } from '../../identity/credentials.ts'
 import { headerValue } from '../../identity/headers.ts'
 import { describePer, describeTerms } from '../../policy/describe.ts'
-import type { Route } from '../../policy/matching/router.ts'
 import type { CallerSource, Policy } from '../../policy/model.ts'
 import { type Priority, RANK } from '../../policy/priority.ts'
 import { termsFor } from '../../policy/terms.ts'
@@ -47,7 +46,7 @@ export interface AppliedLimit extends Named {
 const POLL_MS = 20
 
 /** Asks the gateway's own classifier. It fetches a JWKS only if the request carries a token for it. */
-export async function explain(policy: Policy, facts: RequestFacts): Promise<Explanation | Malformed> {
+export async function explain(policy: Policy, facts: RequestFacts, body?: Buffer): Promise<Explanation | Malformed> {
   const notes: string[] = []
   const note = (fields: { reason?: string }, message: string): void => void notes.push(`${message} (${fields.reason})`)
   const context = { clock: systemClock, log: { info: (): void => {}, warn: note, error: note } }
@@ -58,8 +57,10 @@ export async function explain(policy: Policy, facts: RequestFacts): Promise<Expl
   try {
     // A fetch ends in keys or a warning, within its own timeout.
     while (!classifier.ready && notes.length === 0) await sleep(POLL_MS)
-    const request = await classifier.classify(facts)
-    if (request.kind === 'malformed') return request
+    const head = await classifier.classify(body ? { ...facts, hasBody: true } : facts)
+    if (head.kind === 'malformed') return head
+    const request = (await head.unread?.withBody(body ?? Buffer.alloc(0))) ?? head
+    if (head.unread && !body) notes.push('rules read its body, which is taken to be empty; give one with --data')
     const { caller, endpoint, exempt } = request
     const source = policy.callers.find(({ name }): boolean => caller.id.startsWith(`${name}:`))
     return {
@@ -71,11 +72,12 @@ export async function explain(policy: Policy, facts: RequestFacts): Promise<Expl
       timeoutMs: request.timeoutMs,
       priority: request.priority,
       exempt,
-      cost: exempt || endpoint === policy.preflight.endpoint ? 0 : endpoint.cost,
+      cost: exempt || endpoint === policy.preflight.endpoint ? 0 : request.cost,
       limits: limitsOn(request, policy),
       notes: [
         ...notes,
         ...identityNotes(policy, facts, request, source),
+        ...callNotes(request),
         ...readingNotes(request),
         ...classNotes(policy, facts, request),
       ],
@@ -92,19 +94,26 @@ export function isOffered(source: CallerSource, { headers }: RequestFacts): bool
 
 function limitsOn({ caller, address, charges, denials }: Classified, policy: Policy): AppliedLimit[] {
   const claims = [
-    ...denials.map(({ name, shadow }) => ({ name, shadow, rule: undefined, cost: 0 })),
-    ...charges.map(({ rule, cost }) => ({ name: rule.name, shadow: rule.shadow, rule, cost: rule.rate ? cost : 0 })),
+    ...denials.map(({ name, shadow, isTooDear }) => ({ name, shadow, denied: !isTooDear, rule: undefined, cost: 0 })),
+    ...charges.map(({ rule, cost }) => ({
+      name: rule.name,
+      shadow: rule.shadow,
+      denied: false,
+      rule,
+      cost: rule.rate ? cost : 0,
+    })),
   ]
-  return claims.map(({ name, shadow, rule, cost }): AppliedLimit => {
+  return claims.map(({ name, shadow, denied, rule, cost }): AppliedLimit => {
     // Only the built-in limit on preflights is not among the policy's.
     const limit = policy.limits.find((candidate): boolean => candidate.name === name)
+    const terms = limit && termsFor(limit, caller.tier, caller.id, peerAddress(address))
     return {
       name,
-      line: (limit && termsFor(limit, caller.tier, caller.id, peerAddress(address))?.line) ?? null,
-      allowance: describeTerms({ rule, pool: '', line: 0 }),
+      line: terms?.line ?? null,
+      allowance: describeTerms(terms ?? { rule, pool: '', line: 0 }),
       per: limit ? describePer(limit) : 'address',
       cost,
-      denied: rule === undefined,
+      denied,
       shadow,
     }
   })
@@ -137,7 +146,22 @@ const WHY_NOT: Readonly<Partial<Record<CallerSource['kind'], string>>> = {
   header: 'it is believed only from the addresses in from; try --ip',
 }
 
-function readingNotes({ readings = [], preflight }: Classified): string[] {
+function callNotes({ calls = [], denials }: Classified): string[] {
+  const count = calls.reduce((sum, call): number => sum + call.count, 0)
+  const faults = new Set(calls.flatMap(({ fault }): string | [] => fault ?? []))
+  const tooDear = denials.filter(({ isTooDear }): boolean => isTooDear === true).map(({ name }): string => name)
+  return [
+    ...[...faults].map(
+      (fault): string => `${fault}, so it has the dearest cost and the lowest class that it might have had`,
+    ),
+    ...(count > 1 ? [`it counts as ${count} calls, so their costs add up and it has the lowest of their classes`] : []),
+    ...(tooDear.length > 0
+      ? [`together they cost more than ${listOf(tooDear, 'and')} can hold, so the answer is 429`]
+      : []),
+  ]
+}
+
+function readingNotes({ readings = [], preflight, calls = [] }: Classified): string[] {
   if (preflight) {
     const owed = [
       ...preflight.denials.map(({ name }): string => name),
@@ -147,12 +171,19 @@ function readingNotes({ readings = [], preflight }: Classified): string[] {
       ? []
       : [`if the upstream answers it as an ordinary request, it also meets ${listOf([...new Set(owed)], 'and')}`]
   }
-  if (new Set(readings.map(({ route }): Route => route)).size < 2) return []
+  const outcomes = readings.map(({ route }): string =>
+    [route.endpoint.name, ...route.limits.map(({ limit }) => limit.name)].join(),
+  )
+  if (new Set(outcomes).size < 2) return []
+  const paths = new Set(readings.map(({ segments }): string => JSON.stringify(segments)))
+  const isPlainCall = calls.length === 1 && calls[0]?.fault === undefined
   const methods = [...new Set(readings.map(({ method }): string => method))]
   const ways = [
     ...(methods.length > 1 ? [`as ${listOf(methods)}`] : []),
-    ...(readings.length > methods.length ? ['with another form of its path'] : []),
+    ...(paths.size > 1 ? ['with another form of its path'] : []),
   ]
+  if (ways.length === 0 && isPlainCall) ways.push('with a field that is repeated, misplaced or spelt another way')
+  if (ways.length === 0) return []
   return [
     `the upstream may read it ${ways.join(', or ')}, so it has the limits of each, the dearest cost and the lowest class`,
   ]

@@ -1,28 +1,30 @@
 import type { Caller } from '../../identity/caller.ts'
-import type { Headers } from '../../identity/headers.ts'
 import { type Address, familyOf, networkId } from '../../policy/address-ranges.ts'
 import type { Route } from '../../policy/matching/router.ts'
 import { withoutFormat } from '../../policy/matching/suffixes.ts'
 import type { KeyPart, Limit, Policy, Rule } from '../../policy/model.ts'
 import { costFor, isDenial, overriddenNetwork, termsFor } from '../../policy/terms.ts'
 import type { Charge } from '../../quota/store.ts'
+import type { Call } from '../fields/calls.ts'
+import type { Field } from '../fields/fields.ts'
+import { type Head, headField } from '../fields/head.ts'
 import type { Claims } from '../request.ts'
+import { bodyField } from './conditions.ts'
 import type { Reading } from './route.ts'
 import { distinct, headerValues, queryValues } from './values.ts'
 
 /** What the parts of a `per` are read from. */
-interface Matched {
-  readonly headers: Headers
-  readonly host: string
-  readonly query: string
+export interface Matched extends Head {
   readonly readings: readonly Reading[]
   readonly address: Address
+  /** Undefined while the body is unread. */
+  readonly call?: Call
 }
 
 export const NO_CLAIMS: Claims = { charges: [], denials: [] }
 
 /** A request that names more counters of one limit than this is denied, since charging only some would be a way out. */
-const MAX_COUNTERS = 16
+export const MAX_COUNTERS = 16
 
 export function claimsOn(request: Matched, caller: Caller): Claims {
   const charges: Charge[] = []
@@ -31,6 +33,7 @@ export function claimsOn(request: Matched, caller: Caller): Claims {
     const terms = termsFor(limit, caller.tier, caller.id, request.address)
     if (terms === undefined) continue
     const { rule, counter = '' } = terms
+    if (rule && limit.bodyFields.length > 0 && !request.call) continue
     const cost = dearestCost(limit, request.readings)
     if (rule !== undefined && limit.per.length === 1 && limit.per[0]?.kind === 'caller') {
       charges.push({ rule, owner: caller.id, subject: '', cost })
@@ -77,6 +80,7 @@ export function preflightClaims(
   address: Address,
 ): Claims {
   const deniesAll = (limit: Limit): boolean => {
+    if (limit.when.length > 0) return false
     const byTier = limit.overrides.size === 0 ? limit.terms : limit.overrides.get(overriddenNetwork(limit, address))
     return byTier?.size === tiers.size && [...byTier.values()].every(isDenial)
   }
@@ -106,7 +110,8 @@ function addKeyedCharges(
     const extended: string[] = []
     for (const subject of subjects) {
       if (values.length === 0) extended.push(`${subject}-`)
-      for (const value of values) extended.push(`${subject}${value.length}:${value}`)
+      for (const value of values)
+        extended.push(value === undefined ? `${subject}?` : `${subject}${value.length}:${value}`)
     }
     subjects = extended
   }
@@ -118,8 +123,8 @@ function addKeyedCharges(
   return true
 }
 
-/** No value stands for the caller. */
-function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller): readonly string[] {
+/** No value stands for the caller, and undefined for one that could not be read. */
+function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller): readonly (string | undefined)[] {
   switch (part.kind) {
     case 'caller':
       return []
@@ -137,7 +142,15 @@ function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller)
       return headerValues(part.name, request.headers, request.host)
     case 'query':
       return queryValues(part.name, request.query)
+    case 'cookie':
+      return foldedValues(headField(part, request))
+    case 'body':
+      return foldedValues(bodyField(part, request.call))
   }
+}
+
+function foldedValues({ values }: Field): (string | undefined)[] {
+  return [...new Set(values.map((value): string | undefined => value?.folded))].filter((value): boolean => value !== '')
 }
 
 export function networkOf({ prefix }: Limit, address: Address): string {

@@ -10,8 +10,10 @@ import { type Address, isInRanges } from '../../policy/address-ranges.ts'
 import { Router } from '../../policy/matching/router.ts'
 import { parseTarget, type Target } from '../../policy/matching/target.ts'
 import type { Policy } from '../../policy/model.ts'
+import { type Call, untimed } from '../fields/calls.ts'
 import { taggedHeaders, withoutReplicaTags } from '../replica-tag.ts'
 import type { Classified, Malformed, RequestFacts } from '../request.ts'
+import { Assessor, type Finding } from './assessor.ts'
 import { asksMore, claimsOn, NO_CLAIMS, preflightClaims } from './charges.ts'
 import { methodsApart, methodsIn, overridingMethods, preflightMethod, withoutOverride } from './method.ts'
 import { decidePriority } from './priority.ts'
@@ -26,6 +28,8 @@ interface Parsed {
   /** Its own, then those that override it. */
   readonly methods: readonly string[]
   readonly peer: Address
+  /** Once its body has been read. */
+  readonly calls?: readonly Call[]
 }
 
 /** Says what one policy makes of a request: who sent it, where it goes, its class and what it is charged. */
@@ -37,6 +41,7 @@ export class Classifier {
   readonly #forwarders: UntrustedForwarders
   readonly #methodsApart: readonly string[]
   readonly #taggedHeaders: readonly string[]
+  readonly #assessor: Assessor | undefined
 
   /** `previous` is the classifier that this one replaces on a reload. What it knows of keys and proxies carries over. */
   constructor(policy: Policy, context: { clock: Clock; log: Log }, previous?: Classifier) {
@@ -44,6 +49,7 @@ export class Classifier {
     this.#router = new Router(policy)
     this.#methodsApart = methodsApart(policy)
     this.#taggedHeaders = taggedHeaders(policy)
+    this.#assessor = Assessor.for(policy, this.#router, this.#methodsApart)
     this.#callers = new Callers(policy, context, previous ? previous.#callers : undefined)
     this.#headerRights = new HeaderRights(policy)
     this.#forwarders = previous ? previous.#forwarders : new UntrustedForwarders(context.log)
@@ -90,12 +96,15 @@ export class Classifier {
 
     const host = target.authority ?? headerValue(headers, 'host') ?? ''
     const announced = preflightMethod(facts)
-    let readings = readingsOf(this.#router, methods, host, target)
+    let readings: readonly Reading[] = readingsOf(this.#router, methods, host, target)
     const exempt = isExempt(readings, target)
     const isPreflight = announced !== undefined && !exempt
     if (isPreflight) readings = readingsOf(this.#router, [...methods, announced], host, target)
+    const matched = { headers, host, query: target.query, readings, address }
+    const found = this.#assessor?.assess(parsed, matched, caller)
+    if (found) readings = found.readings
     const { endpoint, upstream, priority, timeoutMs } = destinationOf(readings)
-    const claims = exempt ? NO_CLAIMS : claimsOn({ headers, host, query: target.query, readings, address }, caller)
+    const claims = found ?? (exempt ? NO_CLAIMS : claimsOn(matched, caller))
 
     const request: Classified = {
       kind: 'classified',
@@ -107,14 +116,17 @@ export class Classifier {
       segments: target.readings[0] as readonly string[],
       readings,
       endpoint,
+      cost: found?.cost ?? endpoint.cost,
       upstream,
       timeoutMs,
       priority: decidePriority(priority, caller.tier, headers),
-      exempt,
+      exempt: found?.exempt ?? exempt,
       charges: claims.charges,
       denials: claims.denials,
+      unread: found && this.#unread(parsed, named, found),
+      calls: found?.calls,
       preflight: undefined,
-      withFormMethods: method === 'POST' ? this.#formOverride(parsed, named, host, readings) : undefined,
+      withFormMethods: method === 'POST' ? this.#formOverride(parsed, named, host, readings, found) : undefined,
     }
     if (!isPreflight) return request
 
@@ -122,7 +134,8 @@ export class Classifier {
     const asOptions = destinationOf(own)
     // It goes where the call that it announces will go, in that call's class, unless an endpoint names OPTIONS.
     const isListed = asOptions.endpoint.pattern?.method === 'OPTIONS'
-    const destination = isListed ? asOptions : destinationOf(readingsOf(this.#router, [announced], host, target))
+    const call = readingsOf(this.#router, [announced], host, target)
+    const destination = isListed ? asOptions : (this.#assessor?.announced(call, matched) ?? destinationOf(call))
     return {
       ...request,
       ...preflightClaims(this.#policy, own, address),
@@ -139,14 +152,29 @@ export class Classifier {
     }
   }
 
+  #unread(parsed: Parsed, named: Caller | undefined, found: Finding): Classified['unread'] {
+    if (found.calls) return undefined
+    return {
+      isEndpointKnown: found.isEndpointKnown,
+      withBody: async (bytes, timed = untimed): Promise<Classified> => {
+        const calls = await found.read(bytes, timed)
+        return timed((): Classified => this.#classify({ ...parsed, calls }, named))
+      },
+    }
+  }
+
   #formOverride(
     parsed: Parsed,
     named: Caller | undefined,
     host: string,
     own: readonly Reading[],
+    found: Finding | undefined,
   ): Classified['withFormMethods'] {
-    const isStricter = (method: string): boolean =>
-      asksMore(readingsOf(this.#router, [method], host, parsed.target), own)
+    if (found && !found.calls) return undefined
+    const isStricter = (method: string): boolean => {
+      const others = readingsOf(this.#router, [method], host, parsed.target)
+      return asksMore(found?.resolve(others) ?? others, own)
+    }
     if (!this.#methodsApart.some(isStricter)) return undefined
     return (values): Classified | undefined => {
       const stricter = (values ? methodsIn(values, 'POST') : this.#methodsApart).filter(isStricter)

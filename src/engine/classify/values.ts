@@ -1,4 +1,5 @@
 import { type Headers, headerValue } from '../../identity/headers.ts'
+import { plainValue } from '../../policy/matching/condition.ts'
 import { normalizeHost } from '../../policy/matching/host.ts'
 import { normalizeText } from '../../policy/matching/target.ts'
 
@@ -17,12 +18,16 @@ const LIST_ITEM =
   /(?:"[^"]{0,256}"|\([^()]{0,256}\)|\[[^[\]]{0,256}\]|\{[^{}]{0,256}\}|(?:mon|tue|wed|thu|fri|sat|sun),(?= \d\d \w{3} \d{4} )|[^,])+/gi
 
 export function headerValues(name: string, headers: Headers, host: string): string[] {
+  return distinct(headerItems(name, headers, host).map((item): string => item.toLowerCase()))
+}
+
+export function headerItems(name: string, headers: Headers, host: string): string[] {
   const lines = name === 'host' ? [host] : linesOf(name, headers)
   const isList = !SINGLE_VALUED.has(name) && !BRAND_LIST.test(name)
   const values = lines.flatMap((line): string | string[] =>
     isList && line.includes(',') ? (line.match(LIST_ITEM) ?? []) : line,
   )
-  return distinct(values.map((value): string => (HOSTS.has(name) ? normalizeHost(value.trim()) : value.toLowerCase())))
+  return values.map((value): string => (HOSTS.has(name) ? normalizeHost(value.trim()) : value.trim()))
 }
 
 /** CGI and its heirs read x_team as x-team. */
@@ -47,16 +52,9 @@ export function queryValues(name: string, query: string): string[] {
   return distinct(values)
 }
 
-/** Without the spellings that most services take for the same value: extra spaces, and zeros before a number. */
 export function distinct(values: readonly string[]): string[] {
   const plain = new Set<string>()
-  for (const value of values)
-    plain.add(
-      value
-        .trim()
-        .replace(/\s+/g, ' ')
-        .replace(/^\+?0*(?=\d{1,40}$)/, ''),
-    )
+  for (const value of values) plain.add(plainValue(value))
   plain.delete('')
   return [...plain]
 }

@@ -25,6 +25,10 @@ export class QuotaQueues {
     this.#clock = clock
   }
 
+  get waiting(): number {
+    return this.#waiting
+  }
+
   nextTurn(): number {
     return this.#turns++
   }

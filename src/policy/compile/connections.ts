@@ -79,6 +79,7 @@ export function compileServer(draft: Draft, written: WrittenPolicy['server'] = {
     tls: readKeyPair(draft, ['server', 'tls'], written.tls ?? {}),
     maxHeaderBytes: written.maxHeaderSize ?? 64 * 2 ** 10,
     maxBodyBytes: written.maxBodySize ?? 16 * 2 ** 30,
+    bodyReadBytes: written.bodyReadSize ?? 8 * 2 ** 20,
     headersTimeoutMs: written.headersTimeout ?? 30_000,
     stallTimeoutMs: written.stallTimeout ?? 60_000,
     idleTimeoutMs: written.idleTimeout,

@@ -72,6 +72,11 @@ export class Draft {
     return this.place(path).line
   }
 
+  /** A scalar as it stands in the file, with any `${NAME}` in it. */
+  written(path: Path): string | undefined {
+    return this.#file.written(path)
+  }
+
   report(problem: Problem): void {
     this.#findings.problems.push(problem)
   }

@@ -1,8 +1,10 @@
 import { CALLER_PREFIX } from '../address-ranges.ts'
+import { type FieldName, isInBody } from '../matching/condition.ts'
 import type { Limit, Terms, Tier } from '../model.ts'
 import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
 import type { WrittenPolicy } from '../schema/policy.ts'
 import type { Path } from '../text/yaml-file.ts'
+import { compileWhen } from './conditions.ts'
 import { BY_TIER, isListed, ownCounter } from './counters.ts'
 import type { Draft } from './draft.ts'
 import { type Override, prefixesOf } from './overrides.ts'
@@ -120,6 +122,10 @@ function compileLimit(draft: Draft, definition: Definition, ownOverrides: readon
     if (draft.isWhole(path)) checkAlgorithmSettings(draft, override.path, override.numbers, written)
     overrides.set(override.callerId, termsByTier(override))
   }
+  const when = compileWhen(draft, [...path, 'when'], written.when)
+  const bodyParts = (written.per ?? []).flatMap((part): FieldName | [] => (part.kind === 'body' ? part : []))
+  if (!written.match && when.some(({ kind }): boolean => kind === 'graphql'))
+    draft.warn(path, `limit "${name}" counts every request that may be a stored GraphQL query; add match: /graphql`)
   return {
     name,
     line,
@@ -127,6 +133,8 @@ function compileLimit(draft: Draft, definition: Definition, ownOverrides: readon
     match: written.match,
     except: written.except ?? [],
     host: written.host,
+    when,
+    bodyFields: [...when.filter(isInBody), ...bodyParts],
     per: written.per ?? [{ kind: 'caller' }],
     prefix: written.prefix && { v4: written.prefix.v4 ?? CALLER_PREFIX.v4, v6: written.prefix.v6 ?? CALLER_PREFIX.v6 },
     ...compileCost(draft, [...path, 'cost'], written.cost),

@@ -1,3 +1,4 @@
+import { excludes, implies } from '../matching/condition.ts'
 import { coversHost } from '../matching/host.ts'
 import { commonPaths, OTHER } from '../matching/overlap.ts'
 import { coversMethod, EVERYTHING, type Pattern } from '../matching/pattern.ts'
@@ -43,7 +44,7 @@ export function checkReach(draft: Draft, policy: Policy): void {
     else if (
       limit.match &&
       policy.endpoints.length > 0 &&
-      examples.every(({ route }): boolean => !route.endpoint.pattern)
+      examples.every(({ route }): boolean => route.endpoints.length === 0)
     ) {
       draft.warn(path, `${name} matches no endpoint; check its spelling, or list its path under endpoints`)
     }
@@ -97,7 +98,8 @@ function examplesOf(
 ): Example[] | undefined {
   const examples: Example[] = []
   for (const pattern of limit.match ?? [EVERYTHING]) {
-    for (const { pattern: other = EVERYTHING, host = '' } of index.candidates(pattern)) {
+    for (const candidate of index.candidates(pattern)) {
+      const { pattern: other = EVERYTHING, host = '' } = candidate
       if (Math.max(++work.pairs, router.built / BUILT_PER_PAIR) > MAX_PAIRS) return undefined
       const methods = new Set([
         pattern.method ?? other.method ?? OTHER,
@@ -110,12 +112,22 @@ function examplesOf(
           const route = router.route(method, coversHost(limit.host, host) ? host : (limit.host as string), segments)
           work.pairs += route.limits.length / LIMITS_PER_PAIR
           const applies = route.limits.some((match): boolean => match.limit === limit)
-          if (applies && !route.endpoint.exempt) examples.push({ method, route })
+          const endpoint = applies && endpointFor(limit, candidate, route)
+          if (endpoint && !endpoint.exempt)
+            examples.push({ method, route: endpoint === route.endpoint ? route : { ...route, endpoint } })
         }
       }
     }
   }
   return examples
+}
+
+/** The endpoint of a request on this route that meets the `when` of both, and no more. Undefined if none can. */
+function endpointFor(limit: Limit, candidate: Endpoint, route: Route): Endpoint | undefined {
+  if (!route.isConditional) return route.endpoint
+  if (excludes(limit.when, candidate.when)) return undefined
+  const both = [...limit.when, ...candidate.when]
+  return route.endpoints.find(({ when }): boolean => implies(both, when)) ?? route.endpoint
 }
 
 function checkCosts(draft: Draft, path: Path, limit: Limit, examples: readonly Example[]): void {
@@ -141,8 +153,11 @@ function checkCosts(draft: Draft, path: Path, limit: Limit, examples: readonly E
   }
 }
 
-function isDenied({ limits }: Route, tier: Tier, callerId: string): boolean {
-  return limits.some(({ limit }): boolean => isDenial(termsFor(limit, tier, callerId)) && !limit.shadow)
+function isDenied({ limits, endpoint }: Route, tier: Tier, callerId: string): boolean {
+  return limits.some(
+    ({ limit }): boolean =>
+      isDenial(termsFor(limit, tier, callerId)) && !limit.shadow && implies(endpoint.when, limit.when),
+  )
 }
 
 function checkParams(draft: Draft, path: Path, limit: Limit, examples: readonly Example[]): void {

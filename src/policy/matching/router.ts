@@ -1,11 +1,16 @@
 import type { Endpoint, Limit, Policy, Upstream } from '../model.ts'
 import { RANK } from '../priority.ts'
+import { byConditions } from './condition.ts'
 import { coversHost, hostBreadth, normalizeHost } from './host.ts'
 import { bySpecificity, coversMethod, EVERYTHING, fitsGlobs, type Pattern } from './pattern.ts'
 
 /** What applies to a method and path. Routes are shared between requests. */
 export interface Route {
+  /** Whether the request's fields have a say. If so, `endpoint` and `upstream` are those for which no `when` holds. */
+  readonly isConditional: boolean
   readonly endpoint: Endpoint
+  /** Those that it may be for or take its upstream from, the most specific first. */
+  readonly endpoints: readonly Endpoint[]
   readonly upstream: Upstream
   /** In the policy's order, for every tier. */
   readonly limits: readonly LimitMatch[]
@@ -166,9 +171,14 @@ export class Router {
 
   #routeOf(matched: readonly Entry[]): Route {
     this.#built += MATCH_SIZE * matched.length
-    const endpoints = matched.flatMap((entry): Endpoint[] => (entry.role === 'endpoint' ? [entry.endpoint] : []))
-    const endpoint = endpoints.sort(byEndpointSpecificity)[0] ?? this.#unmatched
-    const upstream = endpoints.find(({ upstream }): boolean => upstream !== undefined)?.upstream
+    const all = matched.flatMap((entry): Endpoint[] => (entry.role === 'endpoint' ? [entry.endpoint] : []))
+    const plain = all.sort(byEndpointSpecificity).filter(({ when }): boolean => when.length === 0)
+    const endpoint = plain[0] ?? this.#unmatched
+    const routing = plain.find(({ upstream }): boolean => upstream !== undefined)
+    const isAhead = (each: Endpoint, of = this.#unmatched): boolean => byEndpointSpecificity(each, of) <= 0
+    const endpoints = all.filter(
+      (each): boolean => isAhead(each, endpoint) || (!!each.upstream && isAhead(each, routing)),
+    )
     const limits = new Map<Limit, LimitMatch>()
     for (const entry of matched) {
       if (entry.role === 'except') limits.delete(entry.limit)
@@ -178,7 +188,11 @@ export class Router {
       limits.set(entry.limit, { limit: entry.limit, params: own.size === 0 ? earlier : new Map([...earlier, ...own]) })
     }
     const patterns = [...new Set(matched.map(({ pattern }): Pattern => pattern))]
-    return { endpoint, upstream: upstream ?? this.#defaultUpstream, limits: [...limits.values()], patterns }
+    const isConditional =
+      endpoints.some(({ when }): boolean => when.length > 0) ||
+      [...limits.keys()].some(({ when, bodyFields }): boolean => when.length + bodyFields.length > 0)
+    const upstream = routing?.upstream ?? this.#defaultUpstream
+    return { isConditional, endpoint, endpoints, upstream, limits: [...limits.values()], patterns }
   }
 }
 
@@ -195,6 +209,7 @@ export function byEndpointSpecificity(a: Endpoint, b: Endpoint): number {
   return (
     hostBreadth(a.host) - hostBreadth(b.host) ||
     bySpecificity(a.pattern, b.pattern) ||
+    byConditions(a.when, b.when) ||
     b.cost - a.cost ||
     RANK[b.priority] - RANK[a.priority] ||
     Number(a.exempt) - Number(b.exempt) ||

@@ -158,6 +158,9 @@ export const serverSchema = fields({
   maxBodySize: numeric('a size such as 10MB, or unlimited', parseBodyBytes, (n): boolean => n > 0)
     .optional()
     .describe('Default: 16GB.'),
+  bodyReadSize: numeric('a size up to 64MB', parseBytes, (n): boolean => n <= 2 ** 26)
+    .optional()
+    .describe('The largest body that rules with body.PATH or graphql.field look into. Default: 8MB.'),
   headersTimeout: timeout.optional().describe('How long a client may take to send its headers. Default: 30s.'),
   stallTimeout: timeout.optional().describe('How long a client may send or read nothing. Default: 60s.'),
   idleTimeout: timeout

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { FIELDS, parseFieldName } from '../matching/condition.ts'
 import { parsePattern } from '../matching/pattern.ts'
 import type { ActualCost, KeyPart } from '../model.ts'
 import { nearest } from '../text/wording.ts'
@@ -12,6 +13,7 @@ import {
   fields,
   flag,
   HEADER_NAME,
+  matching,
   named,
   numeric,
   oneOrMany,
@@ -22,9 +24,9 @@ import {
 import { timeZone } from './time-zone.ts'
 import { parseBanMs, parseDurationMs, parseRate } from './units.ts'
 
-const PER = 'caller, org, ip, endpoint, all, param.NAME, header.NAME or query.NAME'
+const PER = 'caller, org, ip, endpoint, all, param.NAME, header.NAME, query.NAME, cookie.NAME or body.PATH'
 const PLAIN_PARTS = ['caller', 'org', 'ip', 'endpoint', 'all'] as const
-const NAMED_PARTS = ['param', 'header', 'query'] as const
+const NAMED_PARTS = ['param', 'header', 'query', 'cookie', 'body'] as const
 
 function parseKeyPart(written: string): KeyPart {
   const [first = '', ...rest] = written.split('.')
@@ -36,6 +38,7 @@ function parseKeyPart(written: string): KeyPart {
   const guess = kind ? undefined : nearest(first, name ? NAMED_PARTS : PLAIN_PARTS)
   demand(kind && name, guess && `expected ${PER}; did you mean "${[guess, ...rest].join('.')}"?`)
   demand(kind !== 'header' || HEADER_NAME.test(name))
+  if (kind === 'cookie' || kind === 'body') return { ...parseFieldName(written), kind }
   return { kind, name: kind === 'param' ? name : name.toLowerCase() }
 }
 
@@ -73,6 +76,14 @@ function prefixLength(most: number): z.ZodType<number> {
 }
 
 export const patterns = oneOrMany(scalar('a pattern such as GET /users/{id}', parsePattern))
+
+const conditionValue = matching('a value, a list of values, or "*" for any', /./, {
+  json: { type: ['string', 'number', 'boolean'] },
+})
+export const when = named(oneOrMany(conditionValue), 'a map such as { query.s: "*" }')
+  .meta({ propertyNames: { pattern: '^(query|header|cookie|body)\\..|^graphql\\.field$' } })
+  .optional()
+  .describe(`Only requests for which every entry holds. Its keys are ${FIELDS}.`)
 
 const rate = scalar('a rate such as 600/min', parseRate)
 const statuses = oneOrMany(
@@ -130,6 +141,7 @@ export const tierSchema = fields({
 export const limitSchema = fields({
   match: patterns.optional().describe('Default: every request.'),
   host: hostSchema.optional().describe('Only requests for this host. *.example.com is every name under it.'),
+  when,
   per: oneOrMany(scalar(PER, parseKeyPart)).optional().describe(`One or a list of ${PER}. Default: caller.`),
   prefix: fields({ v4: prefixLength(32).optional(), v6: prefixLength(128).optional() })
     .optional()

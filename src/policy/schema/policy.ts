@@ -2,13 +2,14 @@ import type { z } from 'zod'
 import { addressRange, callerSourceSchema } from './callers.ts'
 import { corsSchema, hostSchema, redisSchema, serverSchema, upstreamSchema } from './connections.ts'
 import { amount, choice, duration, fields, filePath, flag, list, named, priority, text, timeout } from './fields.ts'
-import { limitSchema, overrideSchema, patterns, tierSchema } from './limits.ts'
+import { limitSchema, overrideSchema, patterns, tierSchema, when } from './limits.ts'
 
 const endpointSchema = fields({
   match: patterns.describe(
     '[METHOD ]/path, or a list of them. {name} is one segment, * any text in one, and ** any number.',
   ),
   host: hostSchema.optional().describe('Only requests for this host. *.example.com is every name under it.'),
+  when,
   cost: amount.optional().describe('Tokens that a request spends. Default: 1.'),
   priority: priority.optional().describe('Its class. The lowest is shed first. Default: interactive.'),
   upstream: text.optional().describe('A name from `upstreams`. Default: that of the next broader match.'),

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
 import type { Exchange } from '../../fastify/exchange.ts'
-import { bodyTooLarge, SLOW_BODY, UNREADABLE_BODY } from '../../fastify/messages/problems.ts'
+import { bodyTooLarge, UNREADABLE_BODY } from '../../fastify/messages/problems.ts'
 import type { UpstreamCall } from '../upstream/upstream-call.ts'
 import { FormMethods, isForm } from './form-methods.ts'
 import { type BodyCheck, Upload, type UploadOwner } from './upload.ts'
@@ -27,7 +27,8 @@ export class RequestBody implements UploadOwner {
 
   constructor(exchange: Exchange, source: Readable, owner: BodyOwner) {
     const { client } = exchange
-    if (source.readableDidRead) throw new Error('A plugin has read the body, and has not set request.body in its place')
+    if (source.readableDidRead && !exchange.heldBody?.isPutBack)
+      throw new Error('A plugin has read the body, and has not set request.body in its place')
     this.#exchange = exchange
     this.#owner = owner
     this.#isReplaced = source !== client.incoming
@@ -75,8 +76,7 @@ export class RequestBody implements UploadOwner {
   }
 
   bodyStalled(): void {
-    this.#exchange.client.connection.closing = true
-    this.#exchange.reject('slow_client', SLOW_BODY)
+    this.#exchange.bodyStalled()
   }
 
   awaitingClient(): void {

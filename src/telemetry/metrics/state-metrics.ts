@@ -80,6 +80,16 @@ export function addStateMetrics(registry: Registry, view: GatewayView, tally: Ta
     help: '1 while /readyz answers 200.',
     read: (emit): void => emit(Number(view.unreadyReason() === undefined)),
   })
+  addGauge(registry, {
+    name: 'spillway_quota_waiting',
+    help: 'Requests that wait for room in a limit.',
+    read: (emit): void => emit(view.quotaWaiting()),
+  })
+  addGauge(registry, {
+    name: 'spillway_held_body_bytes',
+    help: 'Memory of the request bodies that are held for rules.',
+    read: (emit): void => emit(view.heldBodyBytes()),
+  })
   addUpstreamMetrics(registry, view)
   addRedisMetrics(registry, view)
   addPolicyMetrics(registry, view, tally)

@@ -10,8 +10,8 @@ interface Decision {
 
 type Hear = (refusedBy: readonly string[]) => void
 
-function termsOf({ exempt, priority, endpoint }: Classified): string {
-  return exempt ? 'exempt' : `${priority}, cost ${endpoint.cost}`
+function termsOf({ exempt, priority, cost }: Classified): string {
+  return exempt ? 'exempt' : `${priority}, cost ${cost}`
 }
 
 /** Compares two policies request by request, so that one caller's gain cannot hide another's loss. */

@@ -1,7 +1,8 @@
 import type { Classified } from '../../../engine/request.ts'
 import { peerAddress } from '../../../identity/client-address.ts'
 import { headerValue } from '../../../identity/headers.ts'
-import type { Endpoint, Limit, Policy, Rule, Tier } from '../../../policy/model.ts'
+import type { FieldName } from '../../../policy/matching/condition.ts'
+import type { Endpoint, KeyPart, Limit, Policy, Rule, Tier } from '../../../policy/model.ts'
 import { overriddenNetwork } from '../../../policy/terms.ts'
 import { hasUnbelievedHop, headerOf } from '../offline.ts'
 import type { Entry } from './entry.ts'
@@ -25,7 +26,12 @@ export class Coverage {
 
   constructor(policy: Policy) {
     this.#policy = policy
-    this.unseenHeaders = new Set(['host', ...policy.callers.map(headerOf), ...policy.limits.flatMap(keyHeadersOf)])
+    this.unseenHeaders = new Set([
+      'host',
+      ...policy.callers.map(headerOf),
+      ...policy.limits.flatMap(keyHeadersOf),
+      ...[...policy.endpoints, ...policy.limits].flatMap(({ when }) => headersIn(when)),
+    ])
     this.unseenCallers = new Set(policy.limits.flatMap(({ overrides }): string[] => [...overrides.keys()]))
   }
 
@@ -59,5 +65,13 @@ export class Coverage {
 }
 
 export function keyHeadersOf({ per }: Limit): string[] {
-  return per.flatMap((part): string | [] => (part.kind === 'header' ? part.name : []))
+  return headersIn(per)
+}
+
+/** The headers that these parts of a `per`, or entries of a `when`, are read from. */
+export function headersIn(parts: readonly (KeyPart | FieldName)[]): string[] {
+  return parts.flatMap((part): string | [] => {
+    if (part.kind === 'cookie') return 'cookie'
+    return part.kind === 'header' ? part.name : []
+  })
 }

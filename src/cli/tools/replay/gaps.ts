@@ -1,11 +1,14 @@
 import { describeScope } from '../../../policy/describe.ts'
+import { type Condition, isInBody } from '../../../policy/matching/condition.ts'
 import type { CallerSource, Limit, Policy, Rule } from '../../../policy/model.ts'
 import { headerOf } from '../offline.ts'
-import { type Coverage, keyHeadersOf } from './coverage.ts'
+import { type Coverage, headersIn, keyHeadersOf } from './coverage.ts'
 import type { Gap, LimitOutcome } from './report.ts'
 
 /** Below this period, rounding arrivals to whole seconds visibly changes a limit's answers. */
 const SHORT_PERIOD_MS = 10_000
+
+const NO_BODIES = 'a log has no bodies, so requests that have one are played without this rule'
 
 /** What is known once the whole log has been played. */
 export interface Findings {
@@ -44,9 +47,19 @@ export function gapsOf(findings: Findings): Gap[] {
   }
   for (const endpoint of policy.endpoints) {
     const reason = endpoint.host && coverage.unseenHeaders.has('host') ? 'the log has no host' : 'no request matches it'
-    add(`endpoint ${endpoint.name}`, endpoint.line, !coverage.endpoints.has(endpoint) && reason)
+    add(
+      `endpoint ${endpoint.name}`,
+      endpoint.line,
+      whenReason(endpoint.when, coverage) || (!coverage.endpoints.has(endpoint) && reason),
+    )
   }
   return gaps
+}
+
+function whenReason(when: readonly Condition[], { unseenHeaders }: Coverage): Reason {
+  if (when.some(isInBody)) return NO_BODIES
+  const missing = headersIn(when).find((name): boolean => unseenHeaders.has(name))
+  return missing && `the log has no ${missing} header`
 }
 
 function sourceReason(source: CallerSource, { coverage, byUser }: Findings): Reason {
@@ -63,6 +76,8 @@ function sourceReason(source: CallerSource, { coverage, byUser }: Findings): Rea
 }
 
 function limitReasons(limit: Limit, { coverage, limits, spanMs }: Findings): Reason[] {
+  const unseen = limit.bodyFields.length > 0 ? NO_BODIES : whenReason(limit.when, coverage)
+  if (unseen) return [unseen]
   const tiers = [...limit.terms.keys()]
   if (!limits.some(({ name, requests }): boolean => name === limit.name && requests > 0)) {
     const hasCallers = tiers.some((tier): boolean => coverage.tiers.has(tier))

@@ -54,7 +54,10 @@ export class Trial {
 
   async classify(entry: Entry): Promise<Classified | Malformed> {
     const request = await this.#classifier.classify(this.#factsOf(entry))
-    return request.kind === 'classified' && request.preflight && isOrdinaryAnswer(entry) ? request.preflight : request
+    if (request.kind === 'malformed') return request
+    // A log has no bodies, so it is charged what it would be whatever its body said.
+    if (request.unread) return { ...request, unread: undefined }
+    return request.preflight && isOrdinaryAnswer(entry) ? request.preflight : request
   }
 
   /** `decided` hears the limits that refuse it, or none. For a request that waits, that is when the clock has moved on. */

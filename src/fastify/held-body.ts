@@ -1,0 +1,110 @@
+import type { Timer } from '../clock.ts'
+import type { AdmissionController } from '../engine/admission-controller.ts'
+import type { BodyHolder, BodyMemory } from '../engine/body-memory.ts'
+import { type ReadingPace, SMALL_BODY_BYTES } from '../engine/reading-pace.ts'
+import type { Responder } from './responder.ts'
+
+/** What a Buffer costs beyond its bytes, so that a body which comes a byte at a time is counted at its weight. */
+const CHUNK_OVERHEAD_BYTES = 256
+
+export interface HeldBodyOwner {
+  /** `bytes` is undefined if the body is too large to hold, or a plugin has taken it. */
+  bodyRead(bytes: Buffer | undefined): void
+  bodyStalled(): void
+  bodyEvicted(): void
+}
+
+/**
+ * Reads a body for the rules that need it, and puts it back into the request's stream before that can end. A parser,
+ * a plugin or the proxy then finds the stream as the client sent it.
+ */
+export class HeldBody implements BodyHolder {
+  readonly #client: Responder
+  readonly #memory: BodyMemory
+  readonly #pace: ReadingPace
+  readonly #owner: HeldBodyOwner
+  readonly #maxBytes: number
+  #chunks: Buffer[] = []
+  #bytes = 0
+  #isWhole = false
+  #timer: NodeJS.Timeout | undefined
+  #turn: Timer | undefined
+
+  constructor(client: Responder, { bodyMemory, readingPace }: AdmissionController, owner: HeldBodyOwner) {
+    const { bodyReadBytes, maxBodyBytes } = client.policy.server
+    this.#client = client
+    this.#memory = bodyMemory
+    this.#pace = readingPace
+    this.#owner = owner
+    this.#maxBytes = Math.min(bodyReadBytes, maxBodyBytes)
+  }
+
+  /** Whether all that it read is still in the stream. */
+  get isPutBack(): boolean {
+    return this.#bytes > 0 && this.#client.incoming.readableLength >= this.#bytes
+  }
+
+  read(): void {
+    const { incoming, policy } = this.#client
+    if (incoming.readableDidRead || Number(incoming.headers['content-length']) > this.#maxBytes) {
+      this.#owner.bodyRead(undefined)
+    } else if (incoming.complete && incoming.readableLength === 0) {
+      this.#owner.bodyRead(Buffer.alloc(0))
+    } else {
+      this.#client.inviteBody()
+      this.#timer = setTimeout(() => this.#owner.bodyStalled(), policy.server.stallTimeoutMs)
+      // Otherwise listening starts a read in the next tick, which would end the stream of an empty body.
+      incoming.read(0)
+      incoming.on('readable', this.#onReadable)
+    }
+  }
+
+  /** Its request has a slot. The start of a body that is still arriving counts until the rest has passed. */
+  handOver(): void {
+    this.#stopReading()
+    if (this.#isWhole) this.#memory.release(this)
+    else this.#client.incoming.once('end', () => this.#memory.release(this))
+  }
+
+  stop(): void {
+    this.#stopReading()
+    this.#memory.release(this)
+  }
+
+  evicted(): void {
+    this.#stopReading()
+    this.#owner.bodyEvicted()
+  }
+
+  readonly #onReadable = (): void => {
+    const { incoming } = this.#client
+    const { readableLength } = incoming
+    // Only a stream that has ended gives less than is asked. A byte is left in any other, so that it cannot end unseen.
+    const last: Buffer | null = readableLength === 0 ? Buffer.alloc(0) : incoming.read(readableLength + 1)
+    const chunk: Buffer | null = last ?? incoming.read(readableLength - 1)
+    if (!chunk) return
+    this.#timer?.refresh()
+    this.#chunks.push(chunk)
+    this.#bytes += chunk.length
+    this.#memory.add(this, chunk.length + CHUNK_OVERHEAD_BYTES)
+    if (!this.#timer || (!last && this.#bytes <= this.#maxBytes)) return
+
+    const bytes = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks)
+    this.#isWhole = last !== null
+    this.#stopReading()
+    if (bytes.length > 0) incoming.unshift(bytes)
+    const weight = bytes.length + (incoming.headers['content-encoding'] ? SMALL_BODY_BYTES : 0)
+    if (bytes.length > this.#maxBytes) this.#owner.bodyRead(undefined)
+    else this.#turn = this.#pace.inTurn(weight, () => this.#owner.bodyRead(bytes))
+  }
+
+  #stopReading(): void {
+    this.#turn?.cancel()
+    this.#turn = undefined
+    if (!this.#timer) return
+    clearTimeout(this.#timer)
+    this.#timer = undefined
+    this.#chunks = []
+    this.#client.incoming.off('readable', this.#onReadable)
+  }
+}
