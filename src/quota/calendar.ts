@@ -38,8 +38,8 @@ export function boundariesAround(shape: Shape, timeZone: string, atMs: number): 
   return found
 }
 
-/** When the zone's clocks first show a midnight, or skip it. */
-function firstInstantMs(timeZone: string, localMs: number): number {
+/** When the zone's clocks first show a time, or skip it. */
+export function firstInstantMs(timeZone: string, localMs: number): number {
   const before = localMs - offsetMs(timeZone, localMs - DAY_MS)
   const after = localMs - offsetMs(timeZone, localMs + DAY_MS)
   return [before, after].find((atMs): boolean => atMs + offsetMs(timeZone, atMs) === localMs) ?? before

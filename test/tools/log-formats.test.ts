@@ -26,7 +26,7 @@ describe('common and combined lines', () => {
     ['192.0.2.1 - - [04/Mar/2025:10:00:00 +0000] "-" 408 0', 'no method and path'],
     ['192.0.2.1 - - [04/Mar/2025:10:00:00 +0000] "\\x16\\x03\\x01" 400 0', 'no method and path'],
     ['192.0.2.1 - - [04/Foo/2025:10:00:00 +0000] "GET / HTTP/1.1" 200 0', 'no time that can be read'],
-    ['192.0.2.1 - - [04/Mar/2025:10:00:00 +0000] "GET / HT', 'not in common, combined or JSON format'],
+    ['192.0.2.1 - - [04/Mar/2025:10:00:00 +0000] "GET / HT', 'not in a known format'],
   ])('%s is unreadable', (line, reason) => {
     expect(parseCommonLine(line)).toBe(reason)
   })

@@ -207,7 +207,7 @@ describe('reading', () => {
 
   test.each([
     ['it is empty', Buffer.alloc(0)],
-    ['line 1: not in common, combined or JSON format', Buffer.from('hello')],
+    ['line 1: not in a known format', Buffer.from('hello')],
     ['a JSON array', Buffer.from(`[${jsonLine()}]`)],
     ['not UTF-8', Buffer.from(log.join('\n'), 'utf16le')],
     ['gzip data is cut short', gzipSync(log.join('\n')).subarray(0, 40)],

@@ -29,6 +29,9 @@ export function replayLines(report: ReplayReport, olderPath: string | undefined)
 function logLines({ log }: ReplayReport): string[] {
   const lines = [`${counted(log.requests, 'request')} from ${log.from.slice(0, 19)}Z to ${log.to.slice(0, 19)}Z.`]
   if (log.outOfOrder > 0) lines.push(`Put ${counted(log.outOfOrder, 'line')} back in time order.`)
+  if (log.withoutZone > 0) {
+    lines.push(`Took ${counted(log.withoutZone, 'time')} with no zone for UTC. --time-zone names another.`)
+  }
   if (log.unreadable === 0) return lines
   return [
     ...lines,

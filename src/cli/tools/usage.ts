@@ -2,7 +2,7 @@ import { resolve } from 'node:path'
 import { type AccessLine, isAccessLine, wasRefused } from '../../telemetry/logs/access-line.ts'
 import { DROPPED_MESSAGE } from '../../telemetry/logs/log-output.ts'
 import { FileError } from './file-error.ts'
-import { type JsonObject, objectOf, textOf } from './json.ts'
+import { parseObject, textOf } from './json.ts'
 import { logName, readLog } from './replay/lines.ts'
 import { withoutPrefix } from './replay/prefixes.ts'
 
@@ -68,7 +68,7 @@ class UsageSum {
   add(text: string, path: string, lineNumber: number): void {
     if (text === '') return
     const totals = this.#totals
-    const record = recordOf(text)
+    const record = parseObject(text)
     if (record && isAccessLine(record)) {
       this.#count(record)
     } else if (record?.msg === DROPPED_MESSAGE) {
@@ -108,13 +108,5 @@ class UsageSum {
     const time = textOf(line.time)
     if (totals.from === '' || time < totals.from) totals.from = time
     if (time > totals.to) totals.to = time
-  }
-}
-
-function recordOf(text: string): JsonObject | undefined {
-  try {
-    return objectOf(JSON.parse(text))
-  } catch {
-    return undefined
   }
 }

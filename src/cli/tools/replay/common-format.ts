@@ -9,10 +9,12 @@ const LINE = new RegExp(
 const ESCAPE = /\\(?:x([\da-f]{2})|(["\\]))/gi
 const NO_HEADERS = {}
 
+export const UNKNOWN_FORMAT: Unreadable = 'not in a known format'
+
 /** Reads the common and combined formats of Apache, nginx and their kin. */
 export function parseCommonLine(line: string): Entry | Unreadable {
   const match = LINE.exec(line)
-  if (match === null) return 'not in common, combined or JSON format'
+  if (match === null) return UNKNOWN_FORMAT
   const [, host, peer = '', user = '', stamp = '', requestLine = '', status, referer, agent, forwardedFor] = match
   const time = parseTime(stamp)
   if (time === undefined) return 'no time that can be read'
@@ -25,6 +27,7 @@ export function parseCommonLine(line: string): Entry | Unreadable {
     peer: withoutPort(peer),
     unixMs: time.unixMs,
     isPrecise: time.isPrecise,
+    isLocal: time.isLocal,
     user: field(user.trim()),
     status: Number(status) || 0,
     durationMs: undefined,
@@ -37,7 +40,7 @@ function field(written: string | undefined): string | undefined {
 }
 
 /** Each `\xHH` becomes one character, which is how Node hands the gateway a raw byte. */
-function unescaped(text: string): string {
+export function unescaped(text: string): string {
   return text.replace(ESCAPE, (_, hex?: string, plain?: string): string => {
     return plain ?? String.fromCharCode(Number.parseInt(hex ?? '', 16))
   })

@@ -9,6 +9,8 @@ export interface Entry extends RequestFacts {
   readonly unixMs: number
   /** False when the log gives whole seconds. */
   readonly isPrecise: boolean
+  /** Its time names no zone, and `unixMs` takes it for UTC. */
+  readonly isLocal?: true | undefined
   /** The name that the server authenticated it as. */
   readonly user: string | undefined
   /** Zero when the log has none. */

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache'
+import { ABSOLUTE_FORM } from '../../../policy/matching/target.ts'
 import { isAccessLine } from '../../../telemetry/logs/access-line.ts'
-import { isObject, type JsonObject, textOf } from '../json.ts'
+import { isObject, type JsonObject, parseObject, textOf } from '../json.ts'
 import {
   type Entry,
   isBlank,
@@ -12,20 +13,23 @@ import {
 } from './entry.ts'
 import { withDecision } from './own-format.ts'
 import { parseTime } from './time.ts'
+import { fromW3c } from './w3c-format.ts'
 
-/** The names of each field in nginx, Caddy, Envoy, Traefik, pino and their kin, the best first. */
+/** The names of each field in nginx, Caddy, Envoy, Traefik, Cloudflare, pino and their kin, the best first. */
 const NAMES = {
-  start: 'start_time start_utc',
+  start: 'start_time start_utc edge_start_timestamp',
   end: 'msec ts time timestamp time_iso8601 time_local datetime date',
-  method: 'method request_method http_method verb',
-  target: 'request_uri original_url uri url path request_path request_url',
+  finish: 'end_time edge_end_timestamp',
+  method: 'method request_method http_method client_request_method verb',
+  target:
+    'request_uri original_url x_envoy_origin_path client_request_uri uri url path request_path request_url client_request_path',
   query: 'args query_string query',
   requestLine: 'request request_line',
   peer: 'remote_addr remote_ip remote_address downstream_remote_address client_ip client_addr client_address ip address',
-  host: 'host authority request_host',
+  host: 'host authority request_host client_request_host',
   user: 'remote_user user_id user client_username',
-  status: 'status status_code response_code response_status downstream_status',
-  bodyBytes: 'body_bytes_sent size downstream_content_size',
+  status: 'status status_code response_code response_status downstream_status edge_response_status',
+  bodyBytes: 'body_bytes_sent size downstream_content_size edge_response_body_bytes',
   seconds: 'request_time',
   milliseconds: 'duration_ms response_time',
   duration: 'duration',
@@ -46,6 +50,11 @@ const FIELD_ROLES = new Map(
 )
 const HEADER = /^http-(.+)|^(?:request-)?(x-.+|authorization|cookie|user-agent|referer|origin|baggage)$/
 const RESPONSE_HEADER = /^(?:(?:sent|upstream)-http-|downstream-(?=x-))(.+)/
+const CLOUDFLARE_HEADERS = new Map([
+  ['ClientRequestUserAgent', 'user-agent'],
+  ['ClientRequestReferer', 'referer'],
+])
+const RESPONSE_HEADER_PARTS = new Set(['resp_headers', 'response_headers', 'ResponseHeaders'])
 const REQUEST_PARTS = new Set(['req', 'request', 'http', 'httpRequest'])
 
 const roles = new LRUCache<string, Role>({ max: 1000, memoMethod: roleOf })
@@ -53,7 +62,7 @@ const roles = new LRUCache<string, Role>({ max: 1000, memoMethod: roleOf })
 function roleOf(key: string): Role {
   const field = FIELD_ROLES.get(plain(key))
   if (field) return field
-  const dashed = key.trim().toLowerCase().replaceAll('_', '-')
+  const dashed = CLOUDFLARE_HEADERS.get(key) ?? key.trim().toLowerCase().replaceAll('_', '-')
   const [, afterPrefix, name = afterPrefix] = HEADER.exec(dashed) ?? []
   if (name) return { kind: 'header', name }
   const responseName = RESPONSE_HEADER.exec(dashed)?.[1]
@@ -73,8 +82,8 @@ class Fields {
       const value = part[key]
       if (!isObject(value)) this.#take(roles.memo(key), textOf(value).trim())
       else if (key === 'headers') copyHeaders(value, scope === 'response' ? this.responseHeaders : this.headers)
-      else if (key === 'request_headers') copyHeaders(value, this.headers)
-      else if (key === 'resp_headers' || key === 'response_headers') copyHeaders(value, this.responseHeaders)
+      else if (key === 'request_headers' || key === 'RequestHeaders') copyHeaders(value, this.headers)
+      else if (RESPONSE_HEADER_PARTS.has(key)) copyHeaders(value, this.responseHeaders)
       else if (scope === 'line' && REQUEST_PARTS.has(key)) this.read(value, 'request')
       else if (scope === 'line' && (key === 'res' || key === 'response')) this.read(value, 'response')
     }
@@ -99,12 +108,13 @@ function copyHeaders(from: JsonObject, to: Record<string, string>): void {
 }
 
 export function parseJsonLine(line: string): Entry | Unreadable {
-  let record: JsonObject
-  try {
-    record = JSON.parse(line)
-  } catch {
-    return 'not one whole JSON object'
-  }
+  const record = parseObject(line)
+  if (record === undefined) return 'not one whole JSON object'
+  // CloudFront can write its columns as JSON.
+  return entryOf('cs-method' in record ? fromW3c(record) : record)
+}
+
+export function entryOf(record: JsonObject): Entry | Unreadable {
   const fields = new Fields()
   fields.read(record, 'line')
   const { values, headers, responseHeaders } = fields
@@ -113,12 +123,16 @@ export function parseJsonLine(line: string): Entry | Unreadable {
   if (request === undefined)
     return 'msg' in record && 'level' in record && values.method === undefined ? OTHER_MESSAGE : 'no method and path'
   const { method, target } = request
-  const time = parseTime(values.start ?? values.end ?? '')
+  const time = parseTime(values.start ?? values.end ?? values.finish ?? '')
   if (time === undefined) return 'no time that can be read'
   const durationMs =
-    amountIn(values.milliseconds, 1) ?? amountIn(values.seconds, 1000) ?? amountIn(values.duration, unitMsOf(record))
+    amountIn(values.milliseconds, 1) ??
+    amountIn(values.seconds, 1000) ??
+    amountIn(values.duration, unitMsOf(record)) ??
+    msBetween(values.start, values.finish)
   const isEnd = values.start === undefined && time.isPrecise
-  if (values.host !== undefined) headers.host ??= values.host
+  const host = values.host ?? ABSOLUTE_FORM.exec(target)?.[1]
+  if (host !== undefined) headers.host ??= host
   const entry: Entry = {
     method,
     target:
@@ -128,6 +142,7 @@ export function parseJsonLine(line: string): Entry | Unreadable {
     peer: withoutPort(values.peer ?? headers['x-forwarded-for']?.split(',').at(-1)?.trim() ?? ''),
     unixMs: Math.max(0, time.unixMs - (isEnd ? Math.round(durationMs ?? 0) : 0)),
     isPrecise: time.isPrecise,
+    isLocal: time.isLocal,
     user: values.user,
     status: Number(values.status) || 0,
     bodyBytes: amountIn(values.bodyBytes ?? responseHeaders['content-length'], 1),
@@ -141,6 +156,12 @@ export function parseJsonLine(line: string): Entry | Unreadable {
 function unitMsOf({ ts, StartUTC }: JsonObject): number {
   if (ts) return 1000
   return StartUTC ? 1e-6 : 1
+}
+
+function msBetween(start: string | undefined, finish: string | undefined): number | undefined {
+  if (start === undefined || finish === undefined) return undefined
+  const spanMs = Number(parseTime(finish)?.unixMs) - Number(parseTime(start)?.unixMs)
+  return spanMs >= 0 ? spanMs : undefined
 }
 
 function amountIn(text: string | undefined, unitMs: number): number | undefined {

@@ -1,17 +1,21 @@
 import { stripVTControlCharacters } from 'node:util'
 
 const ISO_TIME = String.raw`\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-]\d\d:?\d\d)`
-const SYSLOG_TIME = String.raw`(?:[A-Z][a-z]{2} +\d\d? [\d:.]+|${ISO_TIME})`
+const BSD_TIME = String.raw`[A-Z][a-z]{2} +\d\d? [\d:.]+`
+/** The host, if there is one, and the program. */
+const SYSLOG_SOURCE = String.raw`(?:[\w.:-]+ )??[\w./-]+(?:\[\d+\])?: `
 
 /** What a carrier of logs puts before each line, outermost first. */
 const PREFIXES = [
   // docker compose logs
   String.raw`[\w.-]+ +\|(?: |$)`,
-  // docker logs --timestamps, and a Kubernetes node's files. A syslog line may start with the same kind of time.
-  String.raw`${ISO_TIME} (?!(?:\S+ )?[\w./-]+(?:\[\d+\])?: )(?:std(?:out|err) F )?`,
-  // Syslog as RFC 5424 has it, and as RFC 3164, rsyslog's files and journalctl do.
+  // docker logs --timestamps, and a Kubernetes node's files
+  `${ISO_TIME} (?!${SYSLOG_SOURCE})(?:std(?:out|err) F )?`,
+  // Syslog as RFC 5424 has it
   String.raw`<\d+>1 (?:\S+ ){5}(?:-|(?:\[(?:[^\]\\]|\\.)*\])+) `,
-  String.raw`(?:<\d+>)?(?:${SYSLOG_TIME} (?:\S+ )??[\w./-]+(?:\[\d+\])?: |[\w./-]+\[\d+\]: )?`,
+  // Syslog as RFC 3164, rsyslog's files and journalctl have it, whole or in part
+  String.raw`<\d+>`,
+  String.raw`(?:${BSD_TIME}|${ISO_TIME}) (?:${SYSLOG_SOURCE})?|[\w./-]+\[\d+\]: `,
 ]
 const PREFIX = new RegExp(`^${PREFIXES.map((prefix): string => `(?:${prefix})?`).join('')}`)
 

@@ -12,6 +12,8 @@ export interface LogSummary {
   readonly from: string
   readonly to: string
   readonly outOfOrder: number
+  /** Requests whose time names no zone, and was taken for UTC. */
+  readonly withoutZone: number
   readonly unreadable: number
   readonly firstUnreadable: readonly { readonly line: number; readonly reason: string }[]
 }
