@@ -12,7 +12,9 @@ const line = (fields = {}) =>
 const DROPPED = JSON.stringify({ lines: 9, requests: 7, msg: DROPPED_MESSAGE })
 
 test('it sums several logs, and says what they lack', async () => {
-  const first = fileWith([line({ cost: 0.1 }), '{"msg":"listening"}', DROPPED, line().slice(0, 40)].join('\r\n'))
+  const first = fileWith(
+    [line({ cost: 0.1 }), '{"msg":"listening"}', DROPPED, line().slice(0, 40), line({ msg: 'renamed' })].join('\r\n'),
+  )
   const later = [line({ cost: 0.2, costs: { tokens: 40 } }), line({ caller: 'jwt:bob', outcome: 'shed', cost: 0 })]
   const second = fileWith(gzipSync(later.map((text) => `gateway-1  | ${text}\n`).join('')))
   expect(await sumUsage([first, second], { by: 'caller' })).toEqual({
@@ -20,7 +22,7 @@ test('it sums several logs, and says what they lack', async () => {
     to: TIME,
     requests: 3,
     dropped: 7,
-    unreadable: 1,
+    unreadable: 2,
     firstUnreadable: `${first}:4`,
     accounts: [
       { id: 'jwt:ann', requests: 2, refused: 0, cost: 0.3 },

@@ -5,6 +5,7 @@ import { FileError } from './file-error.ts'
 import { parseObject, textOf } from './json.ts'
 import { logName, readLog } from './replay/lines.ts'
 import { withoutPrefix } from './replay/prefixes.ts'
+import { parseTime } from './replay/time.ts'
 
 export interface UsageOptions {
   readonly by: 'caller' | 'org'
@@ -52,14 +53,14 @@ class UsageSum {
   readonly #options: UsageOptions
   readonly #accounts = new Map<string | null, Account>()
   readonly #limits = new Set<string>()
-  readonly #totals: Omit<UsageReport, 'accounts'> = {
-    from: '',
-    to: '',
+  readonly #totals: Omit<UsageReport, 'from' | 'to' | 'accounts'> = {
     requests: 0,
     dropped: 0,
     unreadable: 0,
     firstUnreadable: null,
   }
+  #fromMs: number | undefined
+  #toMs = 0
 
   constructor(options: UsageOptions) {
     this.#options = options
@@ -73,7 +74,7 @@ class UsageSum {
       this.#count(record)
     } else if (record?.msg === DROPPED_MESSAGE) {
       totals.dropped += Number(record.requests) || 0
-    } else if (!record || record.msg === 'request') {
+    } else if (!record || record.msg === 'request' || ('outcome' in record && 'cost' in record)) {
       totals.unreadable++
       totals.firstUnreadable ??= `${logName(path)}:${lineNumber}`
     }
@@ -91,7 +92,9 @@ class UsageSum {
     const accounts = [...this.#accounts.values()]
     // Fractions gather binary noise as they are added.
     for (const account of accounts) account.cost = Number(account.cost.toFixed(6))
-    return { ...this.#totals, accounts: accounts.sort((a, b): number => b.cost - a.cost || b.requests - a.requests) }
+    accounts.sort((a, b): number => b.cost - a.cost || b.requests - a.requests)
+    const [from, to] = [new Date(this.#fromMs ?? 0).toISOString(), new Date(this.#toMs).toISOString()]
+    return { from, to, ...this.#totals, accounts }
   }
 
   #count(line: AccessLine): void {
@@ -105,8 +108,9 @@ class UsageSum {
     account.cost += limit === undefined ? line.cost : Number(line.costs?.[limit]) || 0
     for (const name in line.costs) this.#limits.add(name)
     totals.requests++
-    const time = textOf(line.time)
-    if (totals.from === '' || time < totals.from) totals.from = time
-    if (time > totals.to) totals.to = time
+    const endMs = parseTime(textOf(line.time))?.unixMs
+    if (endMs === undefined) return
+    this.#fromMs = Math.min(this.#fromMs ?? endMs, endMs)
+    this.#toMs = Math.max(this.#toMs, endMs)
   }
 }
