@@ -20,9 +20,10 @@ tiers:
 
 endpoints:
   - { match: POST /v1/chat/completions, holdSlot: true }
+  - { match: POST /v1/responses, holdSlot: true }
   - { match: /v1/batches/**, priority: bulk }
 
-x-completions: &completions { match: POST /v1/chat/completions, per: org }
+x-completions: &completions { match: POST /v1/**, per: org }
 
 limits:
   requests:
@@ -31,13 +32,13 @@ limits:
   input-tokens:
     <<: *completions
     rate: { build: 2M/min, scale: 8M/min }
-    cost: { reserve: 1000, actual: body.usage.prompt_tokens }
+    cost: { reserve: 1000, actual: tokens.input }
   output-tokens:
     <<: *completions
     rate: { build: 400k/min, scale: 1.6M/min }
-    cost: { reserve: 500, actual: body.usage.completion_tokens }
+    cost: { reserve: 500, actual: tokens.output }
   monthly-tokens:
     <<: *completions
     rate: { build: 500M/month }
     algorithm: fixed-window # calendar months, in UTC
-    cost: { reserve: 1500, actual: body.usage.total_tokens }
+    cost: { reserve: 1500, actual: tokens }

@@ -1,16 +1,19 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
 import { pipeline, Readable, Transform } from 'node:stream'
 import type { FastifyReply } from 'fastify'
+import { parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import { type Outcome, outcomeOf } from '../shedding/work.ts'
 import type { Exchange, Service } from './exchange.ts'
 import { isEventStreamType } from './messages/event-streams.ts'
 import { addRateLimitFields } from './messages/rate-limit-fields.ts'
+import { copyRawWrites, copyWebPayload } from './response-copy.ts'
 
 /** A charged request to one of the application's own routes, from its slot until its exit. */
 export class OwnRoute implements Service {
   readonly #exchange: Exchange
   #usage: UsageRecord | undefined
+  #stopCopying: (() => void) | undefined
   #state: 'charged' | 'waiting' | 'running' | 'answered' | 'over' = 'charged'
   #status = 0
 
@@ -34,6 +37,7 @@ export class OwnRoute implements Service {
     if (this.#state === 'answered' || this.#state === 'over') return payload
     const { request, admission } = this.#exchange
     const status = payload instanceof Response ? payload.status : reply.statusCode
+    this.#stopCopying?.()
     const fields: OutgoingHttpHeaders = {}
     addRateLimitFields(fields, request.charges, admission.balances, undefined)
     reply.headers(fields)
@@ -43,9 +47,9 @@ export class OwnRoute implements Service {
     if (!holdsSlot && isEventStreamType(reply.getHeader('content-type'))) this.#becomeStream()
     else if (!holdsSlot) admission.release(outcomeOf(status))
     if (payload instanceof Readable) return holdsSlot || this.#usage?.readsBody ? this.#follow(payload) : payload
-    if (this.#usage?.readsBody && (typeof payload === 'string' || Buffer.isBuffer(payload)))
-      this.#usage.sawChunk(Buffer.from(payload))
-    return payload
+    if (!this.#usage?.readsBody) return payload
+    if (typeof payload === 'string' || Buffer.isBuffer(payload)) this.#usage.sawChunk(Buffer.from(payload))
+    return copyWebPayload(payload, this.#usage.sawChunk)
   }
 
   responseSent(): void {
@@ -67,10 +71,12 @@ export class OwnRoute implements Service {
   }
 
   #run(proceed: () => void): void {
-    const { client, request } = this.#exchange
+    const { client, request, snapshot } = this.#exchange
     if (this.#state !== 'waiting') return
     this.#state = 'running'
-    this.#usage = usageRecordFor(request)
+    const prompt = parsedPrompt(request, client.reply?.request.body, client.incoming.headers)
+    this.#usage = usageRecordFor(request, snapshot.observer, prompt)
+    if (this.#usage?.readsBody) this.#stopCopying = copyRawWrites(client.outgoing, this.#usage.sawChunk)
     client.inContext(proceed)
     setImmediate(() => this.#noticeHijack())
   }
@@ -95,7 +101,7 @@ export class OwnRoute implements Service {
     const exchange = this.#exchange
     this.#state = 'answered'
     this.#status = status
-    this.#usage ??= usageRecordFor(exchange.request)
+    this.#usage ??= usageRecordFor(exchange.request, exchange.snapshot.observer)
     this.#usage?.sawHead(status, headers as IncomingHttpHeaders)
     exchange.admission.answered(status)
     exchange.report('answered', status)

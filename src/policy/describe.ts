@@ -95,12 +95,14 @@ export function describeCost({ cost, costByMethod, terms }: Limit): string {
     .map(([method, amount]): string => `${method} ${amount}, `)
   const onEntry = `${byMethod.join('')}${byMethod.length > 0 ? 'otherwise ' : ''}${cost ?? ENDPOINT_COST}`
   const { settlement } = rule
-  const spent = settlement?.actual ? `${onEntry} at first, then ${describeActual(settlement.actual)}` : onEntry
+  const actual = settlement?.actual?.map(describeActual).join(', or else ')
+  const spent = actual ? `${onEntry} at first, then ${actual}` : onEntry
   return [spent, settlement && describeCount(settlement)].filter(Boolean).join('; ')
 }
 
 function describeActual(actual: ActualCost): string {
   if (actual.from === 'seconds') return 'the seconds it took'
+  if (actual.from === 'tokens') return `the model's ${actual.part} tokens`
   return `the response's ${actual.from === 'header' ? `${actual.name} header` : actual.path.join('.')}`
 }
 

@@ -177,12 +177,17 @@ export interface Rule {
 export interface Settlement {
   /** Whether a response with this status keeps the charge. */
   counts(status: number): boolean
-  readonly actual: ActualCost | undefined
+  /** The first that the response has counts. */
+  readonly actual: readonly ActualCost[] | undefined
 }
+
+/** Which of a language model's tokens a limit counts. */
+export type TokenPart = 'input' | 'output' | 'total'
 
 export type ActualCost =
   | { readonly from: 'header'; readonly name: string }
   | { readonly from: 'body'; readonly path: readonly string[] }
+  | { readonly from: 'tokens'; readonly part: TokenPart }
   | { readonly from: 'seconds' }
 
 export interface Limit {

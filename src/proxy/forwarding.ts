@@ -1,7 +1,8 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
-import { readableEncodings } from '../engine/usage/body-meter.ts'
+import { readableEncodings } from '../engine/usage/content-coding.ts'
+import { type Prompt, parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import type { Exchange, Service } from '../fastify/exchange.ts'
 import { isEventStreamType } from '../fastify/messages/event-streams.ts'
@@ -30,6 +31,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
   readonly #proxy: () => void
   readonly #call: UpstreamCall
   #body: RequestBody | undefined
+  #prompt: Prompt | undefined
   #usage: UsageRecord | undefined
   #signIn: SignIn | undefined
   #session: Session | undefined
@@ -58,6 +60,8 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
   begin(body: unknown): void {
     const { client } = this.#exchange
     const source = body ?? client.incoming
+    if (!(source instanceof Readable))
+      this.#prompt = parsedPrompt(this.#exchange.request, body, client.incoming.headers)
     if (client.hasBody && source instanceof Readable) this.#body = new RequestBody(this.#exchange, source, this)
     else this.takeSlot(client.connection.upgrading)
   }
@@ -71,7 +75,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
   requestHeaders(headers: IncomingHttpHeaders, dispatcher: UpstreamDispatcher): IncomingHttpHeaders {
     const { request, client } = this.#exchange
     const accepted = headers['accept-encoding']
-    this.#usage = usageRecordFor(request)
+    this.#usage = usageRecordFor(request, this.#exchange.snapshot.observer, this.#body?.prompt ?? this.#prompt)
     if (accepted && this.#usage?.readsBody) headers['accept-encoding'] = readableEncodings(String(accepted))
     this.#body?.describeIn(headers)
     rewriteForUpstream(headers, request, client)
@@ -111,7 +115,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
 
   /** Its body has shown it to be another request, which has now been charged. */
   recharged(): void {
-    this.#usage = usageRecordFor(this.#exchange.request)
+    this.#usage = usageRecordFor(this.#exchange.request, this.#exchange.snapshot.observer, this.#body?.prompt)
   }
 
   headArrived(head: UpstreamHead): void {

@@ -63,7 +63,7 @@ export class PreflightAnswer {
     }
     // The work is done, so it is exempt from shedding and takes no slot.
     exchange.chargeAs({ ...ordinary, exempt: true }, (): void => {
-      const usage = new UsageRecord(ordinary.charges)
+      const usage = new UsageRecord(ordinary.charges, exchange.snapshot.observer)
       usage.sawHead(status, headers)
       exchange.admission.finish('unmeasured', usage, false)
       answer()

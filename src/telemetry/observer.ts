@@ -15,6 +15,8 @@ export interface Observer {
   wouldRefuse(request: Classified, refusal: Refusal, requestId: string): void
   /** `status` is 0 when the client left before one. `latencyMs` runs from arrival to the response's headers. */
   ended(request: Classified, ending: Ending, status: number, latencyMs: number, requestId: string): void
+  /** A charge of this limit was settled with no final count of its tokens. */
+  estimated(limit: string): void
   badRequest(reason: BadRequest): void
   /** A bottleneck or a replica has changed state. */
   sheddingChanged(event: SheddingEvent): void

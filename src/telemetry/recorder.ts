@@ -69,6 +69,11 @@ export class Recorder implements Observer {
     }
   }
 
+  estimated(limit: string): void {
+    const counts = this.#tally.limits.get(limit)
+    if (counts) counts.estimated++
+  }
+
   badRequest(reason: BadRequest): void {
     this.#tally.badRequests[reason]++
   }

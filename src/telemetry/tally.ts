@@ -33,6 +33,7 @@ export interface ClassTally {
 export interface LimitTally {
   enforced: number
   shadow: number
+  estimated: number
 }
 
 /** Changes of state that were alike. */
@@ -84,7 +85,7 @@ export class Tally {
     this.#policy = policy
     const limitNames = policy.limits.map((limit): string => limit.name)
     if (policy.preflight.rule) limitNames.push(policy.preflight.rule.name)
-    this.limits = carryOver(this.limits, limitNames, (): LimitTally => ({ enforced: 0, shadow: 0 }))
+    this.limits = carryOver(this.limits, limitNames, (): LimitTally => ({ enforced: 0, shadow: 0, estimated: 0 }))
     const upstreamNames = [...policy.upstreams.keys()]
     this.upstreams = carryOver(this.upstreams, upstreamNames, (): readonly ClassTally[] => PRIORITIES.map(emptyClass))
     this.changes = carryOver(this.changes, upstreamNames, (): Map<string, ChangeTally> => new Map())

@@ -1,8 +1,10 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib'
+import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { BodyMeter, MAX_METERED_LENGTH } from '../../src/engine/usage/body-meter.ts'
+import { BodyMeter } from '../../src/engine/usage/body-meter.ts'
+import { MAX_METERED_LENGTH } from '../../src/engine/usage/framing.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, holdingUpstream, send, upstreamWith } from '../support/gateway-http.ts'
 
@@ -134,42 +136,51 @@ describe('BodyMeter', () => {
   const PATH = ['usage', 'tokens']
   const ENCODERS = { identity: Buffer.from, gzip: gzipSync, deflate: deflateSync, br: brotliCompressSync }
 
-  async function costOf(type, body, encoding = 'identity', step = body.length) {
-    const meter = new BodyMeter([PATH], { 'content-type': type, 'content-encoding': encoding })
+  async function costOf(body, encoding = 'identity', step = body.length, path = PATH) {
+    const meter = new BodyMeter([path], encoding)
     for (let at = 0; at < body.length; at += step) meter.write(body.subarray(at, at + step))
     await new Promise((resolve) => meter.end(resolve))
-    return meter.costs.get(PATH)
+    return meter.costs.get(path)
   }
 
   test.each([
-    ['application/json', `\ufeff${usage(9)}\n`, 9],
-    ['application/json', usage('9'), 9],
-    ['application/json', '{"usage":null,"tokens":1}', undefined],
-    ['application/json', usage(9).slice(0, -1), undefined],
-    ['text/event-stream', `data: ${usage(1)}\n\n: ping\n\nevent: end\ndata:${usage(9)}\n\ndata: [DONE]\n\n`, 9],
-    [
-      'text/event-stream; charset=utf-8',
-      'data: {"usage":\r\ndata: {"tokens":9}}\r\n\r\ndata: {"usage":null}\r\n\r\n',
-      9,
-    ],
-    ['text/event-stream', `data: ${usage(9)}`, 9],
-    ['application/x-ndjson', `${usage(1)}\n${usage(9)}`, 9],
-  ])('%s %j, however it is split and compressed', async (type, text, cost) => {
+    [`\ufeff${usage(9)}\n`, 9],
+    [usage('9'), 9],
+    ['{"usage":null,"tokens":1}', undefined],
+    [usage(9).slice(0, -1), undefined],
+    [`data: ${usage(1)}\n\n: ping\n\nevent: end\ndata:${usage(9)}\n\ndata: [DONE]\n\n`, 9],
+    ['data: {"usage":\r\ndata: {"tokens":9}}\r\n\r\ndata: {"usage":null}\r\n\r\n', 9],
+    [`data: ${usage(9)}`, 9],
+    [`${usage(1)}\n${usage(9)}`, 9],
+  ])('%j, however it is split and compressed', async (text, cost) => {
     for (const [encoding, encode] of Object.entries(ENCODERS)) {
-      for (const step of [1, 7, 1000]) expect(await costOf(type, encode(text), encoding, step)).toBe(cost)
+      for (const step of [1, 7, 1000]) expect(await costOf(encode(text), encoding, step)).toBe(cost)
     }
   })
 
-  test('a body over the cap, or one that does not decompress, has no figure', async () => {
-    const large = usage(9).padEnd(MAX_METERED_LENGTH + 1)
-    expect(await costOf('application/json', Buffer.from(large))).toBeUndefined()
-    expect(await costOf('application/json', gzipSync(large), 'gzip')).toBeUndefined()
-    expect(await costOf('application/json', Buffer.from(usage(9)), 'gzip')).toBeUndefined()
+  test('a member over the cap is skipped, and hides no other', async () => {
+    const text = 'x'.repeat(MAX_METERED_LENGTH)
+    expect(await costOf(gzipSync(JSON.stringify({ text, usage: { tokens: 9 } })), 'gzip')).toBe(9)
+    expect(await costOf(Buffer.from(JSON.stringify({ usage: { text, tokens: 9 } })))).toBeUndefined()
+  })
+
+  test('a body that does not decompress has no figure', async () => {
+    expect(await costOf(Buffer.from(usage(9)), 'gzip')).toBeUndefined()
+  })
+
+  test('a figure is found among any JSON, in an object or an array, however it is split', async () => {
+    const found = fc.asyncProperty(fc.jsonValue(), fc.integer({ min: 1, max: 20 }), async (other, step) => {
+      const object = JSON.stringify({ before: other, usage: { other, tokens: 9 }, after: other }, null, step % 2)
+      expect(await costOf(Buffer.from(object), 'identity', step)).toBe(9)
+      const array = `[${JSON.stringify(other)},${object}]`
+      expect(await costOf(Buffer.from(array), 'identity', step, ['1', ...PATH])).toBe(9)
+    })
+    await fc.assert(found, { seed: 1 })
   })
 
   test('a stream may be any length, and an event over the cap is skipped', async () => {
     const text = `data: ${'x'.repeat(MAX_METERED_LENGTH + 1)}\n\ndata: ${usage(9)}\n\n`
-    expect(await costOf('text/event-stream', Buffer.from(text), 'identity', 65_536)).toBe(9)
+    expect(await costOf(Buffer.from(text), 'identity', 65_536)).toBe(9)
   })
 })
 

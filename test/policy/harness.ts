@@ -3,6 +3,8 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { Classifier } from '../../src/engine/classify/classify.ts'
+import { finalCost } from '../../src/engine/settlement.ts'
+import { usageRecordFor } from '../../src/engine/usage/usage-record.ts'
 import { PolicyError } from '../../src/policy/errors.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
 import { MemoryStore } from '../../src/quota/memory-store.ts'
@@ -58,7 +60,7 @@ export function enforce(policy, { clock = new VirtualClock(START), previous = un
     if (verdict.kind !== 'granted') {
       return [...new Set(charges.filter((_, i) => verdict.balances[i]?.exceeded).map(({ rule }) => rule.name))].join()
     }
-    if (response !== null) verdict.settle(charges.map((charge) => finalCost(charge, response)))
+    if (response !== null) verdict.settle(finalCosts(charges, response))
     return 'ok'
   }
 
@@ -75,9 +77,13 @@ export function enforce(policy, { clock = new VirtualClock(START), previous = un
   return { classifier, clock, logs, classify, send, exhaust }
 }
 
-function finalCost({ rule: { settlement }, cost }, { status = 200, seconds = 0, body = {} }) {
-  if (settlement && !settlement.counts(status)) return 0
-  if (settlement?.actual?.from === 'seconds') return seconds
-  if (settlement?.actual?.from !== 'body') return cost
-  return settlement.actual.path.reduce((value, key) => value?.[key], body) ?? cost
+/** What a response with this status, duration and JSON body makes of the charges. */
+function finalCosts(charges, { status = 200, seconds = 0, body = {} }) {
+  const record = usageRecordFor({ charges }, { estimated() {} })
+  if (!record) return undefined
+  record.sawHead(status, {})
+  record.sawChunk(Buffer.from(JSON.stringify(body)))
+  record.finish(true, () => {})
+  const actual = (source) => (source.from === 'seconds' ? seconds : record.actual(source))
+  return charges.map((charge) => finalCost(charge, { status, complete: true, actual }))
 }

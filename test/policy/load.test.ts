@@ -130,10 +130,9 @@ test("a limit's settings reach its rule", () => {
     shadow: true,
   })
   expect(ruleOf('{ rate: unlimited, concurrent: 3 }')).toMatchObject({ rate: undefined, concurrent: 3 })
-  expect(ruleOf('{ rate: 1/s, cost: { actual: header.X-Used } }').settlement.actual).toEqual({
-    from: 'header',
-    name: 'x-used',
-  })
+  expect(ruleOf('{ rate: 1/s, cost: { actual: header.X-Used } }').settlement.actual).toEqual([
+    { from: 'header', name: 'x-used' },
+  ])
 })
 
 test.each([

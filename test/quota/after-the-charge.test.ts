@@ -16,7 +16,7 @@ onBothStores((open) => {
 
     test('debt holds back costs not yet known, and never free requests', async () => {
       const { ask } = open()
-      const seconds = rule(60, MINUTE, { settlement: { counts: () => true, actual: { from: 'seconds' } } })
+      const seconds = rule(60, MINUTE, { settlement: { counts: () => true, actual: [{ from: 'seconds' }] } })
       ;(await ask(charge(seconds, 0))).settle([90])
       expect(await ask(charge(seconds, 0))).toMatchObject({
         kind: 'exceeded',

@@ -1,4 +1,5 @@
 import type { Rate, Rule, Settlement } from '../model.ts'
+import { ACTUAL_COSTS } from '../schema/actual-cost.ts'
 import type { WrittenLimit, WrittenNumbers } from '../schema/limits.ts'
 import { DAY_MS, formatRate } from '../schema/units.ts'
 import type { Path } from '../text/yaml-file.ts'
@@ -31,7 +32,9 @@ export function ruleMaker(
 
 function settlementOf({ cost, count }: WrittenLimit): Settlement | undefined {
   const actual = typeof cost === 'object' ? cost.actual : undefined
-  if (count === undefined) return actual && { counts: (): boolean => true, actual }
+  // A model that answers with an error has used no tokens.
+  const firstFree = actual?.some(({ from }): boolean => from === 'tokens') ? 400 : Infinity
+  if (count === undefined) return actual && { counts: (status): boolean => status < firstFree, actual }
   const keepsListed = Array.isArray(count)
   const listed = new Uint8Array(STATUS_COUNT)
   for (const status of (keepsListed ? count : count.except).flat()) listed[status] = 1
@@ -88,7 +91,7 @@ export function compileCost(
   const readCost = costByMethod.get('GET')
   if (readCost !== undefined && !costByMethod.has('HEAD')) costByMethod.set('HEAD', readCost)
   if (reserve !== undefined && actual === undefined && draft.isWhole(path)) {
-    draft.error(path, 'reserve needs actual: header.NAME, body.JSON.PATH or seconds')
+    draft.error(path, `reserve needs actual: ${ACTUAL_COSTS}`)
   }
   if (reserve !== undefined && otherwise !== undefined) {
     draft.error([...path, 'default'], 'expected only one of reserve and default', 'key')

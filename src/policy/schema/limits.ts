@@ -1,8 +1,9 @@
 import { z } from 'zod'
 import { FIELDS, parseFieldName } from '../matching/condition.ts'
 import { parsePattern } from '../matching/pattern.ts'
-import type { ActualCost, KeyPart } from '../model.ts'
+import type { KeyPart } from '../model.ts'
 import { nearest } from '../text/wording.ts'
+import { actualCosts } from './actual-cost.ts'
 import { hostSchema } from './connections.ts'
 import {
   amount,
@@ -40,15 +41,6 @@ function parseKeyPart(written: string): KeyPart {
   demand(kind !== 'header' || HEADER_NAME.test(name))
   if (kind === 'cookie' || kind === 'body') return { ...parseFieldName(written), kind }
   return { kind, name: kind === 'param' ? name : name.toLowerCase() }
-}
-
-function parseActualCost(written: string): ActualCost {
-  const [first = '', ...path] = written.split('.')
-  const from = first.toLowerCase()
-  if (from === 'seconds' && path.length === 0) return { from }
-  if (from === 'header' && HEADER_NAME.test(path.join('.'))) return { from, name: path.join('.').toLowerCase() }
-  demand(from === 'body' && path.length > 0 && !path.includes(''))
-  return { from, path }
 }
 
 function parseStatuses(written: string): number[] {
@@ -98,7 +90,9 @@ const methodCosts = Object.fromEntries(
 const costMap = fields({
   default: amount.optional(),
   reserve: amount.optional().describe('Charged on entry, then corrected to `actual`.'),
-  actual: scalar('header.NAME, body.JSON.PATH or seconds', parseActualCost).optional(),
+  actual: actualCosts
+    .optional()
+    .describe('Where the response gives the cost. Of a list, the first that is present counts.'),
   ...methodCosts,
 })
 
@@ -123,7 +117,7 @@ const counting = {
   count: z
     .union([statuses, fields({ except: statuses })])
     .optional()
-    .describe('Response statuses that keep the charge. Default: all.'),
+    .describe('Response statuses that keep the charge. Default: all, or those under 400 for tokens.'),
   sync: scalar('exact, or an interval such as 100ms', parseSync).optional().describe('exact, or an interval.'),
   onStoreFailure: choice(['local', 'allow', 'deny']).optional().describe('While Redis is away. Default: local.'),
   shadow: flag.optional().describe('Count and report, never refuse.'),

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
+import { type Prompt, passingPrompt } from '../../engine/usage/prompt.ts'
 import type { Exchange } from '../../fastify/exchange.ts'
 import { bodyTooLarge, UNREADABLE_BODY } from '../../fastify/messages/problems.ts'
 import type { UpstreamCall } from '../upstream/upstream-call.ts'
@@ -18,6 +19,7 @@ export interface BodyOwner {
 export class RequestBody implements UploadOwner {
   /** Whether it is passing to the upstream at the client's pace. */
   isStreaming = false
+  readonly prompt: Prompt | undefined
   readonly #exchange: Exchange
   readonly #owner: BodyOwner
   /** A plugin's `preParsing` hook has put another stream in the request's place, as one that decompresses does. */
@@ -37,6 +39,7 @@ export class RequestBody implements UploadOwner {
     if (this.#isReplaced)
       source.on('error', () => exchange.phase === 'closed' || exchange.reject('malformed', UNREADABLE_BODY))
     client.inviteBody()
+    this.prompt = passingPrompt(exchange.request, source, headers['content-encoding'])
     const bytes = Number(headers['content-length'])
     this.#upload = new Upload(source, bytes, client.policy.server, this, this.#formCheck(headers))
   }

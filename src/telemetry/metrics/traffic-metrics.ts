@@ -50,6 +50,14 @@ export function addTrafficMetrics(registry: Registry, tally: Tally): void {
     },
   })
   addCounter(registry, {
+    name: 'spillway_estimated_costs_total',
+    help: 'Charges settled by an estimate, because the response gave no final count of tokens.',
+    labelNames: ['limit'],
+    read(emit): void {
+      for (const [limit, counts] of tally.limits) emit(counts.estimated, { limit })
+    },
+  })
+  addCounter(registry, {
     name: 'spillway_bad_requests_total',
     help: 'Requests and connections turned away before any quota or shedding.',
     labelNames: ['reason'],

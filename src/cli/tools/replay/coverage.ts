@@ -43,8 +43,8 @@ export class Coverage {
     for (const { rule } of charges) {
       if (entry.costs?.[rule.name] !== undefined) this.settledRules.add(rule)
       this.rules.add(rule)
-      const source = rule.settlement?.actual
-      if (source && actualCost(source, entry) !== undefined) this.settledRules.add(rule)
+      if (rule.settlement?.actual?.some((source) => actualCost(source, entry) !== undefined))
+        this.settledRules.add(rule)
     }
     for (const name of this.unseenHeaders) if (headerValue(entry.headers, name)) this.unseenHeaders.delete(name)
     if (this.unseenCallers.size > 0) {

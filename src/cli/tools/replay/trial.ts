@@ -143,7 +143,7 @@ function isOrdinaryAnswer({ status, bodyBytes = 0 }: Entry): boolean {
 }
 
 export function actualCost(source: ActualCost, { durationMs, responseHeaders }: Entry): number | undefined {
-  if (source.from === 'body') return undefined
+  if (source.from === 'body' || source.from === 'tokens') return undefined
   const figure =
     source.from === 'header' ? Number(headerValue(responseHeaders, source.name)) : Number(durationMs) / 1000
   return figure >= 0 && figure < Infinity ? figure : undefined
