@@ -68,21 +68,6 @@ test.each([
   expect(init(documentWith({ paths: { [path]: { get: {} } } })).names).toEqual([`GET ${pattern}`])
 })
 
-test.each([
-  ['get /healthz', 'exempt'],
-  ['get /patients/{id}/health', 'interactive 1'],
-  ['post /cart/checkout', 'critical 2'],
-  ['get /orders', 'interactive 1'],
-  ['post /oauth/token', 'critical 2'],
-  ['get /search', 'interactive 20'],
-  ['get /recommendations', 'background 2'],
-  ['get /voice-states', 'interactive 1'],
-  ['post /orders/bulkExport', 'bulk 50'],
-])('%s is proposed as %s', (operation, terms) => {
-  const [method, path] = operation.split(' ')
-  expect(init(documentWith({ paths: { [path]: { [method]: {} } } })).terms).toEqual([terms])
-})
-
 test('x-priority and x-cost are honoured and inherited, and bad ones reported', () => {
   const paths = {
     '/export': { 'x-priority': 'Critical', get: { 'x-cost': '5k' }, put: { 'x-priority': 'background', 'x-cost': 0 } },

@@ -51,7 +51,7 @@ tiers:
   # paid: { rate: ${rate * 10}/min, shadow: true }
 
 # Under overload bulk is shed first, then background, then interactive, and critical last.
-# A request that matches no endpoint is interactive and costs 1.${api ? '\n# Classes and costs are guessed from names, unless marked x-priority or x-cost: review each.' : ''}
+# A request that matches no endpoint is interactive and costs 1.${api ? '\n# Classes and costs are guessed from the document, unless marked x-priority or x-cost: review each.' : ''}
 endpoints:
 ${(api ? endpoints.map(endpointLine) : EXAMPLE_ENDPOINTS).join('\n')}
 `

@@ -54,15 +54,17 @@ export function proposeEndpoints(operations: readonly Operation[], warn: (text: 
   return [...byShape.values()].map(({ pattern, members }): ProposedEndpoint => endpointFor(pattern, [...members]))
 }
 
-/** The highest class and the highest cost stand, and what the document states comes before any guess. */
+/** What the document states comes before any guess. The highest value stands, but guesses of a class must agree. */
 function endpointFor(pattern: Pattern, members: readonly Rated[]): ProposedEndpoint {
   const proposals = members.map(({ proposal }): Proposal => proposal)
   const statedClasses = members.flatMap(({ priority }): Priority | [] => priority ?? [])
   const statedCosts = members.flatMap(({ cost }): number | [] => cost ?? [])
-  const classes = statedClasses.length > 0 ? statedClasses : proposals.map(({ priority }): Priority => priority)
+  const guessed = [...new Set(proposals.map(({ priority }): Priority => priority))]
+  const classes = statedClasses.length > 0 ? statedClasses : guessed.length === 1 ? guessed : []
   const costs = statedCosts.length > 0 ? statedCosts : proposals.map(({ cost }): number => cost)
   const stated = [statedClasses.length > 0 && 'x-priority', statedCosts.length > 0 && 'x-cost'].filter(Boolean)
-  const reason = stated.length > 0 ? `from ${stated.join(' and ')}` : proposals.find(({ reason }) => reason)?.reason
+  const guess = guessed.length === 1 ? proposals.find(({ reason }) => reason)?.reason : 'they differ in class'
+  const reason = stated.length > 0 ? `from ${stated.join(' and ')}` : guess
   const names = members.map(({ operation: { title, path } }): string =>
     members.length > 1 ? path : title.slice(0, MAX_TITLE_LENGTH),
   )

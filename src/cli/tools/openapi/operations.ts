@@ -3,6 +3,7 @@ import { FileError, oneLine } from '../file-error.ts'
 import { isObject, type JsonObject, objectOf, textOf } from '../json.ts'
 import { type Located, OpenApiDocument } from './document.ts'
 import { basePathsOf, patternFor } from './paths.ts'
+import { type Structure, structureOf } from './structure.ts'
 
 const METHOD = /^(?:get|put|post|delete|options|head|patch|trace|query)$/i
 
@@ -14,6 +15,9 @@ export interface Operation {
   readonly title: string
   /** One for each base path. */
   readonly patterns: readonly Pattern[]
+  readonly structure: Structure
+  /** Whether an OAuth scheme of the document gets its tokens here. */
+  readonly isTokenUrl: boolean
   /** `x-priority` and `x-cost` as written: its own, else its path's, else the document's. */
   readonly priority: unknown
   readonly cost: unknown
@@ -48,21 +52,24 @@ export function readApi(file: string): Api {
 
 function operationsAt(path: string, item: Located, document: OpenApiDocument): Operation[] {
   const root = document.root.value
+  const tokenPaths = tokenPathsOf(root)
   const operations: Operation[] = []
   for (const [key, written] of Object.entries(item.value)) {
     if (!METHOD.test(key)) continue
     const method = key.toUpperCase()
-    const operation = document.resolve(written, item.file).value
+    const located = document.resolve(written, item.file)
+    const operation = located.value
     const levels = [operation, item.value, root]
     const inherited = (name: string): unknown => levels.find((level): boolean => level[name] != null)?.[name]
     const basePaths = levels.map(({ servers }): string[] | undefined => basePathsOf(servers)).find(Boolean)
+    const bases = basePaths ?? [textOf(root.basePath).trim()]
     operations.push({
       method,
       path,
       title: (textOf(operation.operationId) || textOf(operation.summary)).trim(),
-      patterns: (basePaths ?? [textOf(root.basePath).trim()]).flatMap(
-        (base): Pattern | [] => patternFor(method, `${base}/${path}`) ?? [],
-      ),
+      patterns: bases.flatMap((base): Pattern | [] => patternFor(method, `${base}/${path}`) ?? []),
+      structure: structureOf(located, item, document),
+      isTokenUrl: ['', ...bases].some((base): boolean => tokenPaths.includes(plainPath(`${base}/${path}`))),
       priority: inherited('x-priority'),
       cost: inherited('x-cost'),
     })
@@ -70,8 +77,21 @@ function operationsAt(path: string, item: Located, document: OpenApiDocument): O
   return operations
 }
 
+function schemesOf(root: JsonObject): JsonObject[] {
+  return Object.values(objectOf(root.securityDefinitions ?? objectOf(root.components).securitySchemes)).filter(isObject)
+}
+
+function tokenPathsOf(root: JsonObject): string[] {
+  const flows = schemesOf(root).flatMap((scheme) => [scheme, ...Object.values(objectOf(scheme.flows)).map(objectOf)])
+  const urls = flows.flatMap(({ tokenUrl, refreshUrl }): string[] => [textOf(tokenUrl), textOf(refreshUrl)])
+  return urls.map((url): string => plainPath(url.replace(/^\w+:\/\/[^/]*/, ''))).filter(Boolean)
+}
+
+function plainPath(path: string): string {
+  return path.split('/').filter(Boolean).join('/')
+}
+
 function keyHeaderOf(root: JsonObject): string | undefined {
-  const schemes = Object.values(objectOf(root.securityDefinitions ?? objectOf(root.components).securitySchemes))
-  const scheme = schemes.filter(isObject).find((each): boolean => each.type === 'apiKey' && each.in === 'header')
+  const scheme = schemesOf(root).find((each): boolean => each.type === 'apiKey' && each.in === 'header')
   return /^[\w-]+$/.exec(textOf(scheme?.name).toLowerCase())?.[0]
 }
