@@ -76,7 +76,7 @@ addMode('compare', 'Spillway beside its peers, as ratios to `fastify` or else th
     await report('compare', methodOf(options, rig), compare(names, options.only ?? [...MEASURES], rig))
   })
 
-addMode('scaling', "how Spillway's cost grows with endpoints, callers, limits and JWTs")
+addMode('scaling', "how Spillway's cost grows with endpoints, callers, limits, JWTs and the access log")
   .option('--only <dimensions>', `some of ${DIMENSIONS.join(',')}`, someOf(DIMENSIONS))
   .option('--callers <count>', 'the larger number of callers', wholeNumber(2000, 10_000_000), 1_000_000)
   .option(...PROFILE)
