@@ -56,11 +56,11 @@ export class AccessRecord {
 
   /** Its cost is the first measured one, or else its tier's. A tier with no rate pays the endpoint's. */
   settled(finalCosts: readonly number[] | undefined): void {
-    const { charges, caller, endpoint, exempt } = this.#exchange.request as Classified
+    const { charges, caller, cost: usualCost, exempt } = this.#exchange.request as Classified
     const costs = charges.map(({ cost }, index): number => finalCosts?.[index] ?? cost)
     const measured = charges.findIndex(({ rule }): boolean => rule.settlement?.actual !== undefined)
     const ofTier = charges.findIndex(({ rule }): boolean => rule.name === caller.tier.name)
-    this.#cost = costs[measured < 0 ? ofTier : measured] ?? (exempt || this.#isPreflight() ? 0 : endpoint.cost)
+    this.#cost = costs[measured < 0 ? ofTier : measured] ?? (exempt || this.#isPreflight() ? 0 : usualCost)
     this.#costs = {}
     for (const [index, { rule }] of charges.entries()) this.#costs[rule.name] = costs[index] as number
     this.#writeIfDone()

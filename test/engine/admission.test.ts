@@ -1,5 +1,5 @@
 import fc from 'fast-check'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { MAX_WAITING_PER_COUNTER } from '../../src/engine/waiting/quota-queues.ts'
 import { controllerWith } from './rig.ts'
 
@@ -193,4 +193,20 @@ test("an endpoint's timeout bounds its wait for a slot, whether it is shorter or
   expect(after(1200)).toEqual(['', '', 'upstream'])
   expect(after(100_000)).toEqual(['', 'upstream', 'upstream'])
   expect(after(20_000)[0]).toBe('upstream')
+})
+
+test('a request is screened once: before its body is read, unless the body may change its class', async () => {
+  const { arrive, controller } = controllerWith(`endpoints: [{ match: /rpc, when: { body.a: b }, priority: bulk }]
+limits: { l: { match: /login, per: body.name, rate: 9/s } }`)
+  const screen = vi.spyOn(controller.admitter, 'screen')
+  for (const [target, early] of [
+    ['/login', 1],
+    ['/rpc', 0],
+  ]) {
+    screen.mockClear()
+    const admission = arrive(target, undefined, undefined, true)
+    expect([admission.heard, screen.mock.calls.length]).toEqual([['read'], early])
+    admission.resume(await admission.request.unread.withBody(Buffer.from('a=b')))
+    expect([admission.heard, screen.mock.calls.length]).toEqual([['read', 'admitted'], 1])
+  }
 })

@@ -28,18 +28,18 @@ export function controllerWith(rules, { distant = false, timeout = '30s', concur
   const controller = new AdmissionController(shedding, { charge }, tools)
   const classifier = new Classifier(policy, tools)
 
-  function arrive(target = '/', admitted = () => {}, peer = '192.0.2.1') {
+  function arrive(target = '/', admitted = () => {}, peer = '192.0.2.1', hasBody = false) {
     const heard = []
-    const request = classifier.classify({ method: 'GET', target, headers: {}, peer })
+    const request = classifier.classify({ method: 'GET', target, headers: {}, peer, hasBody })
     const admission = new Admission(controller, request, {
-      charged: () => admission.takeSlot(),
+      charged: () => (request.unread && !heard.includes('read') ? heard.push('read') : admission.takeSlot()),
       admitted: () => admitted(heard.push('admitted')),
       refused: (refusal) => heard.push(Object.assign(admission, { refusal }).refusal.reason),
       wouldRefuse: ({ reason, limits }) => heard.push(`would ${reason} ${limits}`),
       crashed: (error) => heard.push(error.message),
     })
     admission.begin()
-    return Object.assign(admission, { heard })
+    return Object.assign(admission, { heard, request })
   }
   const counter = async (limit) => (await memory.inspect('ip:192.0.2.1')).find((each) => each.limit === limit)
   return { arrive, asked, counter, controller, clock: tools.clock, load: () => shedding.loads()[0] }
