@@ -1,9 +1,9 @@
 // The package as its users get it, with the examples of docs/fastify.md.
 import { execFile, spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { createInterface } from 'node:readline'
 import { promisify } from 'node:util'
 import { SignJWT } from 'jose'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
@@ -31,35 +31,57 @@ beforeAll(async () => {
 })
 afterAll(() => rmSync(project, { recursive: true }))
 
-async function firstLineOf(args, env) {
+/** Runs a program, and returns the address that it prints. */
+async function urlOf(args, env) {
   const child = spawn(process.execPath, args, {
     cwd: project,
     env: { ...process.env, XDG_STATE_HOME: project, ...env },
   })
   onTestFinished(() => void child.kill('SIGKILL'))
-  return `${await once(child.stdout, 'data')}`.split('\n')[0]
+  for await (const line of createInterface(child.stdout)) {
+    const url = /http:\/\/[^"]+/.exec(line)?.[0]
+    if (url) return url
+  }
+  throw new Error(`It did not start: ${child.stderr.read()}`)
 }
 
 test("the guide's service limits its own routes", async () => {
-  const url = await firstLineOf(['service.mjs'], { PORT: '0' })
+  const url = await urlOf(['service.mjs'], { PORT: '0' })
   expect((await send(url, '/search')).json()).toEqual({ cost: 20 })
   expect(await statuses(url, '/search', ['/checkout', { method: 'POST' }])).toEqual([429, 200])
 })
 
 test("the guide's gateway takes its callers from a plugin", async () => {
   const env = { UPSTREAM_URL: (await upstreamWith()).url, JWT_SECRET: 'a secret that only this test knows' }
-  const { url } = JSON.parse(
-    await firstLineOf([CLI, 'serve', 'gateway.yaml', '--plugin', 'auth.mjs', ...ANY_PORTS], env),
-  )
+  const url = await urlOf([CLI, 'serve', 'gateway.yaml', '--plugin', 'auth.mjs', ...ANY_PORTS], env)
   const token = new SignJWT({ sub: 'ann', plan: 'paid' }).setProtectedHeader({ alg: 'HS256' })
   const as = (bearer) => send(url, '/', { headers: { authorization: `Bearer ${bearer}` } })
   expect((await as(await token.sign(Buffer.from(env.JWT_SECRET)))).headers['ratelimit-policy']).toMatch(/^"paid"/)
   expect((await as('forged')).status).toBe(401)
 })
 
+test('a plugin may be compiled to CommonJS, take a callback, or depend on another by name', async () => {
+  const files = {
+    'cors.mjs': "export { default } from '@fastify/cors'",
+    'compiled.cjs': "exports.default = async (app) => app.get('/own', () => app.word)",
+    'callback.cjs': `module.exports = require('fastify-plugin')(
+      (app, _, done) => { app.decorate('word', 'mine'); done() }, { dependencies: ['@fastify/cors'] })`,
+  }
+  for (const name in files) writeFileSync(join(project, name), files[name])
+  const plugins = Object.keys(files).flatMap((name) => ['--plugin', name])
+  const env = { UPSTREAM_URL: 'http://127.0.0.1:1' }
+  const url = await urlOf([CLI, 'serve', 'gateway.yaml', ...plugins, ...ANY_PORTS], env)
+  expect((await send(url, '/own')).text).toBe('mine')
+})
+
 test.each([
   ['absent.mjs', undefined, 'Cannot find module'],
   ['named.mjs', 'export const plugin = async () => {}', 'its default export must be a Fastify plugin'],
+  [
+    'orphan.cjs',
+    "module.exports = require('fastify-plugin')(async () => {}, { dependencies: ['a'] })",
+    'The dependency',
+  ],
   ['throws.mjs', 'export default async () => { throw new Error("planted") }', 'planted'],
 ])('the plugin %s stops the start with its cause', async (name, text, cause) => {
   if (text) writeFileSync(join(project, name), text)

@@ -11,10 +11,17 @@ export async function loadPlugins(paths: readonly string[]): Promise<FastifyPlug
     const fail = (error: unknown): never => {
       throw new InputError(`Cannot use the plugin ${path}: ${error instanceof Error ? error.message : error}`)
     }
-    const { default: plugin } = await import(pathToFileURL(resolve(path)).href).catch(fail)
+    const { default: exported } = await import(pathToFileURL(resolve(path)).href).catch(fail)
+    // TypeScript compiles a default export to CommonJS as `exports.default`.
+    const plugin = exported?.default ?? exported
     if (typeof plugin !== 'function') fail('its default export must be a Fastify plugin, such as async (app) => {}')
     plugins.push(async (app: FastifyInstance): Promise<void> => {
-      await app.register(fastifyPlugin(plugin)).then(undefined, fail)
+      try {
+        // Wrapping it a second time would lose the name by which other plugins depend on it.
+        await app.register(plugin[Symbol.for('skip-override')] ? plugin : fastifyPlugin(plugin))
+      } catch (error) {
+        fail(error)
+      }
     })
   }
   return plugins
