@@ -9,13 +9,15 @@ import Fastify, {
 } from 'fastify'
 import { Exchange, type Snapshot } from '../fastify/exchange.ts'
 import { begunFor } from '../fastify/hooks.ts'
-import { INTERNAL_ERROR, PROBLEM_TYPE } from '../fastify/messages/problems.ts'
+import { INTERNAL_ERROR, PROBLEM_TYPE, problem } from '../fastify/messages/problems.ts'
 import { peerAddress } from '../identity/client-address.ts'
 import { isInRanges } from '../policy/address-ranges.ts'
 import { Listener, type RequestHandler } from './listener/listener.ts'
+import { takeConnectionNames } from './messages/connection-names.ts'
 import { screen } from './screen.ts'
 
-/** All that a failed request keeps of the headers set so far. The rest may be those of an upstream's answer. */
+const UNAVAILABLE = problem(503, 'The gateway cannot take this request now.')
+/** All that is kept of the headers of an answer that failed on its way out. The rest may be an upstream's. */
 const KEPT_HEADER = /^(?:access-control-.*|vary)$/
 
 /** The gateway's Fastify application, on the gateway's own listener. */
@@ -30,6 +32,7 @@ export function createApplication(
     try {
       if (!screen(exchange)) return
       if (hasPlugins) {
+        for (const name of takeConnectionNames(incoming.headers)) delete incoming.headers[name]
         exchange.watchResponse()
         route(incoming, outgoing)
       } else {
@@ -67,7 +70,9 @@ export function createApplication(
 }
 
 /** The router refuses a path that it cannot decode, before any hook. Such a request is routed with its `%` escaped. */
-function routable({ url = '' }: IncomingMessage): string {
+function routable(incoming: IncomingMessage): string {
+  // A hook that guards a path must see it also in a target that names a host.
+  const url = incoming.url?.startsWith('/') ? incoming.url : (begunFor(incoming)?.target ?? '')
   if (!url.includes('%')) return url
   const [path = ''] = url.split('?', 1)
   try {
@@ -78,14 +83,16 @@ function routable({ url = '' }: IncomingMessage): string {
   }
 }
 
-/** A plugin's 4xx is meant for the client. Any other error is for the operator alone. */
+/** A plugin's 4xx is meant for the client. Any other error is for the operator alone, though a 503 stays one. */
 function answerError(error: FastifyError, request: FastifyRequest, reply: FastifyReply, { log }: Snapshot): void {
-  for (const name in reply.getHeaders()) if (!KEPT_HEADER.test(name)) reply.removeHeader(name)
+  if (begunFor(request.raw)?.client.answered)
+    for (const name in reply.getHeaders()) if (!KEPT_HEADER.test(name)) reply.removeHeader(name)
   reply.header('x-request-id', request.id).raw.statusMessage = ''
   if ((error.statusCode ?? 500) < 500) {
     reply.send(error)
     return
   }
   log.error({ err: error, requestId: request.id }, 'a request failed unexpectedly')
-  reply.code(INTERNAL_ERROR.status).type(PROBLEM_TYPE).send(Buffer.from(INTERNAL_ERROR.body))
+  const { status, body } = error.statusCode === 503 ? UNAVAILABLE : INTERNAL_ERROR
+  reply.code(status).type(PROBLEM_TYPE).send(Buffer.from(body))
 }

@@ -1,9 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import httpProxy from '@fastify/http-proxy'
-import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema, HTTPMethods } from 'fastify'
 import type { Exchange } from '../fastify/exchange.ts'
 import { exchangeOf, FORWARDS } from '../fastify/hooks.ts'
 import { Forwarding } from './forwarding.ts'
+import { takeConnectionNames } from './messages/connection-names.ts'
 import { screen } from './screen.ts'
 import { UpstreamDispatcher } from './upstream/dispatcher.ts'
 import type { Upstreams } from './upstream/upstreams.ts'
@@ -16,6 +17,10 @@ const ROOT = '/'
 /** The proxy wants an origin, but the dispatcher chooses each call's replica. */
 const ANY_ORIGIN = 'http://upstream.invalid'
 const MEDIA_TYPE = /^\s*[\w!#$%&'*+.^`|~-]+\/[\w!#$%&'*+.^`|~-]+\s*(?:;|$)/
+const ANY_TYPE = 'application/octet-stream'
+
+/** The Content-Type that a client sent, while Fastify is shown `ANY_TYPE` in its place. */
+const hiddenTypes = new WeakMap<FastifyRequest, string>()
 
 export interface ProxyOptions {
   readonly upstreams: Upstreams
@@ -39,8 +44,15 @@ export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }:
     if (!screened && !screen(exchangeOf(request))) return
     // Fastify would answer 415. The upstream gets the client's own header, and may make more of it.
     const type = request.raw.headers['content-type']
-    if (type !== undefined && !MEDIA_TYPE.test(type)) request.headers = { 'content-type': 'application/octet-stream' }
+    if (type !== undefined && !MEDIA_TYPE.test(type)) {
+      hiddenTypes.set(request, type)
+      request.raw.headers['content-type'] = ANY_TYPE
+    }
     done()
+  })
+  // Keeps the catch-all out of the API that @fastify/swagger describes.
+  app.addHook('onRoute', (route): void => {
+    route.schema = { ...route.schema, hide: true } as FastifySchema
   })
 
   await app.register(httpProxy, {
@@ -52,16 +64,28 @@ export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }:
     // The default sends a GET that was answered 503 ten more times.
     retryMethods: [],
     disableRequestLogging: true,
+    // The upstream gets the whole path, so its redirects have the prefix already.
+    internalRewriteLocationHeader: false,
     preRewrite: (): string => ROOT,
     replyOptions: { getUpstream: (): string => '' },
     handler(request: FastifyRequest, reply: FastifyReply): void {
       const exchange = exchangeOf(request)
       if (exchange.phase === 'closed') return
+      prepareHeaders(request, screened)
       // The policy has no upstream for it.
       if (exchange.service) reply.callNotFound()
       else forward(exchange, upstreams, request.body, () => reply.from(ROOT, replyOptions))
     },
   })
+}
+
+/** The proxy reads Node's headers, and Fastify keeps apart those that a hook assigns to `request.headers`. */
+function prepareHeaders(request: FastifyRequest, screened: boolean): void {
+  const { headers } = request.raw
+  if (request.headers !== headers) Object.assign(headers, request.headers)
+  if (headers['content-type'] === ANY_TYPE) headers['content-type'] = hiddenTypes.get(request) ?? ANY_TYPE
+  // In an application, Spillway runs too late to tell the client's headers from those of a hook.
+  if (!screened) takeConnectionNames(headers)
 }
 
 function forward(exchange: Exchange, upstreams: Upstreams, body: unknown, proxy: () => void): void {

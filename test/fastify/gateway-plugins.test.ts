@@ -5,6 +5,7 @@ import compress from '@fastify/compress'
 import cors from '@fastify/cors'
 import jwt from '@fastify/jwt'
 import { FastifyOtelInstrumentation } from '@fastify/otel'
+import rateLimit from '@fastify/rate-limit'
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node'
 import { SignJWT } from 'jose'
 import { describe, expect, test } from 'vitest'
@@ -54,6 +55,35 @@ test('no spelling of a request passes a hook by', async () => {
   for (const [path, options] of odd) await send(url, path, { ...options, headers: { ...options.headers, pass: 1 } })
   expect(upstream.seen.map(({ url }) => url)).toEqual(odd.map(([path]) => path))
   expect(upstream.seen.at(-1).headers['content-type']).toBe('no type')
+})
+
+test("the upstream gets a hook's headers, whatever the client sends", async () => {
+  const { url, upstream } = await gatewayOf(async (app) => {
+    app.addHook('preHandler', async (request) => {
+      request.headers['x-user'] = 'ann'
+      request.headers = { 'x-url': request.url }
+    })
+  })
+  await send(url, '/a', { method: 'POST', body: 'b', headers: { 'content-type': 'no type', 'x-user': 'root' } })
+  await send(url, '/a', { headers: { connection: 'X-User, x-hop', 'x-user': 'ann', 'x-hop': '1' } })
+  await send(url, 'http://shop.example/a')
+  const told = upstream.seen.map(({ headers }) => [headers['x-user'], headers['x-url'], headers['x-hop']])
+  expect(told).toEqual(Array(3).fill(['ann', '/a', undefined]))
+})
+
+test("a plugin's refusal keeps its status and its headers", async () => {
+  const { url } = await gatewayOf(async (app) => {
+    await app.register(rateLimit, { max: 0 })
+    // As @fastify/under-pressure does.
+    app.addHook('onRequest', async (request, reply) => {
+      if (request.url !== '/busy') return
+      reply.header('retry-after', 10)
+      throw Object.assign(new Error('planted'), { statusCode: 503 })
+    })
+  })
+  expect(await send(url)).toMatchObject({ status: 429, headers: { 'retry-after': '60' } })
+  const busy = await send(url, '/busy')
+  expect([busy.status, busy.headers['retry-after'], busy.text.includes('planted')]).toEqual([503, '10', false])
 })
 
 test('@fastify/cors answers preflights, and lets a page read answers and refusals', async () => {
