@@ -1,8 +1,7 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
 import { protect } from './app/plugin.ts'
-import { Runtime } from './app/runtime.ts'
-import { serviceSettings } from './app/service.ts'
+import { startInService } from './app/service.ts'
 import type { Decision } from './fastify/decision.ts'
 import { standardOutput } from './telemetry/logs/log-output.ts'
 
@@ -12,7 +11,7 @@ export type { Priority } from './policy/priority.ts'
 
 export interface SpillwayOptions {
   /** The path of a policy file, which is reloaded when it changes, or an object of the same shape. */
-  readonly policy: string | Readonly<Record<string, unknown>>
+  readonly policy: string | URL | object
   /** `HOST:PORT` for health, metrics and the dashboard. Without it there is no admin port. */
   readonly admin?: string | undefined
 }
@@ -36,7 +35,7 @@ declare module 'fastify' {
 /** Gives an application's routes a policy's quotas, classes and shedding. docs/fastify.md is the guide. */
 export const spillway: FastifyPluginAsync<SpillwayOptions> = fastifyPlugin(
   async (app: FastifyInstance, options: SpillwayOptions): Promise<void> => {
-    const runtime = await Runtime.start(serviceSettings(options, app.log))
+    const runtime = await startInService(app, options)
     // A service may call `process.exit` as soon as it has closed.
     app.addHook('onClose', (): Promise<void> => standardOutput.flush())
     await protect(app, runtime, { hasListener: false })

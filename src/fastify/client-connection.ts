@@ -70,7 +70,9 @@ export class ClientConnection {
   cut(): void {
     // A socket that is already shutting down cannot be reset.
     if (this.bodyEndsAtClose && this.socket.writable) this.accepted?.tcp.resetAndDestroy()
-    this.socket.destroy()
+    if (this.socket.destroy) this.socket.destroy()
+    // The socket of `app.inject` is only an event emitter.
+    else for (const { client } of [...this.open]) client.outgoing.destroy()
   }
 
   /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. */

@@ -77,13 +77,13 @@ export class Exchange implements OpenRequest, AdmissionListener {
   }
 
   /** Classifies it and pays its quota, or refuses it. `decorated` is Fastify's request, for a `request` caller source. */
-  charge(route: RouteKind, decorated: object | undefined, proceed: () => void): void {
+  charge(route: RouteKind, decorated: object | undefined, proceed: () => void, target = this.target): void {
     const { connection, incoming, hasBody } = this.client
     this.#proceed = proceed
     this.#route = route
     try {
       const { method = '', headers } = incoming
-      const facts = { method, target: this.target, headers, peer: connection.peer, hasBody, decorated }
+      const facts = { method, target, headers, peer: connection.peer, hasBody, decorated }
       const request = this.snapshot.classifier.classify(facts, connection.peerAddress)
       if (!(request instanceof Promise)) this.#enter(request)
       else request.then((late) => this.#enter(late)).catch((error) => this.crashed(error))

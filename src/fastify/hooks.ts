@@ -1,9 +1,11 @@
 import type { IncomingMessage } from 'node:http'
+import type { Socket } from 'node:net'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { connectionOf } from './client-connection.ts'
 import type { Decision } from './decision.ts'
 import { Exchange, type RouteKind, type Snapshot } from './exchange.ts'
 import { OwnRoute } from './own-route.ts'
+import { routedTarget } from './routed-target.ts'
 
 /** The `config` of the routes that forward. */
 export const FORWARDS = { spillwayForwards: true } as const
@@ -34,6 +36,7 @@ export function addChargingHook(app: FastifyInstance, source: { readonly snapsho
   })
 
   app.addHook('onRequest', (request, reply, done): void => {
+    ensureSocket(request, reply)
     // The client may have left during an earlier plugin's hook.
     if (request.raw.socket.destroyed) return
     const exchange = begunFor(request.raw) ?? beginWatched(source.snapshot, request, reply)
@@ -53,10 +56,12 @@ export function addOwnRouteHooks(app: FastifyInstance, source: { readonly snapsh
   })
 
   app.addHook('onSend', (request, reply, payload, done): void => {
+    ensureSocket(request, reply)
     // An earlier plugin may have answered before Spillway's first hook.
     const exchange = exchangeOf(request) ?? begunFor(request.raw)
     if (!exchange && source.snapshot.policy.server.accessLog) beginWatched(source.snapshot, request, reply)
     exchange?.client.decideKeepAlive()
+    if (exchange && !exchange.service) closeAfterHandshake(exchange, reply)
     done(null, exchange?.service instanceof OwnRoute ? exchange.service.answering(reply, payload) : payload)
   })
 }
@@ -67,12 +72,25 @@ function beginWatched(snapshot: Snapshot, { raw }: FastifyRequest, reply: Fastif
   return exchange
 }
 
+/** The request that @fastify/websocket's `injectWS` makes up has no socket, though its response has. */
+function ensureSocket({ raw }: FastifyRequest, reply: FastifyReply): void {
+  raw.socket ??= reply.raw.socket as Socket
+}
+
+/** Node has let go of a handshake's socket, and @fastify/websocket closes it only if its own hook came first. */
+function closeAfterHandshake({ client: { connection, incoming } }: Exchange, reply: FastifyReply): void {
+  if (connection.accepted || incoming.headers.upgrade?.toLowerCase() !== 'websocket') return
+  reply.header('connection', 'close').raw.once('finish', () => connection.cut())
+}
+
 function charge(exchange: Exchange, request: FastifyRequest, done: () => void): void {
   exchange.client.keepContext()
-  exchange.charge(kindOf(request), request, (): void => {
+  const kind = kindOf(request)
+  const proceed = (): void => {
     if (exchange.request.upstream === exchange.snapshot.policy.self) exchange.service = new OwnRoute(exchange)
     done()
-  })
+  }
+  exchange.charge(kind, request, proceed, kind === 'forwarded' ? undefined : routedTarget(request, exchange.target))
 }
 
 function kindOf({ routeOptions: { config, method }, is404 }: FastifyRequest): RouteKind {

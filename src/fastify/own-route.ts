@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
-import { pipeline, Readable, Transform } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import { parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
@@ -7,7 +6,11 @@ import { type Outcome, outcomeOf } from '../shedding/work.ts'
 import type { Exchange, Service } from './exchange.ts'
 import { isEventStreamType } from './messages/event-streams.ts'
 import { addRateLimitFields } from './messages/rate-limit-fields.ts'
-import { copyRawWrites, copyWebPayload } from './response-copy.ts'
+import { readUpstreamLimits } from './messages/upstream-limits.ts'
+import { copyRawWrites, copyStreamed, isStreamed } from './response-copy.ts'
+
+/** How often a running handler is looked at, to see whether its time has become the client's. */
+const LOOK_MS = 250
 
 /** A charged request to one of the application's own routes, from its slot until its exit. */
 export class OwnRoute implements Service {
@@ -16,6 +19,7 @@ export class OwnRoute implements Service {
   #stopCopying: (() => void) | undefined
   #state: 'charged' | 'waiting' | 'running' | 'answered' | 'over' = 'charged'
   #status = 0
+  #nextLook: NodeJS.Timeout | undefined
 
   constructor(exchange: Exchange) {
     this.#exchange = exchange
@@ -24,37 +28,47 @@ export class OwnRoute implements Service {
 
   takeTurn(proceed: () => void): void {
     const exchange = this.#exchange
-    // Fastify runs the hook again for a handler that calls `callNotFound`.
-    if (this.#state === 'running') proceed()
-    if (this.#state !== 'charged') return
-    this.#state = 'waiting'
-    // A slot may come inside another request's `onSend`, whose answer should leave first.
-    exchange.takeSlot(false, () => queueMicrotask(() => this.#run(proceed)))
+    if (this.#state === 'charged') {
+      this.#state = 'waiting'
+      // A slot may come inside another request's `onSend`, whose answer should leave first.
+      exchange.takeSlot(false, () => queueMicrotask(() => this.#run(proceed)))
+    } else if (exchange.phase !== 'closed') {
+      // Fastify runs the hook again for `callNotFound`, which an error handler may call after `onSend`.
+      proceed()
+    }
   }
 
   /** Returns the payload to send: the same, or a stream of it that is read as it passes. */
   answering(reply: FastifyReply, payload: unknown): unknown {
+    // It has been answered before its turn, as by `handlerTimeout`, and so costs nothing.
+    if (this.#state === 'waiting') this.cancel()
     if (this.#state === 'answered' || this.#state === 'over') return payload
     const { request, admission } = this.#exchange
-    const status = payload instanceof Response ? payload.status : reply.statusCode
     this.#stopCopying?.()
+    const isResponse = payload instanceof Response
+    const status = isResponse ? payload.status : reply.statusCode
+    const headers = reply.getHeaders() as IncomingHttpHeaders
+    if (isResponse) Object.assign(headers, Object.fromEntries(payload.headers))
     const fields: OutgoingHttpHeaders = {}
-    addRateLimitFields(fields, request.charges, admission.balances, undefined)
+    const theirs = readUpstreamLimits(status, headers, request.charges)
+    addRateLimitFields(fields, request.charges, admission.balances, undefined, theirs)
     reply.headers(fields)
-    this.#sawHead(status, reply.getHeaders())
+    this.#sawHead(status, headers)
 
-    const holdsSlot = payload instanceof Readable && request.endpoint.holdSlot && status < 500
-    if (!holdsSlot && isEventStreamType(reply.getHeader('content-type'))) this.#becomeStream()
+    const streams = isStreamed(payload)
+    const holdsSlot = streams && request.endpoint.holdSlot && status < 500
+    if (!holdsSlot && isEventStreamType(headers['content-type'])) this.#becomeStream()
     else if (!holdsSlot) admission.release(outcomeOf(status))
-    if (payload instanceof Readable) return holdsSlot || this.#usage?.readsBody ? this.#follow(payload) : payload
-    if (!this.#usage?.readsBody) return payload
-    if (typeof payload === 'string' || Buffer.isBuffer(payload)) this.#usage.sawChunk(Buffer.from(payload))
-    return copyWebPayload(payload, this.#usage.sawChunk)
+    if (streams && (holdsSlot || this.#usage?.readsBody)) return copyStreamed(payload, (chunk) => this.#sawChunk(chunk))
+    if (this.#usage?.readsBody && (typeof payload === 'string' || Buffer.isBuffer(payload)))
+      this.#usage.sawChunk(Buffer.from(payload))
+    return payload
   }
 
   responseSent(): void {
     const { outgoing } = this.#exchange.client
-    if (this.#state !== 'answered') this.#sawHead(outgoing.statusCode, outgoing.getHeaders())
+    if (this.#state === 'over') this.#exchange.report('answered', outgoing.statusCode)
+    else if (this.#state !== 'answered') this.#sawHead(outgoing.statusCode, outgoing.getHeaders())
     this.#exit(outcomeOf(this.#status), true)
     this.#exchange.close()
   }
@@ -78,7 +92,22 @@ export class OwnRoute implements Service {
     this.#usage = usageRecordFor(request, snapshot.observer, prompt)
     if (this.#usage?.readsBody) this.#stopCopying = copyRawWrites(client.outgoing, this.#usage.sawChunk)
     client.inContext(proceed)
-    setImmediate(() => this.#noticeHijack())
+    setImmediate(() => this.#watch())
+  }
+
+  /** Nothing tells when a handler takes over its response, or that it is waiting for its client. */
+  #watch(): void {
+    this.#noticeHijack()
+    if (this.#state !== 'running') return
+    if (this.#nextLook) this.#noticeUpload()
+    this.#nextLook = setTimeout(() => this.#watch(), LOOK_MS).unref()
+  }
+
+  /** A handler that reads the body itself, as with @fastify/multipart, runs at its client's pace. */
+  #noticeUpload(): void {
+    const { client, admission } = this.#exchange
+    const { complete, readableEnded } = client.incoming
+    if (client.hasBody && !complete && !readableEnded && !admission.openStream()) admission.release('unmeasured')
   }
 
   /** A handler that takes over its response, for a WebSocket or for events, runs no `onSend` hook. */
@@ -97,7 +126,7 @@ export class OwnRoute implements Service {
     this.#usage?.stopClock()
   }
 
-  #sawHead(status: number, headers: OutgoingHttpHeaders | ReturnType<FastifyReply['getHeaders']>): void {
+  #sawHead(status: number, headers: OutgoingHttpHeaders): void {
     const exchange = this.#exchange
     this.#state = 'answered'
     this.#status = status
@@ -107,14 +136,9 @@ export class OwnRoute implements Service {
     exchange.report('answered', status)
   }
 
-  #follow(payload: Readable): Readable {
-    const transform = (chunk: Buffer, _encoding: string, pass: (error: null, chunk: Buffer) => void): void => {
-      this.#exchange.admission.firstByte()
-      this.#usage?.sawChunk(chunk)
-      pass(null, chunk)
-    }
-    // Fastify hears of an error from the stream that it is given.
-    return pipeline(payload, new Transform({ transform }), (): void => {})
+  #sawChunk(chunk: Uint8Array): void {
+    this.#exchange.admission.firstByte()
+    this.#usage?.sawChunk(chunk)
   }
 
   #exit(outcome: Outcome, complete: boolean): void {
@@ -122,6 +146,7 @@ export class OwnRoute implements Service {
     const ran = this.#state === 'running' || this.#state === 'answered'
     if (this.#state === 'over') return
     this.#state = 'over'
+    clearTimeout(this.#nextLook)
     if (ran) admission.finish(outcome, this.#usage, complete)
     else admission.withdraw()
   }

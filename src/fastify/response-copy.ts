@@ -1,11 +1,33 @@
 import type { ServerResponse } from 'node:http'
+import { pipeline, type Readable, Transform } from 'node:stream'
 
-// Ways to read a copy of an answer that a handler does not give as a string, a Buffer or a Node stream.
+// Ways to read a copy of an answer that a handler does not give as a string or a Buffer.
 
 type Reader = (chunk: Uint8Array) => void
 
-/** Returns the payload to send in place of a web stream or a `Response`. Any other is returned as it is. */
-export function copyWebPayload(payload: unknown, read: Reader): unknown {
+/** Whether a payload comes in parts. Fastify takes the web's streams, Node's, and their look-alikes. */
+export function isStreamed(payload: unknown): boolean {
+  return (payload instanceof Response ? payload.body : payload) instanceof ReadableStream || canPipe(payload)
+}
+
+/** Returns the payload to send in place of a streamed one. */
+export function copyStreamed(payload: unknown, read: Reader): unknown {
+  if (!canPipe(payload)) return copyWebPayload(payload, read)
+  const copied = new Transform({
+    transform(chunk: Buffer, _encoding, pass): void {
+      read(chunk)
+      pass(null, chunk)
+    },
+  })
+  // Fastify hears of an error from the stream that it is given.
+  return pipeline(payload, copied, (): void => {})
+}
+
+function canPipe(payload: unknown): payload is Readable {
+  return typeof (payload as Readable | undefined)?.pipe === 'function'
+}
+
+function copyWebPayload(payload: unknown, read: Reader): unknown {
   const body = payload instanceof Response ? payload.body : payload
   // Fastify has an error of its own for a stream that is in use.
   if (!(body instanceof ReadableStream) || body.locked) return payload

@@ -6,21 +6,11 @@ import { join } from 'node:path'
 import { PassThrough } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import Fastify from 'fastify'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import spillway from '../../src/index.ts'
-import { folderWith, readMetric } from '../support/gateway.ts'
+import { folderWith } from '../support/gateway.ts'
 import { begin, eventually, send, statuses, upstreamWith } from '../support/gateway-http.ts'
-
-async function serviceWith(policy, addRoutes, { fastify = {}, before = (_) => {} } = {}) {
-  vi.stubEnv('XDG_STATE_HOME', folderWith({}))
-  const app = Fastify({ forceCloseConnections: true, ...fastify })
-  onTestFinished(() => app.close())
-  before(app)
-  await app.register(spillway, { policy, admin: '127.0.0.1:0' })
-  addRoutes(app)
-  const url = await app.listen({ host: '127.0.0.1', port: 0 })
-  return { app, url, metric: (name, labels = {}) => readMetric(app.spillway.adminUrl, name, labels) }
-}
+import { serviceWith } from '../support/service.ts'
 
 test("an application's routes get the policy's quotas, and see the decision", async () => {
   const app = Fastify()
@@ -47,7 +37,11 @@ test("an application's routes get the policy's quotas, and see the decision", as
 test.each([
   [{}, /policy option must be the path/],
   [{ policy: 'absent.yaml' }, /absent.yaml:1:1: cannot read the policy/],
-  [{ policy: { tiers: { anonymous: { rate: 'fast' } } } }, /rate/],
+  [{ policy: new URL('file:///absent.yaml') }, /^\/absent.yaml:1:1: cannot read the policy/],
+  [{ policy: '' }, /policy option must be the path/],
+  [{ policy: { tiers: { anonymous: { rate: 'fast' } } } }, /^policy.tiers.anonymous.rate: invalid rate/],
+  [{ policy: { endpoints: [{ match: '/a' }, { match: '/b', cost: -1 }] } }, /^policy.endpoints\[1].cost: invalid/],
+  [{ policy: { limts: {} } }, /^policy.limts: unknown key/],
   [{ policy: { limits: {} }, admin: '9901' }, /admin option is not an address/],
 ])('the options %j fail the start with their cause', async (options, cause) => {
   await expect(Fastify().register(spillway, options).ready()).rejects.toThrow(cause)

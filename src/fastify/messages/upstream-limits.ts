@@ -35,9 +35,8 @@ export function readUpstreamLimits(
   ours: readonly Charge[],
 ): UpstreamLimits | undefined {
   const { ratelimit, 'ratelimit-policy': policy } = headers
-  if (status !== 429 && !(ratelimit ?? policy ?? headers['x-ratelimit-remaining'] ?? headers['ratelimit-remaining'])) {
-    return undefined
-  }
+  const anyField = ratelimit ?? policy ?? headers['x-ratelimit-remaining'] ?? headers['ratelimit-remaining']
+  if (status !== 429 && anyField === undefined) return undefined
   const policies = membersOf(policy, ours)
   const states = membersOf(ratelimit, ours)
   // Draft 7, which express-rate-limit can send, is `limit=100, remaining=0, reset=50`. It cannot join a list.
