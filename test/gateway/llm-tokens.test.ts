@@ -22,7 +22,11 @@ const limit = (actual) => ({
   align: 'caller',
   cost: { reserve: 10, actual },
 })
-const limits = { input: limit('tokens.input'), output: limit('body.usage.completion_tokens') }
+// `when` has the gateway read each body before the prompt's estimate does.
+const limits = {
+  input: { ...limit('tokens.input'), when: { 'body.model': '*' } },
+  output: limit('body.usage.completion_tokens'),
+}
 
 /** The ways in which a handler can stream, chosen by the name of the model. */
 const SENDERS = {

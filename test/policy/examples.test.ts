@@ -132,27 +132,41 @@ describe('Mastodon', () => {
 
 describe('an LLM API', () => {
   const chat = 'POST /v1/chat/completions'
-  const using = (input, output) => ({
-    response: { body: { usage: { prompt_tokens: input, completion_tokens: output, total_tokens: input + output } } },
+  const member = async (org, sub = 'a') => ({ ...(await signedIn({ sub, org })), 'content-type': 'application/json' })
+  const using = (model, input, output) => ({
+    body: JSON.stringify({ model }),
+    response: { body: { usage: { input_tokens: input, output_tokens: output } } },
   })
 
-  test('requests and tokens are counted for the organisation, from the response', async () => {
+  test('requests and tokens are counted for each organisation and model, from the response', async () => {
     const { send, exhaust } = example('llm')
     expect(await send(chat)).toBe('denied by anonymous')
-    expect(await exhaust(chat, await signedIn({ sub: 'a', org: 'x' }), using(1, 1))).toEqual([1000, 'requests'])
-    expect(await send(chat, await signedIn({ sub: 'b', org: 'x' }))).toBe('requests')
-    expect(await exhaust(chat, await signedIn({ sub: 'c', org: 'y' }), using(100_000, 1))).toEqual([20, 'input-tokens'])
-    expect(await exhaust(chat, await signedIn({ sub: 'd', org: 'z' }), using(1, 10_000))).toEqual([40, 'output-tokens'])
+    expect(await exhaust(chat, await member('x'), using('small', 1, 1))).toEqual([1000, 'requests'])
+    expect(await send(chat, await member('x', 'b'), using('small', 1, 1))).toBe('requests')
+    expect(await exhaust(chat, await member('x'), using('medium', 100_000, 1))).toEqual([20, 'input-tokens'])
+    const responses = await exhaust('POST /v1/responses', await member('y'), using('small', 1, 10_000))
+    expect(responses).toEqual([40, 'output-tokens'])
   })
 
-  test('the monthly cap ends with the calendar month', async () => {
+  test('the large models share a smaller limit', async () => {
+    const { send, exhaust } = example('llm')
+    const headers = await member('x')
+    expect(await exhaust(chat, headers, using('large', 15_000, 5000))).toEqual([10, 'large-models'])
+    expect(await send(chat, headers, using('large-2030-01', 1, 1))).toBe('large-models')
+    expect(await send(chat, headers, using('small', 1, 1))).toBe('ok')
+  })
+
+  test('the monthly cap covers every model, and ends with the calendar month', async () => {
     const { send, exhaust, clock } = example('llm')
-    const member = await signedIn({ sub: 'a', org: 'x' })
-    expect(await exhaust(chat, member, { ...using(2e6, 0), everyMs: MINUTE })).toEqual([250, 'monthly-tokens'])
+    const headers = await member('x')
+    expect(await exhaust(chat, headers, { ...using('small', 2e6, 0), everyMs: MINUTE })).toEqual([
+      250,
+      'monthly-tokens',
+    ])
     clock.advance(Date.UTC(2030, 1, 1) - clock.unixMs() - 1)
-    expect(await send(chat, member)).toBe('monthly-tokens')
+    expect(await send(chat, headers, using('medium', 1, 1))).toBe('monthly-tokens')
     clock.advance(1)
-    expect(await send(chat, member)).toBe('ok')
+    expect(await send(chat, headers, using('medium', 1, 1))).toBe('ok')
   })
 })
 
