@@ -54,7 +54,7 @@ export class AccessRecord {
     if (limits.length > 0) this.#limits = limits
   }
 
-  /** Its cost is the first measured one, or else its tier's. A tier with no rate pays the endpoint's. */
+  /** Its cost is the first measured one, or else its tier's. A tier with no rate pays what its endpoints list. */
   settled(finalCosts: readonly number[] | undefined): void {
     const { charges, caller, cost: usualCost, exempt } = this.#exchange.request as Classified
     const costs = charges.map(({ cost }, index): number => finalCosts?.[index] ?? cost)

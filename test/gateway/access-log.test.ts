@@ -110,6 +110,16 @@ test('each request has one line, with its settled cost and no secret, and replay
   expect(lines).toHaveLength(12)
 })
 
+test('where no limit counts it, a batch still costs the sum of its calls', async () => {
+  const lines = captured()
+  const { url } = await gatewayWith(`upstream: ${(await upstreamWith()).url}
+server: { accessLog: true }
+endpoints: [{ match: POST /rpc, when: { body.method: search }, cost: 10 }]`)
+  const body = JSON.stringify([1, 2, 3].map((id) => ({ jsonrpc: '2.0', id, method: 'search' })))
+  await send(url, '/rpc', { method: 'POST', headers: { 'content-type': 'application/json' }, body })
+  expect(lines).toMatchObject([{ outcome: 'served', cost: 30 }])
+})
+
 test("a service logs its own routes, its refusals, and an earlier plugin's answers", async () => {
   const lines = captured()
   const app = Fastify()
