@@ -5,6 +5,8 @@ import { findProgram } from './support/programs.mjs'
 const PACKAGES = {
   'redis-server': { apt: 'redis-server', brew: 'redis' },
   openssl: { apt: 'openssl', brew: 'openssl' },
+  curl: { apt: 'curl', brew: 'curl' },
+  haproxy: { apt: 'haproxy', brew: 'haproxy' },
   promtool: { apt: 'prometheus', brew: 'prometheus' },
   chromium: { apt: 'chromium', brew: 'google-chrome' },
 }

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Http2Stream } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { TLSSocket } from 'node:tls'
 import { peerAddress } from '../identity/client-address.ts'
@@ -19,10 +20,12 @@ export interface Accepted {
 }
 
 const bySocket = new WeakMap<Socket, ClientConnection>()
+const BROKEN = new Error('The response was cut short')
 
 /** Under HTTP/2 a request's `socket` stands for its stream, so there each request has a connection of its own. */
-export function connectionOf(socket: Socket): ClientConnection {
-  return bySocket.get(socket) ?? new ClientConnection(socket)
+export function connectionOf(incoming: IncomingMessage): ClientConnection {
+  const { socket, stream } = incoming as IncomingMessage & { stream?: Http2Stream }
+  return bySocket.get(socket) ?? new ClientConnection(socket, undefined, stream)
 }
 
 /**
@@ -32,6 +35,8 @@ export function connectionOf(socket: Socket): ClientConnection {
 export class ClientConnection {
   readonly socket: Socket
   readonly accepted: Accepted | undefined
+  /** The HTTP/2 stream that it stands for. */
+  readonly stream: Http2Stream | undefined
   readonly peer: string
   readonly peerAddress: Address
   readonly port: string | undefined
@@ -50,15 +55,18 @@ export class ClientConnection {
   /** Its response has no length and no chunks, so closing it would tell the client that the body is whole. */
   bodyEndsAtClose = false
 
-  constructor(socket: Socket, accepted?: Accepted) {
+  constructor(socket: Socket, accepted?: Accepted, stream?: Http2Stream) {
     this.socket = socket
     this.accepted = accepted
+    this.stream = stream
     this.peer = (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '')
     this.peerAddress = peerAddress(this.peer)
     this.port = socket.localPort?.toString()
     this.scheme = (socket as TLSSocket).encrypted ? 'https' : 'http'
     bySocket.set(socket, this)
     socket.once('close', () => this.abandonAll())
+    // Before a stream's `close`, Node ends the body of a request that was reset as if it were whole.
+    stream?.once('aborted', () => this.abandonAll()).on('error', () => stream.destroy())
   }
 
   /** Whether it has nothing to answer and nothing left to send. */
@@ -66,18 +74,35 @@ export class ClientConnection {
     return this.open.length === 0 && this.socket.writableLength === 0
   }
 
+  /** Changes whenever the client uses it. */
+  get progress(): number {
+    return this.socket.bytesRead
+  }
+
+  closeSoon(): void {
+    this.closing = true
+  }
+
+  closeIdle(): void {
+    this.socket.destroy()
+  }
+
   /** Closes it so that the client sees any response under way as broken. */
   cut(): void {
     // A socket that is already shutting down cannot be reset.
     if (this.bodyEndsAtClose && this.socket.writable) this.accepted?.tcp.resetAndDestroy()
-    if (this.socket.destroy) this.socket.destroy()
+    // With no error a stream is reset with NO_ERROR, which suits only an answer that has all been sent.
+    if (this.stream) this.stream.destroy(this.stream.state.localClose ? undefined : BROKEN)
+    else if (this.socket.destroy) this.socket.destroy()
     // The socket of `app.inject` is only an event emitter.
     else for (const { client } of [...this.open]) client.outgoing.destroy()
   }
 
-  /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. */
-  abandonAll(): void {
+  /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. Returns how many. */
+  abandonAll(): number {
+    const count = this.open.length
     for (let request = this.open.pop(); request; request = this.open.pop()) request.clientLeft()
+    return count
   }
 
   forget(request: OpenRequest): void {

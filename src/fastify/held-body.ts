@@ -45,8 +45,9 @@ export class HeldBody implements BodyHolder {
   }
 
   read(): void {
-    const { incoming, policy } = this.#client
-    if (incoming.readableDidRead || Number(incoming.headers['content-length']) > this.#maxBytes) {
+    const { incoming, policy, grpc } = this.#client
+    // No rule can read gRPC, and a stream's body may wait for its answer.
+    if (grpc || incoming.readableDidRead || Number(incoming.headers['content-length']) > this.#maxBytes) {
       this.#owner.bodyRead(undefined)
     } else if (incoming.complete && incoming.readableLength === 0) {
       this.#owner.bodyRead(Buffer.alloc(0))

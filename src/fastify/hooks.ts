@@ -21,9 +21,7 @@ export function exchangeOf(request: FastifyRequest): Exchange {
 
 /** The exchange that the gateway's listener began for a request, before Fastify routed it. */
 export function begunFor(incoming: IncomingMessage): Exchange | undefined {
-  return connectionOf(incoming.socket).open.findLast(({ client }) => client.incoming === incoming) as
-    | Exchange
-    | undefined
+  return connectionOf(incoming).open.findLast(({ client }) => client.incoming === incoming) as Exchange | undefined
 }
 
 /** Charges each of the application's requests in `onRequest`, or refuses it there. */
@@ -67,7 +65,7 @@ export function addOwnRouteHooks(app: FastifyInstance, source: { readonly snapsh
 }
 
 function beginWatched(snapshot: Snapshot, { raw }: FastifyRequest, reply: FastifyReply): Exchange {
-  const exchange = new Exchange(snapshot, raw, reply.raw, connectionOf(raw.socket))
+  const exchange = new Exchange(snapshot, raw, reply.raw, connectionOf(raw))
   exchange.watchResponse()
   return exchange
 }

@@ -1,11 +1,12 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import type { Http2ServerRequest } from 'node:http2'
-import type { Readable } from 'node:stream'
+import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import type { Policy } from '../policy/model.ts'
 import type { ClientConnection } from './client-connection.ts'
 import { addCorsHeaders } from './messages/cors.ts'
+import { type GrpcCall, grpcCallOf, grpcTrailers } from './messages/grpc.ts'
 import { represent } from './messages/problem-formats.ts'
 import type { Problem } from './messages/problems.ts'
 import { requestId } from './messages/request-id.ts'
@@ -22,6 +23,7 @@ export class Responder {
   readonly policy: Policy
   readonly id: string
   readonly hasBody: boolean
+  readonly grpc: GrpcCall | undefined
   /** Undefined until Fastify has routed the request. An answer before then is written straight to Node's response. */
   reply: FastifyReply | undefined
   /** Whether an answer is on its way, though a plugin's hook may still be holding it. */
@@ -29,6 +31,8 @@ export class Responder {
   readonly #ordinal: number
   #context: AsyncResource | undefined
   #isInvited = false
+  /** The body of a gRPC answer, which can be ended early with a status. */
+  #messages: Readable | undefined
 
   constructor(incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection, policy: Policy) {
     this.incoming = incoming
@@ -38,6 +42,7 @@ export class Responder {
     this.#ordinal = ++connection.received
     this.id = requestId(incoming.headers['x-request-id'])
     this.hasBody = hasBody(incoming)
+    this.grpc = connection.stream && grpcCallOf(incoming.headers)
   }
 
   /** A request resumes inside other requests' callbacks. Plugins that use `AsyncLocalStorage` must see its own context. */
@@ -60,7 +65,7 @@ export class Responder {
     const { headers, httpVersion } = this.incoming
     if (this.#isInvited || headers.expect === undefined) return
     this.#isInvited = true
-    if (httpVersion === '1.1' && this.connection.accepted) this.outgoing.writeContinue()
+    if (httpVersion !== '1.0' && this.connection.accepted) this.outgoing.writeContinue()
   }
 
   /** Call it before any answer's head is written. */
@@ -70,8 +75,11 @@ export class Responder {
   }
 
   /** Sends the reply, whose status and headers are set. */
-  sendReply(payload: Buffer | Readable | undefined): void {
+  sendReply(given: Buffer | Readable | undefined): void {
     const reply = this.reply as FastifyReply
+    // gRPC needs an answer with no body to end with its head, and Fastify sends that only for an empty stream.
+    const payload = this.grpc ? (given ?? Readable.from([])) : given
+    if (this.grpc && given instanceof Readable) this.#messages = given
     this.answered = true
     this.decideKeepAlive()
     if (this.#context) this.#context.runInAsyncScope(reply.send, reply, payload)
@@ -92,8 +100,11 @@ export class Responder {
   /** Once part of another answer has gone out, all that is left is to show that it is broken. */
   sendProblem(problem: Problem, headers = this.newHeaders(), retryAfterSeconds?: number): void {
     if (this.answered || this.outgoing.headersSent) {
-      // In a later turn, so that what has been relayed is written first.
-      setImmediate(() => this.connection.cut())
+      this.#breakOff(problem)
+      return
+    }
+    if (this.grpc) {
+      this.send(200, { ...headers, 'content-type': 'application/grpc', ...grpcTrailers(problem, retryAfterSeconds) })
       return
     }
     const { type, body, length } = represent(problem, this.incoming.headers, retryAfterSeconds)
@@ -115,6 +126,19 @@ export class Responder {
     if (this.hasBody) incoming.resume()
   }
 
+  #breakOff(problem: Problem): void {
+    const messages = this.#messages
+    this.#messages = undefined
+    if (messages) {
+      this.outgoing.addTrailers(grpcTrailers(problem))
+      messages.push(null)
+      this.finish()
+    } else {
+      // In a later turn, so that what has been relayed is written first.
+      setImmediate(() => this.connection.cut())
+    }
+  }
+
   #adviseWait(headers: OutgoingHttpHeaders, seconds: number): void {
     headers['retry-after'] = `${seconds}`
     // OpenAI's SDK and its relatives would sleep for all of it, days if need be, and tell their caller nothing.
@@ -127,6 +151,13 @@ export class Responder {
     const { outgoing } = this
     this.answered = true
     this.decideKeepAlive()
+    if (this.connection.stream) {
+      // With no `writeHead`, an answer that has no body ends with its head.
+      outgoing.statusCode = status
+      for (const [name, value] of Object.entries(headers)) if (value !== undefined) outgoing.setHeader(name, value)
+      outgoing.end(this.incoming.method === 'HEAD' ? undefined : text, 'latin1')
+      return
+    }
     outgoing.writeHead(status, headers)
     outgoing.socket?.cork()
     if (text !== undefined) outgoing.write(text, 'latin1')

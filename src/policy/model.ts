@@ -53,6 +53,7 @@ export interface Upstream {
   /** The path, and any query, that each replica is asked for. */
   readonly healthCheck: string | undefined
   readonly affinity: Affinity | undefined
+  readonly protocol: 'http1' | 'h2'
   /** Until the response's headers. */
   readonly timeoutMs: number
   readonly connectTimeoutMs: number
@@ -96,6 +97,8 @@ export interface RedisSettings {
 export interface ServerSettings {
   /** PEM text. */
   readonly tls: { readonly cert: string; readonly key: string } | undefined
+  /** Whether a trusted proxy may start a connection with a PROXY header. */
+  readonly proxyProtocol: boolean
   readonly maxHeaderBytes: number
   readonly maxBodyBytes: number
   /** The largest body that rules look into. */

@@ -87,7 +87,8 @@ function routable(incoming: IncomingMessage): string {
 function answerError(error: FastifyError, request: FastifyRequest, reply: FastifyReply, { log }: Snapshot): void {
   if (begunFor(request.raw)?.client.answered)
     for (const name in reply.getHeaders()) if (!KEPT_HEADER.test(name)) reply.removeHeader(name)
-  reply.header('x-request-id', request.id).raw.statusMessage = ''
+  reply.header('x-request-id', request.id)
+  if (request.raw.httpVersionMajor === 1) reply.raw.statusMessage = ''
   if ((error.statusCode ?? 500) < 500) {
     reply.send(error)
     return

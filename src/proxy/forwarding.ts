@@ -6,21 +6,25 @@ import { type Prompt, parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import type { Exchange, Service } from '../fastify/exchange.ts'
 import { isEventStreamType } from '../fastify/messages/event-streams.ts'
+import { statusOfGrpc } from '../fastify/messages/grpc.ts'
 import { TOO_SLOW, UNREACHABLE } from '../fastify/messages/problems.ts'
 import { addRateLimitFields } from '../fastify/messages/rate-limit-fields.ts'
 import { type Outcome, outcomeOf, type ReplicaCall } from '../shedding/work.ts'
 import { Relay, type RelaySource } from './body/relay.ts'
 import { RequestBody } from './body/request-body.ts'
 import { tunnel } from './body/tunnel.ts'
+import { GrpcAnswer, isGrpcAnswer } from './grpc-answer.ts'
 import { rewriteForUpstream } from './messages/request-headers.ts'
 import { finishHead, rewriteForClient, type UpstreamHead } from './messages/response-headers.ts'
 import { PreflightAnswer } from './preflight.ts'
 import { type SignIn, signInOf } from './sign-in.ts'
 import type { Call, ResponseCallback, UpstreamDispatcher } from './upstream/dispatcher.ts'
+import { Http1Call } from './upstream/http1-call.ts'
+import { Http2Call } from './upstream/http2-call.ts'
 import type { Replica } from './upstream/replica.ts'
 import type { ReplicaGroup } from './upstream/replica-group.ts'
 import { type Session, sessionOf } from './upstream/session.ts'
-import { type CallListener, UpstreamCall } from './upstream/upstream-call.ts'
+import type { CallListener, UpstreamCall } from './upstream/upstream-call.ts'
 import type { ConnectionSource } from './upstream/upstream-connection.ts'
 import type { Upstreams } from './upstream/upstreams.ts'
 
@@ -40,6 +44,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
   #head: UpstreamHead | undefined
   #relay: Relay | undefined
   #preflightAnswer: PreflightAnswer | undefined
+  #grpc: GrpcAnswer | undefined
   #answeredAtMs: number | undefined
   #over = false
 
@@ -48,7 +53,9 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#exchange = exchange
     this.#replicas = upstreams.replicasOf(exchange.request.upstream)
     this.#proxy = proxy
-    this.#call = new UpstreamCall(exchange.request.timeoutMs, this)
+    // A WebSocket's handshake is HTTP/1.1, whatever else the upstream speaks.
+    const isHttp2 = exchange.request.upstream.protocol === 'h2' && !exchange.client.connection.upgrading
+    this.#call = isHttp2 ? new Http2Call(exchange, this) : new Http1Call(exchange.request.timeoutMs, this)
     exchange.service = this
   }
 
@@ -128,18 +135,21 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#usage?.sawHead(status, headers)
     this.#signIn?.sawHead(status, headers)
     this.#session?.tagAnswer(headers)
+    if (this.#over) return
 
     if (request.preflight) {
       this.#release(outcomeOf(status))
       this.#preflightAnswer = new PreflightAnswer(head, () => this.bodyEnded())
       return
     }
-    admission.answered(status)
+    const isHttp2 = this.#call instanceof Http2Call
+    if (isHttp2 && isGrpcAnswer(head)) this.#grpc = new GrpcAnswer(head, () => this.#grpcGoesOn())
+    else admission.answered(status)
     if (this.#call.upgraded || (isEventStream && !holdSlot)) {
       if (!this.#becomeStream(status)) return
     } else {
       if (!this.#body?.isArriving) admission.countAsStream(false)
-      if (!holdSlot || status >= 500) this.#release(outcomeOf(status))
+      if (!this.#grpc && (!holdSlot || status >= 500)) this.#release(outcomeOf(status))
     }
 
     if (this.#call.upgraded) {
@@ -147,7 +157,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
       return
     }
     this.#relay = new Relay(client, this, Number(headers['content-length']), Boolean(headers['content-type']))
-    if (isEventStream) this.#relay.flushHead()
+    if (isEventStream || (this.#grpc ? !this.#grpc.isWhole : isHttp2 && this.#body?.isArriving)) this.#relay.flushHead()
   }
 
   answerReady(): void {
@@ -174,14 +184,15 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
       this.#attempt?.firstByte()
       this.#exchange.admission.firstByte()
     }
+    this.#grpc?.sawMessage()
     this.#relay?.write(chunk)
     this.#usage?.sawChunk(chunk)
     this.#preflightAnswer?.sawBytes(chunk.length)
   }
 
-  bodyEnded(): void {
+  bodyEnded(trailers?: IncomingHttpHeaders): void {
     const exchange = this.#exchange
-    const { status } = this.#head as UpstreamHead
+    const status = this.#grpc ? this.#grpcEnded(this.#grpc.metadataWith(trailers)) : (this.#head as UpstreamHead).status
     const preflight = this.#preflightAnswer
     try {
       // It paid first, and was a real preflight after all.
@@ -192,7 +203,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
         preflight.send(exchange, this.#answeredAtMs)
         return
       }
-      this.#relay?.end()
+      this.#relay?.end(trailers)
       exchange.report('answered', status, this.#answeredAtMs)
       exchange.close()
     } catch (error) {
@@ -258,6 +269,21 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#exchange.admission.release(this.#attempt?.end(outcome) ?? outcome)
   }
 
+  #grpcGoesOn(): void {
+    this.#exchange.admission.answered(200)
+    if (this.#exchange.request.endpoint.holdSlot) return
+    // It is timed, since it may be a unary call to a service that is too busy to send its trailers.
+    this.#release('answered')
+    this.#becomeStream(200)
+  }
+
+  #grpcEnded(metadata: IncomingHttpHeaders): number {
+    const status = statusOfGrpc(metadata)
+    this.#usage?.sawHead(status, metadata)
+    this.#exchange.admission.answered(status)
+    return status
+  }
+
   #becomeStream(status: number): boolean {
     const exchange = this.#exchange
     this.#attempt?.end(outcomeOf(status))
@@ -276,6 +302,7 @@ export class Forwarding implements Service, Call, CallListener, RelaySource {
     this.#call.destroy()
     this.#body?.stop()
     this.#relay?.stop()
+    this.#grpc?.stop()
     this.#preflightAnswer?.stop()
     this.#release(outcome)
     if (this.#call.sent) this.#exchange.admission.finish(outcome, this.#usage, complete)

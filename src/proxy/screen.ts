@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { Exchange } from '../fastify/exchange.ts'
 import * as problems from '../fastify/messages/problems.ts'
+import { screenStream } from './screen-stream.ts'
 
 /** Pipelining would otherwise let one connection open any number of requests. */
 const MAX_OPEN_PER_CONNECTION = 128
@@ -14,6 +15,7 @@ export function screen(exchange: Exchange): boolean {
   const { headers } = incoming
   const coding = hasBody ? headers['transfer-encoding'] : undefined
   connection.forwardsForOthers ||= cameThroughProxy(incoming)
+  if (connection.stream && !screenStream(exchange)) return false
   if (connection.surplus) {
     exchange.reject('too_many_connections', problems.TOO_MANY_CONNECTIONS)
   } else if (connection.open.length > MAX_OPEN_PER_CONNECTION) {

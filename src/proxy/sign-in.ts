@@ -1,7 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http'
+import { constants } from 'node:http2'
 import type { Classified } from '../engine/request.ts'
 import type { ClientConnection } from '../fastify/client-connection.ts'
 import type { Responder } from '../fastify/responder.ts'
+import type { SessionUser } from './upstream/http2-sessions.ts'
 import type { Replica } from './upstream/replica.ts'
 import type { ConnectionSource, UpstreamConnection } from './upstream/upstream-connection.ts'
 
@@ -63,8 +65,14 @@ export class SignIn implements ConnectionSource {
     return this.#replica.connectForSignIn()
   }
 
+  takeSession(user: SessionUser): void {
+    this.#replica.takeSession(user, true)
+  }
+
   sawHead(status: number, headers: IncomingHttpHeaders): void {
     this.#awaitsNextStep = status === 401 && NEXT_STEP.test(String(headers['www-authenticate']))
+    // A stream has no next request. This is how IIS sends a browser back to HTTP/1.1 for a sign-in of several steps.
+    if (this.#awaitsNextStep) this.#client.stream?.close(constants.NGHTTP2_HTTP_1_1_REQUIRED)
   }
 
   giveBack(connection: UpstreamConnection): void {

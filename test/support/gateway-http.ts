@@ -42,7 +42,7 @@ export function rawUpstream(onRequest) {
   return serve(server, 0, 'http')
 }
 
-async function serve(server, port, scheme, host = '127.0.0.1') {
+export async function serve(server, port, scheme, host = '127.0.0.1') {
   const sockets = []
   server.on('connection', (socket) => sockets.push(socket.on('error', () => {})))
   await once(server.listen({ port, host, backlog: 4096 }), 'listening')

@@ -10,7 +10,7 @@ const SUDO_WITH_PASSWORD = '#!/bin/sh\nexit 1'
 
 /** Its PATH holds a shell, these scripts, and every program but promtool. */
 function installAs(uid, scripts) {
-  const PATH = folderWith({ 'redis-server': '', openssl: '', chromium: '', ...scripts })
+  const PATH = folderWith({ 'redis-server': '', openssl: '', chromium: '', curl: '', haproxy: '', ...scripts })
   for (const name of readdirSync(PATH)) chmodSync(join(PATH, name), 0o755)
   symlinkSync('/bin/sh', join(PATH, 'sh'))
   const args = ['--import', `data:text/javascript,process.getuid=()=>${uid}`, 'test/install-programs.mjs']

@@ -10,6 +10,8 @@ export interface Problem {
   readonly detail: string
   readonly body: string
   readonly length: string
+  /** Its status is then the policy's choice, and says nothing of the cause. */
+  readonly isShed?: true
 }
 
 export const PROBLEM_TYPE = 'application/problem+json'
@@ -26,6 +28,7 @@ export function problem(status: number, detail: string, members: object = {}): P
 }
 
 export const UNREADABLE = problem(400, 'The request is not valid HTTP/1.1.')
+export const UNKNOWN_METHOD = problem(400, "The request's method is not known.")
 export const BAD_HOST = problem(400, 'The request must have one Host header, with a valid host.')
 export const SLOW_HEADERS = problem(408, "The request's headers took too long to arrive.")
 export const SLOW_BODY = problem(408, "The request's body took too long to arrive.")
@@ -38,6 +41,7 @@ export const UNREACHABLE = problem(502, 'The service could not be reached, or br
 export const TOO_MANY_CONNECTIONS = problem(503, 'The gateway has too many connections open.')
 export const TOO_MANY_PIPELINED = problem(503, 'This connection has too many requests open.')
 export const TOO_SLOW = problem(504, 'The service did not answer in time.')
+export const DEADLINE_PASSED = problem(504, "The call's deadline has passed.")
 
 export function bodyTooLarge(maxBytes: number): Problem {
   return problem(413, `The request's body is larger than the limit of ${maxBytes} bytes.`)
@@ -102,5 +106,5 @@ export class RefusalProblems {
 
 function reducedCapacity(status: number, detail: string, priority: Priority, limits?: readonly string[]): Problem {
   const members = { type: REDUCED_CAPACITY, title: 'Temporary Reduced Capacity', priority, 'violated-policies': limits }
-  return problem(status, detail, members)
+  return { ...problem(status, detail, members), isShed: true }
 }

@@ -24,6 +24,7 @@ export function compileUpstream(draft: Draft, path: Path, name: string, written:
     urls: [...new Set(settings.url)],
     healthCheck: settings.healthCheck,
     affinity: settings.affinity,
+    protocol: settings.protocol ?? 'http1',
     timeoutMs: settings.timeout ?? 30_000,
     connectTimeoutMs: settings.connectTimeout ?? 3000,
     concurrency: { min, max },
@@ -74,9 +75,14 @@ function topologyOf({ url, cluster, sentinel }: WrittenRedis): RedisTopology | u
   return { kind: 'sentinel', name, nodes, username: username || undefined, password: password || undefined }
 }
 
-export function compileServer(draft: Draft, written: WrittenPolicy['server'] = {}): ServerSettings {
+export function compileServer(draft: Draft, { server: written = {}, trustedProxies }: WrittenPolicy): ServerSettings {
+  if (written.proxyProtocol && !trustedProxies?.length) {
+    const message = "a PROXY header is believed only from trustedProxies; list the balancer's addresses there"
+    draft.error(['server', 'proxyProtocol'], message, 'key')
+  }
   return {
     tls: readKeyPair(draft, ['server', 'tls'], written.tls ?? {}),
+    proxyProtocol: written.proxyProtocol ?? false,
     maxHeaderBytes: written.maxHeaderSize ?? 64 * 2 ** 10,
     maxBodyBytes: written.maxBodySize ?? 16 * 2 ** 30,
     bodyReadBytes: written.bodyReadSize ?? 8 * 2 ** 20,

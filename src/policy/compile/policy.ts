@@ -32,7 +32,7 @@ export function compilePolicy(draft: Draft, written: WrittenPolicy, findings: Fi
     self,
     redis: compileRedis(draft, written.redis),
     stateFile: written.stateFile && resolve(draft.locate(written.stateFile)),
-    server: compileServer(draft, written.server),
+    server: compileServer(draft, written),
     corsOrigins: new Set(written.cors?.origins),
     trustedProxies: written.trustedProxies?.filter((range): range is NonNullable<typeof range> => !!range) ?? [],
     callers,

@@ -4,6 +4,7 @@ import { parseHost } from '../matching/host.ts'
 import type { Affinity } from '../model.ts'
 import { nearest } from '../text/wording.ts'
 import {
+  choice,
   count,
   demand,
   duration,
@@ -71,6 +72,9 @@ export const upstreamSchema = z.union([
     affinity: scalar(AFFINITY, parseAffinity)
       .optional()
       .describe(`Keeps requests with the same key on one replica: ${AFFINITY}.`),
+    protocol: choice(['http1', 'h2'])
+      .optional()
+      .describe('h2 is HTTP/2, as gRPC needs. It is cleartext for an http URL. Default: http1.'),
     timeout: timeout.optional().describe("The longest wait for the response's headers. Default: 30s."),
     connectTimeout: timeout.optional().describe('Default: 3s.'),
     concurrency: z
@@ -152,6 +156,7 @@ const parseBodyBytes = (size: string): number => (/^unlimited$/i.test(size) ? In
 
 export const serverSchema = fields({
   tls: fields({ cert: filePath, key: filePath }).optional().describe('PEM files for the listener.'),
+  proxyProtocol: flag.optional().describe("Take the client's address from the PROXY header of a trusted proxy."),
   maxHeaderSize: numeric('a size from 1KB to 16MB', parseBytes, (n): boolean => n >= 2 ** 10 && n <= 2 ** 24)
     .optional()
     .describe('Default: 64KB.'),

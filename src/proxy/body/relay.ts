@@ -1,3 +1,4 @@
+import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Responder } from '../../fastify/responder.ts'
 
@@ -42,9 +43,9 @@ export class Relay {
   }
 
   flushHead(): void {
-    const { outgoing } = this.#client
-    // Not `flushHeaders`, which would re-encode header bytes above 127.
-    outgoing.once('pipe', () => outgoing.write(NOTHING))
+    const { outgoing, connection } = this.#client
+    // Over HTTP/1, `flushHeaders` would re-encode header bytes above 127.
+    outgoing.once('pipe', () => (connection.stream ? outgoing.flushHeaders() : outgoing.write(NOTHING)))
     this.#open()
   }
 
@@ -55,7 +56,9 @@ export class Relay {
     else if (!this.#open().push(chunk)) this.#awaitReader()
   }
 
-  end(): void {
+  /** Trailers reach an HTTP/1.1 client only after a body in chunks. */
+  end(trailers: IncomingHttpHeaders | undefined): void {
+    if (trailers) this.#client.outgoing.addTrailers(trailers)
     if (this.#stream || (this.#last && !this.#isTyped)) {
       const stream = this.#open()
       if (this.#last) stream.push(this.#last)

@@ -5,7 +5,10 @@ import type { Exchange } from '../../fastify/exchange.ts'
 import { bodyTooLarge, UNREADABLE_BODY } from '../../fastify/messages/problems.ts'
 import type { UpstreamCall } from '../upstream/upstream-call.ts'
 import { FormMethods, isForm } from './form-methods.ts'
-import { type BodyCheck, Upload, type UploadOwner } from './upload.ts'
+import { type BodyCheck, Upload, type UploadLimits, type UploadOwner } from './upload.ts'
+
+/** The end of a unary gRPC request may come a packet after its message. A stream's start waits no longer than this. */
+const GATHER_HTTP2_MS = 2
 
 /** What a body needs of the forwarding that it belongs to. */
 export interface BodyOwner {
@@ -41,7 +44,7 @@ export class RequestBody implements UploadOwner {
     client.inviteBody()
     this.prompt = passingPrompt(exchange.request, source, headers['content-encoding'])
     const bytes = Number(headers['content-length'])
-    this.#upload = new Upload(source, bytes, client.policy.server, this, this.#formCheck(headers))
+    this.#upload = new Upload(source, bytes, limitsOf(exchange, bytes), this, this.#formCheck(headers))
   }
 
   get isArriving(): boolean {
@@ -136,4 +139,12 @@ export class RequestBody implements UploadOwner {
       end: (proceed): void => void judge(proceed).catch((error) => exchange.crashed(error)),
     }
   }
+}
+
+/** To an `h2` upstream a body of no stated length is a stream, and a gRPC stream may rest as a WebSocket may. */
+function limitsOf({ client, request }: Exchange, bytes: number): UploadLimits {
+  const { server } = client.policy
+  if (request.upstream.protocol !== 'h2' || !Number.isNaN(bytes)) return server
+  const stallTimeoutMs = client.grpc ? undefined : server.stallTimeoutMs
+  return { maxBodyBytes: server.maxBodyBytes, stallTimeoutMs, gatherMs: GATHER_HTTP2_MS }
 }

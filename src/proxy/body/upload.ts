@@ -1,10 +1,17 @@
 import { Readable } from 'node:stream'
-import type { ServerSettings } from '../../policy/model.ts'
 
 /** A body up to this size is read whole before its request takes a slot, however slowly it comes. */
 const GATHER_BYTES = 64 * 1024
 /** A chunked body may be a conversation that waits for the upstream's answer, so it is not held for long. */
 const GATHER_CHUNKED_MS = 250
+
+export interface UploadLimits {
+  readonly maxBodyBytes: number
+  /** Undefined if the client may be silent for any time. */
+  readonly stallTimeoutMs: number | undefined
+  /** How long a body of no stated length is held for its end. */
+  readonly gatherMs?: number
+}
 
 export interface UploadOwner {
   /** The body is whole, or as much of it is here as will be held. */
@@ -30,7 +37,7 @@ export class Upload {
   /** Whether the client has sent all of it, and it has passed any check. */
   complete = false
   readonly #source: Readable
-  readonly #limits: ServerSettings
+  readonly #limits: UploadLimits
   readonly #owner: UploadOwner
   readonly #check: BodyCheck | undefined
   /** NaN for a chunked body. */
@@ -42,14 +49,14 @@ export class Upload {
   #timer: NodeJS.Timeout | undefined
   #streaming: { readonly body: Readable; readonly sinceMs: number } | undefined
 
-  constructor(source: Readable, bytes: number, limits: ServerSettings, owner: UploadOwner, check?: BodyCheck) {
+  constructor(source: Readable, bytes: number, limits: UploadLimits, owner: UploadOwner, check?: BodyCheck) {
     this.#source = source
     this.#limits = limits
     this.#owner = owner
     this.#check = check
     this.#declaredBytes = bytes
     source.on('data', this.#onData).on('end', this.#onEnd)
-    if (Number.isNaN(this.#declaredBytes)) this.#timer = setTimeout(() => this.#stopGathering(), GATHER_CHUNKED_MS)
+    if (Number.isNaN(bytes)) this.#timer = setTimeout(() => this.#stopGathering(), limits.gatherMs ?? GATHER_CHUNKED_MS)
     else this.#expectClient()
   }
 
@@ -81,7 +88,9 @@ export class Upload {
       this.#owner.bodyTooLarge()
     } else if (!this.#streaming || isLast) {
       this.#held.push(chunk)
-      if (this.#gathering && this.#bytes > GATHER_BYTES && !isLast) this.#stopGathering()
+      if (this.#bytes <= GATHER_BYTES || isLast) return
+      this.#pause()
+      if (this.#gathering) this.#stopGathering()
     } else if (this.#streaming.body.push(chunk)) {
       this.#timer?.refresh()
     } else {
@@ -116,9 +125,10 @@ export class Upload {
     this.#source.resume()
   }
 
+  /** A small body that ends while its request waits for a slot is still sent whole, and needs no second slot. */
   #stopGathering(): void {
     this.#gathering = false
-    this.#pause()
+    this.#timer = undefined
     this.#owner.bodyGathered()
   }
 
@@ -130,6 +140,7 @@ export class Upload {
 
   #expectClient(): void {
     clearTimeout(this.#timer)
-    this.#timer = setTimeout(() => this.#owner.bodyStalled(), this.#limits.stallTimeoutMs)
+    const { stallTimeoutMs } = this.#limits
+    if (stallTimeoutMs) this.#timer = setTimeout(() => this.#owner.bodyStalled(), stallTimeoutMs)
   }
 }

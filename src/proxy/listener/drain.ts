@@ -23,10 +23,9 @@ export async function drain(
 
   let cut = 0
   for (const connection of connections.values()) {
-    cut += connection.open.length
     connection.cut()
     // Now rather than on `close`, so that their leases are returned before the store is closed.
-    connection.abandonAll()
+    cut += connection.abandonAll()
   }
   return cut
 }

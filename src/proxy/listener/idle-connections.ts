@@ -40,15 +40,15 @@ export function idleSweep(
   idleMs: (connection: ClientConnection) => number,
   clock: Clock,
 ): () => void {
-  const quiet = new WeakMap<ClientConnection, { bytes: number; sinceMs: number }>()
+  const quiet = new WeakMap<ClientConnection, { progress: number; sinceMs: number }>()
   return (): void => {
     const nowMs = clock.nowMs()
     for (const connection of connections.values()) {
-      const { socket } = connection
+      const { progress } = connection
       const last = quiet.get(connection)
       if (!connection.idle) quiet.delete(connection)
-      else if (last?.bytes !== socket.bytesRead) quiet.set(connection, { bytes: socket.bytesRead, sinceMs: nowMs })
-      else if (nowMs - last.sinceMs >= idleMs(connection)) socket.destroy()
+      else if (last?.progress !== progress) quiet.set(connection, { progress, sinceMs: nowMs })
+      else if (nowMs - last.sinceMs >= idleMs(connection)) connection.closeIdle()
     }
   }
 }

@@ -1,14 +1,19 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type AddressInfo, isIPv6, Server as NetServer, type Socket } from 'node:net'
+import { TLSSocket } from 'node:tls'
 import { systemClock } from '../../clock.ts'
-import { ClientConnection, type OpenRequest } from '../../fastify/client-connection.ts'
+import { ClientConnection, connectionOf, type OpenRequest } from '../../fastify/client-connection.ts'
 import * as problems from '../../fastify/messages/problems.ts'
 import { isInRanges } from '../../policy/address-ranges.ts'
 import type { BadRequest } from '../../telemetry/observer.ts'
 import { HalfCloseProbe, keepHalfOpenConnections } from '../workarounds/half-close.ts'
+import { Acceptor } from './acceptor.ts'
 import { drain } from './drain.ts'
+import { Http2Connection } from './http2-connection.ts'
+import { Http2Listener, parsePreface } from './http2-listener.ts'
 import { closeIdleConnections, type ListenerPolicy } from './idle-connections.ts'
+import { readOpening } from './opening-bytes.ts'
 import { RefusalPacer } from './refusal-pacer.ts'
 import { RequestBatcher } from './request-batcher.ts'
 import { declineUpgrade, isWebSocketHandshake, responseToHandshake } from './upgrades.ts'
@@ -21,6 +26,7 @@ export interface Address {
 
 export type RequestHandler = (incoming: IncomingMessage, outgoing: ServerResponse, connection: ClientConnection) => void
 
+const ALPNProtocols = ['h2', 'http/1.1']
 const TCP_KEEP_ALIVE_MS = 60_000
 const HEADERS_CHECK_INTERVAL_MS = 250
 /** How many connections over the limit are told so at once. Beyond that they are closed unanswered. */
@@ -34,8 +40,11 @@ export class Listener {
   readonly pacer = new RefusalPacer()
   readonly #connections = new Map<Socket, ClientConnection>()
   readonly #onBadRequest: (reason: BadRequest) => void
-  /** The TCP sockets beneath TLS ones, by their two ends. */
-  readonly #tcpSockets = new Map<string, Socket>()
+  readonly #acceptor: Acceptor
+  readonly #http2 = new Http2Listener(
+    () => this.#policy.server,
+    (incoming, outgoing) => this.#onRequest(incoming, outgoing, connectionOf(incoming)),
+  )
   readonly #batcher = new RequestBatcher((incoming, outgoing) => this.#handle(incoming, outgoing))
   readonly #onRequest: RequestHandler
   #policy: ListenerPolicy
@@ -57,13 +66,16 @@ export class Listener {
       optimizeEmptyRequests: true,
     }
     this.server = settings.tls
-      ? createTlsServer({ ...options, ...settings.tls, handshakeTimeout: settings.headersTimeoutMs })
+      ? createTlsServer({ ...options, ...settings.tls, handshakeTimeout: settings.headersTimeoutMs, ALPNProtocols })
       : createServer(options)
     // By default Node silently drops the headers after the 2,000th. Their size is limit enough.
     this.server.maxHeadersCount = 0
     keepHalfOpenConnections(this.server)
-    if (settings.tls) this.server.on('connection', (tcp: Socket) => this.#noteTcpSocket(tcp))
-    this.server.on(settings.tls ? 'secureConnection' : 'connection', (socket: Socket) => this.#accept(socket))
+    this.#acceptor = new Acceptor(this.server, {
+      policy: (): ListenerPolicy => this.#policy,
+      accepted: (socket, tcp): void => this.#accept(socket, tcp),
+      badRequest: onBadRequest,
+    })
     this.server.on('clientError', (error, socket) => this.#onClientError(error, socket as Socket))
     this.server.on('connect', (_, socket) => this.#turnAway(socket as Socket, 'malformed', problems.NO_CONNECT))
     this.server.on('drop', () => onBadRequest('too_many_connections'))
@@ -100,7 +112,7 @@ export class Listener {
   /** From now on each response closes its connection, which sends the client back to its load balancer. */
   stopKeepingAlive(): void {
     this.#closing = true
-    for (const connection of this.#connections.values()) connection.closing = true
+    for (const connection of this.#connections.values()) connection.closeSoon()
   }
 
   /** Resolves with the number of requests that were still open at the deadline. */
@@ -109,7 +121,7 @@ export class Listener {
     NetServer.prototype.close.call(this.server)
     const cut = await drain(this.#connections, deadline)
     this.server.close()
-    this.server.on('secureConnection', (socket: Socket) => socket.destroy())
+    this.#acceptor.close()
     return cut
   }
 
@@ -128,8 +140,7 @@ export class Listener {
   #onUpgrade(incoming: IncomingMessage, socket: Socket, early: Buffer): void {
     const connection = this.#connections.get(socket) as ClientConnection
     if (!isWebSocketHandshake(incoming)) {
-      const event = this.usesTls ? 'secureConnection' : 'connection'
-      declineUpgrade(incoming, connection, early, () => this.server.emit(event, socket))
+      declineUpgrade(incoming, connection, early, () => this.#acceptor.serveHttp1(socket))
       return
     }
     // A handshake pipelined behind an unfinished response has no way to be answered.
@@ -148,26 +159,11 @@ export class Listener {
     if (connection) this.#onRequest(incoming, outgoing, connection)
   }
 
-  /** Only a TCP socket can be reset, and a TLS socket does not say which one it wraps. */
-  #noteTcpSocket(tcp: Socket): void {
-    const ends = endsOf(tcp)
-    this.#tcpSockets.set(ends, tcp)
-    tcp.once('close', () => this.#tcpSockets.get(ends) === tcp && this.#tcpSockets.delete(ends))
-  }
-
-  #accept(socket: Socket): void {
-    // One whose upgrade was declined comes a second time.
-    if (this.#connections.has(socket)) return
-    const tcp = (this.usesTls && this.#tcpSockets.get(endsOf(socket))) || socket
+  #accept(socket: Socket, tcp: Socket): void {
     const connection = new ClientConnection(socket, { tcp, pacer: this.pacer })
     connection.surplus = this.#connections.size - this.#surplus >= this.#policy.server.maxConnections
     connection.closing = this.#closing || connection.surplus
     this.#connections.set(socket, connection)
-    socket.allowHalfOpen = true
-    socket.once('end', () => {
-      this.#batcher.flush()
-      if (connection.open.length > 0) new HalfCloseProbe(connection).look()
-    })
     socket.once('close', () => {
       this.#connections.delete(socket)
       if (connection.surplus) this.#surplus--
@@ -178,6 +174,39 @@ export class Listener {
       this.#surplus++
       setTimeout(() => this.#turnAway(socket, 'too_many_connections', problems.TOO_MANY_CONNECTIONS), GRACE_MS).unref()
     }
+    if (socket instanceof TLSSocket) this.#serve(connection, socket.alpnProtocol === 'h2')
+    else this.#readPreface(connection)
+  }
+
+  #readPreface(connection: ClientConnection): void {
+    const { socket } = connection
+    const timer = setTimeout(() => this.#onSlowHeaders(connection), this.#policy.server.headersTimeoutMs)
+    socket.once('close', () => clearTimeout(timer))
+    readOpening(socket, parsePreface, ({ isHttp2 }): void => {
+      clearTimeout(timer)
+      // It may have been turned away meanwhile.
+      if (socket.writable) this.#serve(connection, isHttp2)
+    })
+  }
+
+  #serve(connection: ClientConnection, isHttp2: boolean): void {
+    const { socket } = connection
+    if (isHttp2) {
+      this.#connections.set(socket, this.#http2.serve(connection))
+      return
+    }
+    this.#acceptor.serveHttp1(socket)
+    socket.allowHalfOpen = true
+    socket.resume().once('end', () => {
+      this.#batcher.flush()
+      if (connection.open.length > 0) new HalfCloseProbe(connection).look()
+    })
+  }
+
+  /** A proxy may connect ahead of need. Until it sends something, its connection is merely idle. */
+  #onSlowHeaders({ socket, peerAddress }: ClientConnection): void {
+    const isSpare = socket.bytesRead === 0 && isInRanges(this.#policy.trustedProxies, peerAddress)
+    if (!isSpare) this.#turnAway(socket, 'slow_client', problems.SLOW_HEADERS)
   }
 
   #onClientError({ code = '' }: NodeJS.ErrnoException, socket: Socket): void {
@@ -187,9 +216,7 @@ export class Listener {
     } else if (code === 'HPE_HEADER_OVERFLOW') {
       this.#turnAway(socket, 'headers_too_large', problems.headersTooLarge(this.#policy.server.maxHeaderBytes))
     } else if (code === 'ERR_HTTP_REQUEST_TIMEOUT') {
-      // A proxy may connect ahead of need. Until it sends something, its connection is merely idle.
-      const isSpare = socket.bytesRead === 0 && isInRanges(this.#policy.trustedProxies, connection.peerAddress)
-      if (!isSpare) this.#turnAway(socket, 'slow_client', problems.SLOW_HEADERS)
+      this.#onSlowHeaders(connection)
     } else if (code.startsWith('HPE_') && code !== 'HPE_INVALID_EOF_STATE') {
       this.#turnAway(socket, 'malformed', problems.UNREADABLE)
     } else {
@@ -202,7 +229,7 @@ export class Listener {
     const connection = this.#connections.get(socket)
     this.#onBadRequest(reason)
     // With an earlier request unanswered, the client would take this answer for that one's.
-    if (connection?.open.some((request) => !isArriving(request))) {
+    if (connection instanceof Http2Connection || connection?.open.some((request) => !isArriving(request))) {
       connection.cut()
       return
     }
@@ -215,8 +242,4 @@ export class Listener {
 /** Whether it is still being read and has no answer yet, so that a parse error on the connection is its own. */
 function isArriving({ client }: OpenRequest): boolean {
   return !client.incoming.complete && !client.outgoing.headersSent
-}
-
-function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
-  return `${remoteAddress} ${remotePort} ${localAddress}`
 }

@@ -37,6 +37,7 @@ const TRUSTED_ONLY = new Set([
   'x-rewrite-url',
 ])
 
+const HOP_BY_HOP = /^(?:connection|keep-alive|transfer-encoding|upgrade|proxy-connection|http2-settings)$/
 const NOT_VISIBLE_ASCII = /[^\x21-\x24\x26-\x7e]+/g
 
 /** Turns the client's end-to-end headers into the upstream's, in place. */
@@ -67,6 +68,12 @@ export function rewriteForUpstream(headers: IncomingHttpHeaders, request: Classi
   headers.via = via ? `${via}, ${hop}` : hop
   if (caller.org !== undefined) headers['x-spillway-org'] = asHeaderText(caller.org)
   if (maxForwards) headers['max-forwards'] = `${maxForwards - 1}`
+}
+
+/** A service may read trailers as headers, so they say nothing that the client's headers could not. */
+export function trailersForUpstream(trailers: IncomingHttpHeaders, request: Classified): IncomingHttpHeaders {
+  const isKept = ([name]: [string, unknown]): boolean => passes(name, request) && !HOP_BY_HOP.test(name)
+  return Object.fromEntries(Object.entries(trailers).filter(isKept))
 }
 
 /** Percent-encodes `%` and all but visible ASCII, so that no two ids read the same. */

@@ -11,6 +11,9 @@ export interface UpstreamHead {
   readonly headers: IncomingHttpHeaders
 }
 
+/** Node's own 16 KiB is too little for services that set many cookies. */
+export const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
+
 const EXPOSE = 'access-control-expose-headers'
 const PLAIN_TEXT = /^[\x20-\x7e]+$/
 
@@ -25,6 +28,7 @@ export function rewriteForClient(
   headers['x-request-id'] = client.id
   if (headers.trailer !== undefined) delete headers.trailer
   if (pageMayRead(client, headers, limited)) headers[EXPOSE] = joined(headers[EXPOSE], EXPOSED)
+  if (client.connection.stream) joinRepeats(headers)
   // A plugin's answer may vary too, as that of @fastify/cors does by origin.
   if (headers.vary !== undefined) headers.vary = joined(client.reply?.getHeader('vary'), headers.vary)
   if (headers['content-disposition'] === undefined || headers['content-length'] === undefined) return headers
@@ -39,6 +43,14 @@ export function finishHead({ incoming, outgoing, reply, connection }: Responder,
   if (head.reason !== STATUS_CODES[head.status] && PLAIN_TEXT.test(head.reason)) outgoing.statusMessage = head.reason
   // The proxy would close after an early answer, and the rest of the upload could then destroy that answer in transit.
   if (!incoming.complete && outgoing.shouldKeepAlive && !connection.closing) reply?.header('connection', 'keep-alive')
+}
+
+/** Over HTTP/2, Node refuses to send many headers twice, such as the two `nosniff` of a service and its own proxy. */
+function joinRepeats(headers: IncomingHttpHeaders): void {
+  for (const [name, value] of Object.entries(headers)) {
+    if (Array.isArray(value) && name !== 'set-cookie' && name !== 'www-authenticate')
+      headers[name] = [...new Set(value)].join(', ')
+  }
 }
 
 function joined(first: unknown, second: string): string {

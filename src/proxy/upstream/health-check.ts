@@ -2,6 +2,7 @@ import { type Clock, every, type Timer } from '../../clock.ts'
 import type { Log } from '../../log.ts'
 import type { Upstream } from '../../policy/model.ts'
 import type { ReplicaJudge } from '../../shedding/work.ts'
+import { http2FaultOf } from './http2-health.ts'
 import type { Replica } from './replica.ts'
 
 const INTERVAL_MS = 2000
@@ -78,20 +79,33 @@ export class HealthCheck {
 
   /** Undefined if it passes. Each check has a new connection, which a replica that has stopped listening refuses. */
   async #faultOf(replica: Replica): Promise<string | undefined> {
-    const { healthCheck: path = '/', host } = this.#upstream
-    const connection = replica.take(true)
-    const deadline = this.#tools.clock.after(TIMEOUT_MS, (): void => connection.destroy())
+    const { healthCheck: path = '/', host, protocol } = this.#upstream
+    const headers = { host, 'user-agent': 'spillway-health-check' }
+    const timeout = new AbortController()
+    const deadline = this.#tools.clock.after(TIMEOUT_MS, (): void => timeout.abort())
     try {
-      const headers = { host, 'user-agent': 'spillway-health-check' }
-      const { statusCode, body } = await connection.client.request({ method: 'GET', path, headers })
-      await body.dump()
-      return statusCode < 400 ? undefined : `status ${statusCode}`
+      return await (protocol === 'h2' ? http2FaultOf : http1FaultOf)(replica, path, headers, timeout.signal)
     } catch (error) {
-      const { code, message } = error as NodeJS.ErrnoException
-      return code === 'UND_ERR_DESTROYED' ? 'no answer in time' : message
+      return timeout.signal.aborted ? 'no answer in time' : (error as Error).message
     } finally {
       deadline.cancel()
-      connection.destroy()
     }
+  }
+}
+
+async function http1FaultOf(
+  replica: Replica,
+  path: string,
+  headers: Record<string, string | undefined>,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const connection = replica.take(true)
+  signal.addEventListener('abort', () => connection.destroy())
+  try {
+    const { statusCode, body } = await connection.client.request({ method: 'GET', path, headers })
+    await body.dump()
+    return statusCode < 400 ? undefined : `status ${statusCode}`
+  } finally {
+    connection.destroy()
   }
 }

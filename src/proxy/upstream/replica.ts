@@ -3,6 +3,7 @@ import { isIP } from 'node:net'
 import { buildConnector } from 'undici'
 import type { Log } from '../../log.ts'
 import type { Upstream } from '../../policy/model.ts'
+import { Http2Sessions, type SessionUser } from './http2-sessions.ts'
 import { type ConnectionSource, UpstreamConnection } from './upstream-connection.ts'
 
 const FAILURE_LOG_INTERVAL_MS = 10_000
@@ -35,6 +36,7 @@ export class Replica implements ConnectionSource {
   readonly #upstream: string
   readonly #log: Log
   readonly #idle: UpstreamConnection[] = []
+  readonly #sessions: Http2Sessions
   #quietUntilMs = 0
   #retired = false
 
@@ -47,21 +49,30 @@ export class Replica implements ConnectionSource {
     this.#upstream = name
     this.#log = log
 
-    const open = buildConnector({ timeout: connectTimeoutMs, socketPath, ...(ca !== undefined && { ca }) })
     const { protocol, hostname, port } = new URL(this.origin)
     // Left alone, undici checks the certificate against the Host header, which the client chose.
     const servername = certificateName(hostname, host)
     const target = { protocol, port, servername, hostname: address ?? hostname.replace(/^\[|\]$/g, '') }
-    this.connect = (_, callback): void =>
-      open(target, (...result): void => {
-        // If the name has moved, the call's next attempt finds its new addresses.
-        if (result[0] && lookAgain) void lookAgain().then((): void => callback(...result))
-        else callback(...result)
-      })
+    const dial = (allowH2: boolean): ((callback: buildConnector.Callback) => void) => {
+      const open = buildConnector({ timeout: connectTimeoutMs, socketPath, allowH2, ...(ca !== undefined && { ca }) })
+      return (callback): void =>
+        open(target, (...result): void => {
+          // If the name has moved, the call's next attempt finds its new addresses.
+          if (result[0] && lookAgain) void lookAgain().then((): void => callback(...result))
+          else callback(...result)
+        })
+    }
+    const dialHttp1 = dial(false)
+    this.connect = (_, callback): void => dialHttp1(callback)
+    this.#sessions = new Http2Sessions(this.origin, dial(true), connectTimeoutMs)
   }
 
   take(fresh: boolean): UpstreamConnection {
     return (fresh ? undefined : this.#idle.pop()) ?? new UpstreamConnection(this.origin, this.connect, false)
+  }
+
+  takeSession(user: SessionUser, alone: boolean): void {
+    this.#sessions.take(user, alone)
   }
 
   connectForSignIn(): UpstreamConnection {
@@ -83,6 +94,7 @@ export class Replica implements ConnectionSource {
   /** Calls under way finish first. */
   retire(): void {
     this.#retired = true
+    this.#sessions.retire()
     for (const connection of this.#idle.splice(0)) connection.close()
   }
 }

@@ -2,11 +2,11 @@ import type { Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { TLSSocket } from 'node:tls'
 import { type buildConnector, Client } from 'undici'
+import { MAX_RESPONSE_HEADER_BYTES } from '../messages/response-headers.ts'
 import { keepEarlyAnswers } from '../workarounds/early-answer.ts'
 import { InterimResponses } from '../workarounds/interim-responses.ts'
+import type { SessionUser } from './http2-sessions.ts'
 
-/** Node's own 16 KiB is too little for services that set many cookies. */
-const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
 /** A sign-in ends with its socket, so that socket outlives the 4 s for which undici keeps an idle one. */
 const SIGNED_IN_IDLE_MS = 600_000
 const NOTHING = Buffer.alloc(0)
@@ -16,6 +16,8 @@ export interface ConnectionSource {
   /** A `fresh` connection cannot be stale. */
   take(fresh: boolean): UpstreamConnection
   giveBack(connection: UpstreamConnection): void
+  /** For an `h2` upstream. A call that is `alone` shares its connection with no other. */
+  takeSession(user: SessionUser, alone: boolean): void
   /** The client is told nothing of the cause, so the operator is. */
   logFailure(error: NodeJS.ErrnoException, message: string): void
 }
