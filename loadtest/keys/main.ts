@@ -7,6 +7,7 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Command } from 'commander'
 import { markdownTable } from 'markdown-table'
+import { graceMs } from '../../src/identity/key-grace.ts'
 import { runCommand, someOf, wholeNumber } from '../harness/command.ts'
 import { startGateway } from '../harness/gateway.ts'
 import { temporaryFolder } from '../harness/processes.ts'
@@ -36,7 +37,7 @@ type Kind = keyof typeof WRITERS
 const KINDS = Object.keys(WRITERS) as Kind[]
 
 const RELOADS = 3
-const PAST_GRACE_MS = 10_000
+const SETTLE_MS = 3000
 const REQUEST_GAP_MS = 20
 const PATIENCE_MS = 600_000
 const HEADINGS = ['List', 'Size', 'Longest pause, CPU', 'By the clock', 'CPU a reload', 'Memory at rest', 'At its peak']
@@ -88,8 +89,8 @@ async function measure(kind: Kind, count: number): Promise<string[]> {
     return (await once(lines, 'sample', { signal }))[0]
   }
   const isKnown = async (key: string): Promise<boolean> => {
-    await sleep(REQUEST_GAP_MS)
-    const response = await fetch(gateway.url, { headers: { 'x-api-key': key }, signal })
+    await sleep(REQUEST_GAP_MS, undefined, { signal })
+    const response = await fetch(gateway.url, { headers: { 'x-api-key': key } })
     await response.arrayBuffer()
     return response.status !== 403
   }
@@ -101,13 +102,14 @@ async function measure(kind: Kind, count: number): Promise<string[]> {
     while (!(await isDone())) await callAsOldKey()
   }
   const rest = async (): Promise<Sample> => {
-    const endMs = performance.now() + PAST_GRACE_MS
+    const endMs = performance.now() + graceMs(count) + SETTLE_MS
     await callUntil((): boolean => performance.now() > endMs)
     return sample()
   }
 
   while (!(await isKnown('version-0')));
-  await rest()
+  await sleep(SETTLE_MS)
+  await sample()
   for (let version = 1; version <= RELOADS; version++) {
     publish(version)
     await callUntil((): Promise<boolean> => isKnown(`version-${version}`))

@@ -3,6 +3,12 @@ import type { ApiKeySource, CallerFields } from '../policy/model.ts'
 
 /** Longer than an export takes to write its file, and short enough that a key is revoked within ten seconds. */
 const KEY_GRACE_MS = 7000
+/** The finished file must also be parsed in time. This is about half of the measured speed. */
+const KEYS_PARSED_A_SECOND = 50_000
+
+export function graceMs(keyCount: number): number {
+  return KEY_GRACE_MS + 1000 * Math.floor(keyCount / KEYS_PARSED_A_SECOND)
+}
 
 /** One read of a key list. */
 interface Version {
@@ -14,7 +20,7 @@ interface Version {
 
 /**
  * Half of a key file is a valid key file, and nothing tells when its writer has finished. So whatever a cut in the
- * text could explain takes effect only once every read for `KEY_GRACE_MS` has shown it. Those reads are kept, and
+ * text could explain takes effect only once every read for `graceMs` has shown it. Those reads are kept, and
  * compared for one key at a time, because to compare whole lists would stall the gateway.
  */
 export class RecentKeys {
@@ -25,7 +31,13 @@ export class RecentKeys {
     let doubted: Version['doubted']
     if (before && unfinished !== undefined && before.get(unfinished, nowMs) === undefined) {
       const earlier = before.#versions.at(-1)?.doubted
-      doubted = earlier?.digest === unfinished ? earlier : { digest: unfinished, untilMs: nowMs + KEY_GRACE_MS }
+      doubted =
+        earlier?.digest === unfinished
+          ? earlier
+          : {
+              digest: unfinished,
+              untilMs: nowMs + graceMs(Math.max(...before.#versions.map((each): number => each.keys.size))),
+            }
     }
     const replaced = (before ? before.#versions : []).map(
       (version): Version => ({ ...version, replacedMs: Math.min(version.replacedMs, nowMs) }),
@@ -51,7 +63,8 @@ export class RecentKeys {
   }
 
   #forget(nowMs: number): void {
-    while ((this.#versions[0] as Version).replacedMs + KEY_GRACE_MS <= nowMs) this.#versions.shift()
+    const isOver = ({ keys, replacedMs }: Version): boolean => replacedMs + graceMs(keys.size) <= nowMs
+    while (isOver(this.#versions[0] as Version)) this.#versions.shift()
   }
 }
 

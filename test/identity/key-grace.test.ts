@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { RecentKeys } from '../../src/identity/key-grace.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { enforce, errorsFrom, folderWith, policyOf, START } from '../policy/harness.ts'
 
@@ -94,6 +95,12 @@ test('wherever a CSV file is cut, no key that stays is lost, and no part of a ke
     for (const id of ['ann', 'bob']) expect(who(`${id}-key`)).toBe(`apiKey:${id} paid acme`)
     for (const part of ['n', 'new-', 'ann-ke', 'b']) expect(who(part)).toBe('nobody')
   }
+})
+
+test('the keys of a long list wait longer, since its whole file takes seconds to parse', () => {
+  const whole = new RecentKeys({ keys: { size: 500_000, get: () => ({ id: 'ann' }) } }, undefined, 0)
+  const half = new RecentKeys({ keys: { size: 9, get: () => undefined } }, whole, 0)
+  expect([half.get('digest', 16_999), half.get('digest', 17_000)]).toEqual([{ id: 'ann' }, undefined])
 })
 
 test('an override lasts for as long as its key does', () => {

@@ -36,6 +36,8 @@ export async function readKeys(
 
   const worker = new Worker(new URL('./worker.js', import.meta.url), {
     workerData: { chunks, env: { ...env } },
+    // An application's own flags and preloads are not meant for this thread.
+    execArgv: [],
     transferList: chunks.map(({ buffer }): ArrayBuffer => buffer),
   })
   try {

@@ -78,7 +78,12 @@ export class KeyPacker {
     const fields = JSON.stringify([id, tier, org])
     const at = this.#end
     this.#end = at + FIELDS + Buffer.byteLength(fields)
-    if (this.#end > this.#records.length) this.#records = Buffer.concat([this.#records], 2 * this.#end)
+    if (this.#end > this.#records.length) {
+      // Spare room takes no memory until it is written, and each outgrown buffer does until it is collected.
+      const larger = Buffer.alloc(4 * this.#end)
+      this.#records.copy(larger, 0, 0, at)
+      this.#records = larger
+    }
     this.#records.write(digest, at, 'hex')
     this.#records.writeUInt32LE(line, at + LINE)
     this.#records.writeUInt32LE(this.#end, at + END)
@@ -89,8 +94,7 @@ export class KeyPacker {
 
   /** Leaves out each key that an earlier row has, and tells `onTwin` why. */
   pack(onTwin?: (line: number, message: string, index: number) => void): PackedKeys {
-    const bytes = new Uint8Array(this.#records.subarray(0, this.#end))
-    const records = Buffer.from(bytes.buffer)
+    const records = this.#records.subarray(0, this.#end)
     const [byDigest, byId] = [new Uint32Array(this.count + 1), new Uint32Array(this.count + 1)]
     const link = (slots: Uint32Array, slot: number, at: number, next: number): void => {
       records.writeUInt32LE(slots[slot] ?? 0, at + next)
@@ -109,7 +113,7 @@ export class KeyPacker {
       link(byId, slotOf(byId, fieldsAt(records, at).id), at, NEXT_BY_ID)
       size++
     }
-    return { size, records: bytes, byDigest, byId }
+    return { size, records, byDigest, byId }
   }
 }
 
