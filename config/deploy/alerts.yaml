@@ -31,6 +31,34 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests forwarded to {{ $labels.upstream }} fail"
 
+      # A broken checkout can be a small share of all requests.
+      - alert: SpillwayCriticalFailing
+        expr: |
+          sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="critical", outcome=~"upstream_error|unreachable|timeout"}[2m]))
+            / sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="critical", outcome=~"served|upstream_error|unreachable|timeout"}[2m]))
+            > 0.05
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of critical requests forwarded to {{ $labels.upstream }} fail"
+
+      # When clients leave before the upstream's timeout, a hang fails nothing and sheds nothing.
+      - alert: SpillwayUpstreamHanging
+        expr: |
+          sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="critical", outcome="abandoned"}[2m]))
+            / sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="critical", outcome=~"served|upstream_error|unreachable|timeout|abandoned"}[2m]))
+            > 0.2
+          or sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="interactive", outcome="abandoned"}[2m]))
+            / sum by (job, namespace, upstream) (rate(spillway_requests_total{priority="interactive", outcome=~"served|upstream_error|unreachable|timeout|abandoned"}[2m]))
+            > 0.5
+          or sum by (job, namespace, upstream) (rate(spillway_requests_total{outcome="abandoned"}[2m]))
+            / sum by (job, namespace, upstream) (rate(spillway_requests_total{outcome=~"served|upstream_error|unreachable|timeout|abandoned"}[2m]))
+            > 0.9
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "Clients give up before {{ $labels.upstream }} answers"
+
       - alert: SpillwayGatewaySaturated
         expr: sum by (job, namespace, instance) (rate(spillway_shed_total{cause="gateway"}[2m])) > 0
         for: 5m

@@ -16,12 +16,13 @@ import { RefusalBook } from '../telemetry/refusals/refusal-book.ts'
 import { Tally } from '../telemetry/tally.ts'
 import { guardApi } from './api/api-guard.ts'
 import { addOperatorRoutes } from './api/operator-routes.ts'
+import { addPolicyRoute } from './api/policy-route.ts'
 import { Fleet } from './fleet/fleet.ts'
+import { Monitor } from './health/monitor.ts'
 import { DashboardFleet } from './live/dashboard-fleet.ts'
 import { addDashboardRoutes } from './live/dashboard-routes.ts'
 import type { DemoControls } from './live/demo-controls.ts'
 import { addDemoRoutes } from './live/demo-routes.ts'
-import { Timeline } from './live/timeline.ts'
 
 const TICK_MS = 1000
 const REQUEST_TIMEOUT_MS = 30_000
@@ -43,7 +44,7 @@ export class Admin {
   readonly #clock: Clock
   readonly #requestLog: RequestLog
   readonly #sheddingLog: SheddingLog
-  readonly #timeline: Timeline
+  readonly #monitor: Monitor
   readonly #fleet: Fleet
   #ticker: Timer | undefined
 
@@ -53,8 +54,8 @@ export class Admin {
     this.#clock = clock
     this.#requestLog = new RequestLog(clock, log)
     this.#sheddingLog = new SheddingLog(clock, log)
-    this.#timeline = new Timeline(this.#tally, clock)
-    this.#fleet = new Fleet(view, this.#tally, book, this.#timeline, clock)
+    this.#monitor = new Monitor(view, this.#tally, clock)
+    this.#fleet = new Fleet(view, this.#tally, book, this.#monitor, clock)
     this.observer = new Recorder(view, this.#tally, book, this.#requestLog, this.#sheddingLog)
 
     // A token read from a secret file often ends in a newline, which no header can carry.
@@ -64,7 +65,8 @@ export class Admin {
     addDashboardRoutes(this.#server, {
       view,
       fleet: new DashboardFleet(fleet, clock),
-      timeline: this.#timeline,
+      monitor: this.#monitor,
+      clock,
       apiEnabled: tokens.length > 0,
       demo,
     })
@@ -72,6 +74,7 @@ export class Admin {
       async (api): Promise<void> => {
         guardApi(api, tokens, log)
         addOperatorRoutes(api, { view, fleet, book, clock, log })
+        addPolicyRoute(api, view, this.#tally)
         if (demo) addDemoRoutes(api, demo)
       },
       { prefix: '/api' },
@@ -88,7 +91,7 @@ export class Admin {
     this.#fleet.publish()
     this.#ticker = every(this.#clock, TICK_MS, (): void => {
       this.#tally.follow(this.#view.policy())
-      this.#timeline.sample(this.#view.loads())
+      this.#monitor.look()
       this.#fleet.publish()
     })
   }

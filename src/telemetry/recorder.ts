@@ -60,10 +60,12 @@ export class Recorder implements Observer {
     const counts = this.#countsOf(request)
     if (!counts) return
     if (ending === 'answered') counts.latency.add(latencyMs)
-    if (ending === 'answered' && status < 500) counts.outcomes.served++
-    else if (ending === 'abandoned') counts.outcomes.abandoned++
+    // Leaving is how a client ends an event stream, so only one that got no status has given up.
+    const end = ending === 'abandoned' && status > 0 ? 'answered' : ending
+    if (end === 'answered' && status < 500) counts.outcomes.served++
+    else if (end === 'abandoned') counts.outcomes.abandoned++
     else {
-      const failure = ending === 'answered' ? 'upstream_error' : ending
+      const failure = end === 'answered' ? 'upstream_error' : end
       counts.outcomes[failure]++
       this.#requestLog.failed(request, failure, status, latencyMs, requestId)
     }

@@ -28,6 +28,22 @@ export const refusedCaller = z.object({
 
 export const callerRefusals = refusedCaller.omit({ causes: true }).extend({ recent: z.array(refusalGroup) })
 
+/** Something that is or was wrong. Its gateway supplies the text, so one of another release can show any kind. */
+const incident = z.object({
+  kind: z.string(),
+  severity: z.enum(['bad', 'warn']).catch('warn'),
+  upstream: z.string().optional(),
+  title: z.string(),
+  detail: z.string().optional(),
+  /** Its title while it was `bad`, if it has eased since. */
+  peakTitle: z.string().optional(),
+  /** How many it hurt in the seconds that it was judged by. */
+  requests: z.number().optional(),
+  sinceUnixMs: z.number(),
+  /** Absent while it lasts. */
+  untilUnixMs: z.number().optional(),
+})
+
 export const gatewayPresence = z.object({
   id: z.string(),
   host: z.string(),
@@ -36,6 +52,8 @@ export const gatewayPresence = z.object({
   ready: z.boolean(),
   servedRps: z.number(),
   refusedRps: z.number(),
+  /** Its worst few. An older gateway sends none. */
+  incidents: z.array(incident).optional().catch(undefined),
 })
 
 /** Pairs of an endpoint's name and its unloaded latency in milliseconds. */
@@ -44,6 +62,7 @@ export const latencies = z.array(z.tuple([z.string(), z.number()]))
 export type RefusalGroup = z.infer<typeof refusalGroup>
 export type RefusedCaller = z.infer<typeof refusedCaller>
 export type CallerRefusals = z.infer<typeof callerRefusals>
+export type Incident = z.infer<typeof incident>
 export type GatewayPresence = z.infer<typeof gatewayPresence>
 export type Latencies = z.infer<typeof latencies>
 
@@ -111,6 +130,12 @@ export type CostReport = Scope & { readonly msPerToken: number | null; readonly 
 
 /** The gateway that answers comes first. */
 export type FleetReport = Scope & { readonly gateways: readonly GatewayPresence[] }
+
+/** The policy in force on the gateway that answers, and the first errors of a reload that it has rejected since. */
+export interface PolicyReport {
+  readonly digest: string
+  readonly errors: readonly string[]
+}
 
 export interface RouteReport {
   /** Learned from requests, so it is callers' text. */

@@ -66,6 +66,44 @@ tests:
           - exp_labels: { severity: page, job: j, instance: a }
             exp_annotations: { summary: a is shedding because its own CPU is full }
 
+  - name: checkouts fail or hang among many quick requests, and bulk clients that give up raise nothing
+    interval: 1m
+    input_series:
+      - series: 'spillway_requests_total{job="j",upstream="fails",priority="critical",outcome="upstream_error"}'
+        values: 0+5x10
+      - series: 'spillway_requests_total{job="j",upstream="fails",priority="interactive",outcome="served"}'
+        values: 0+900x10
+      - series: 'spillway_requests_total{job="j",upstream="hangs",priority="critical",outcome="abandoned"}'
+        values: 0+5x10
+      - series: 'spillway_requests_total{job="j",upstream="hangs",priority="interactive",outcome="served"}'
+        values: 0+900x10
+      - series: 'spillway_requests_total{job="j",upstream="pages",priority="interactive",outcome="abandoned"}'
+        values: 0+60x10
+      - series: 'spillway_requests_total{job="j",upstream="pages",priority="interactive",outcome="served"}'
+        values: 0+40x10
+      - series: 'spillway_requests_total{job="j",upstream="jobs",priority="bulk",outcome="abandoned"}'
+        values: 0+60x10
+      - series: 'spillway_requests_total{job="j",upstream="busy",priority="bulk",outcome="abandoned"}'
+        values: 0+60x10
+      - series: 'spillway_requests_total{job="j",upstream="busy",priority="interactive",outcome="served"}'
+        values: 0+40x10
+    alert_rule_test:
+      - { alertname: SpillwayUpstreamFailing, eval_time: 8m, exp_alerts: [] }
+      - alertname: SpillwayCriticalFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, upstream: fails }
+            exp_annotations: { summary: 100% of critical requests forwarded to fails fail }
+      - alertname: SpillwayUpstreamHanging
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: page, job: j, upstream: hangs }
+            exp_annotations: { summary: Clients give up before hangs answers }
+          - exp_labels: { severity: page, job: j, upstream: pages }
+            exp_annotations: { summary: Clients give up before pages answers }
+          - exp_labels: { severity: page, job: j, upstream: jobs }
+            exp_annotations: { summary: Clients give up before jobs answers }
+
   - name: one gateway has lost Redis and another keeps losing it between scrapes
     interval: 1m
     input_series:

@@ -10,6 +10,7 @@ const ROUTES = [
   ['DELETE', 'limits/trial?key=ann'],
   ['GET', 'endpoints'],
   ['GET', 'fleet'],
+  ['GET', 'policy'],
   ['GET', 'shedding'],
   ['PATCH', 'demo'],
 ]
@@ -155,7 +156,7 @@ test('suggested costs follow measured latency, with the fastest endpoint at one 
   ])
 })
 
-test('the dashboard gets rates for the last five minutes, and then only what is new', async () => {
+test('the dashboard gets counts for the last five minutes, and then only what is new', async () => {
   const { url, observer, request, refuse, clock, state } = await startAdmin()
   const samples = async (query) => (await (await fetch(`${url}/dashboard/state?${query}`)).json()).samples
   state.load = { share: 12, inFlight: 9, queued: 2 }
@@ -170,6 +171,6 @@ test('the dashboard gets rates for the last five minutes, and then only what is 
   const [latest, ...others] = await samples(`upstream=default&afterUnixMs=${NOON + 399_000}`)
   expect(others).toEqual([])
   expect(latest).toMatchObject({ limit: 12, inFlight: 9, queued: 2, refusalsByLimit: [['free', 3]] })
-  expect(latest.classes[1]).toMatchObject({ offeredRps: 15, servedRps: 10, shedRps: 2, limitedRps: 3 })
+  expect(latest.classes[1].counts).toEqual({ served: 10, shed_upstream: 2, over_quota: 3 })
   expect([latest.classes[0].p99Ms, latest.classes[1].p99Ms]).toEqual([null, expect.closeTo(50, 0)])
 })

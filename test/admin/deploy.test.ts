@@ -9,13 +9,14 @@ import { folderWith } from '../support/gateway.ts'
 import { eventually, send, upstreamWith } from '../support/gateway-http.ts'
 import { spawnCli } from '../support/gateway-process.ts'
 import { findProgram } from '../support/programs.mjs'
-import { scrape, startAdmin } from './rig.ts'
+import { replicaEvent, scrape, startAdmin } from './rig.ts'
 
 const read = (path) => readFileSync(path, 'utf8')
 const metricNames = (text) => [...new Set(text.match(/\bspillway_[a-z_]+/g))]
 const alerts = parse(read('config/deploy/alerts.yaml')).groups[0].rules
-const queries = JSON.parse(read('config/deploy/grafana.json')).panels.flatMap((panel) =>
-  panel.targets.map((target) => target.expr),
+const grafana = JSON.parse(read('config/deploy/grafana.json'))
+const queries = [...grafana.panels.flatMap((panel) => panel.targets), ...grafana.annotations.list].map(
+  ({ expr }) => expr,
 )
 const manifests = parseAllDocuments(read('config/deploy/kubernetes.yaml')).map((document) => document.toJS())
 const ofKind = (kind) => manifests.find((manifest) => manifest.kind === kind)
@@ -40,14 +41,17 @@ test("the Grafana dashboard's queries are valid PromQL", () => {
   onTestFinished(() => rmSync(folder, { recursive: true }))
   const rules = queries.map((query, index) => ({
     record: `q${index}`,
-    expr: query.replaceAll('$__rate_interval', '1m'),
+    expr: query.replaceAll(/\$__(rate_interval|range)/g, '1m'),
   }))
   writeFileSync(join(folder, 'rules.json'), JSON.stringify({ groups: [{ name: 'grafana', rules }] }))
   expectPromtoolToPass('check', 'rules', join(folder, 'rules.json'))
 })
 
 test('every metric and label value that the alerts and Grafana name exists on an idle gateway', async () => {
-  const series = [...(await scrape((await startAdmin()).url)).keys()]
+  const { url, observer } = await startAdmin()
+  // This one counter appears only with its first change.
+  observer.sheddingChanged(replicaEvent())
+  const series = [...(await scrape(url)).keys()]
   const files = ['alerts.yaml', 'grafana.json', 'kubernetes.yaml'].map((name) => read(`config/deploy/${name}`))
   expect(metricNames(series.join())).toEqual(expect.arrayContaining(metricNames(files.join())))
 

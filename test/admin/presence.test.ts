@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { systemClock } from '../../src/clock.ts'
 import { connectRedis } from '../../src/redis/connection/connection.ts'
 import { redisSettings, startRedis } from '../support/redis.ts'
-import { POLICY, startAdmin } from './rig.ts'
+import { NOON, POLICY, replica, startAdmin } from './rig.ts'
 
 const quiet = { info() {}, warn() {}, error() {} }
 let redis
@@ -166,4 +166,35 @@ test('the dashboard answers while Redis hangs', async () => {
   await asked
   a.clock.advance(500)
   expect(await answer).toMatchObject({ scope: 'local', gateways: [{}] })
+})
+
+test("any gateway's dashboard leads with the worst in the fleet, and keeps what has ended", async () => {
+  const [a, b, c] = await Promise.all([join('worst'), join('worst'), join('worst')])
+  const incidents = async () => (await (await fetch(`${a.url}/dashboard/state`)).json()).incidents
+  const idOf = async (gateway) => (await gateway.api('fleet')).body.gateways[0].id
+  const fail = (gateway, count) => () => {
+    for (let each = 0; each < count; each++) gateway.observer.ended(gateway.request('GET /'), 'timeout', 0, 1)
+  }
+  a.observer.reloaded(false)
+  await Promise.all([a.pass(3), b.pass(3, fail(b, 5)), c.pass(2).then(() => c.pass(1, fail(c, 50)))])
+  expect(await incidents()).toMatchObject([
+    { kind: 'failing', requests: 50, sinceUnixMs: NOON + 1000, gateways: [await idOf(c), await idOf(b)] },
+    { kind: 'reload-failed', gateways: [await idOf(a)] },
+  ])
+  await Promise.all([a, b, c].map((gateway) => gateway.pass(10, () => gateway.serve(10))))
+  expect(await incidents()).toMatchObject([{ kind: 'reload-failed' }, { kind: 'failing', untilUnixMs: NOON + 8000 }])
+})
+
+test('a gateway in every kind of trouble sends under 2 kB, and no more often while nothing changes', async () => {
+  const names = Array.from({ length: 40 }, (_, index) => `u${index}`)
+  const a = await join('small')
+  a.usePolicy(`${POLICY}upstreams: { ${names.map((name) => `${name}: "http://${name}.invalid"`)} }`)
+  a.state.shedding = { replicas: [replica({ state: 'ejected' })] }
+  a.observer.reloaded(false)
+  await a.pass(1)
+  expect(a.link.calls.at(-1).args[2]).toContain('is down')
+  expect(a.link.calls.at(-1).args[2].length).toBeLessThan(2000)
+  a.link.calls.length = 0
+  await a.pass(9)
+  expect(a.link.calls).toHaveLength(0)
 })

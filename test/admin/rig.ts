@@ -2,6 +2,7 @@ import { onTestFinished } from 'vitest'
 import { Admin } from '../../src/admin/admin.ts'
 import { Classifier } from '../../src/engine/classify/classify.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
+import { withOwnRoutes } from '../../src/policy/own-routes.ts'
 import { MemoryStore } from '../../src/quota/memory-store.ts'
 import { REASONS } from '../../src/shedding/status.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
@@ -24,6 +25,25 @@ endpoints:
 limits:
   trial: { rate: 1000/h, shadow: true }
 `
+
+/** With a second upstream for reports, which has two replicas. */
+export const TWO_UPSTREAMS = `${POLICY.replace('/reports/**,', '/reports/**, upstream: reports,')}upstreams:
+  reports: [http://a.invalid, http://b.invalid]
+`
+
+/** Stands in for Redis. `others` is the presence of the other gateways. */
+export function fakeLink(others = []) {
+  const link = {
+    prefix: 'test',
+    available: true,
+    stats: { calls: 0, failures: 0, outages: 0, losses: 0 },
+    async run(script) {
+      if (!link.available) throw new Error('away')
+      return script === 'operator-gateways' ? others.map((each) => JSON.stringify(each)) : []
+    },
+  }
+  return link
+}
 
 export const overQuota = (...limits) => ({ kind: 'refusal', reason: 'quota', limits, retryAfterSeconds: 7 })
 export const shed = (reason = 'upstream') => ({ kind: 'refusal', reason, limits: [], retryAfterSeconds: 2 })
@@ -54,7 +74,7 @@ export async function scrape(adminUrl) {
 
 /** An admin port on a virtual clock. The test plays the gateway, by calling the observer and setting `state`. */
 export async function startAdmin(options = {}) {
-  const clock = new VirtualClock(NOON)
+  const clock = new VirtualClock(options.startUnixMs ?? NOON)
   const lines = []
   const writeAt = (level) => (fields, message) => lines.push({ level, message, ...fields })
   const log = { info: writeAt('info'), warn: writeAt('warn'), error: writeAt('error') }
@@ -62,12 +82,14 @@ export async function startAdmin(options = {}) {
     unreadyReason: undefined,
     quotas: new MemoryStore(clock),
     load: {},
+    /** For all upstreams, or under the name of one. */
     shedding: {},
     routeReads: 0,
     link: options.link,
   }
   const usePolicy = (text) => {
-    state.policy = parsePolicy(text, 'policy.yaml', {})
+    const policy = parsePolicy(text, 'policy.yaml', {})
+    state.policy = options.hasOwnRoutes ? withOwnRoutes(policy) : policy
     state.classifier = new Classifier(state.policy, { clock, log })
   }
   usePolicy(options.policy ?? POLICY)
@@ -86,14 +108,19 @@ export async function startAdmin(options = {}) {
     shedding(includeRoutes) {
       if (includeRoutes) state.routeReads++
       return upstreams().map(({ name, urls }) => {
-        const { bottlenecks = [bottleneck()], replicas = [replica({ url: urls[0] })], events = [] } = state.shedding
+        const {
+          bottlenecks = [bottleneck()],
+          replicas = urls.map((url) => replica({ url })),
+          events = [],
+        } = state.shedding[name] ?? state.shedding
         const shown = bottlenecks.map((each) => (includeRoutes ? each : { ...each, routes: [] }))
         return { upstream: name, bottlenecks: shown, replicas, events }
       })
     },
   }
   const admin = new Admin(view, { clock, log, token: 'token' in options ? options.token : TOKEN })
-  const url = await admin.listen({ host: '127.0.0.1', port: 0 })
+  const url = await admin.listen({ host: '127.0.0.1', port: options.port ?? 0 })
+  admin.joinFleet()
   onTestFinished(() => admin.close())
 
   const request = (line, user, peer = '127.0.0.1') => {
@@ -110,6 +137,27 @@ export async function startAdmin(options = {}) {
     observer: admin.observer,
     close: () => admin.close(),
     api: (path, init) => askApi(url, path, init),
+    dashboard: async (query = '') => (await fetch(`${url}/dashboard/state?${query}`)).json(),
+    /** Plays the same requests each second, as in `{ 'GET /search': { 200: 9, abandoned: 1 } }`. */
+    play(seconds, traffic = {}) {
+      const { observer } = admin
+      const report = (classified, fate) => {
+        if (Number(fate)) observer.ended(classified, 'answered', Number(fate), 60)
+        else if (fate === 'shadow') observer.wouldRefuse(classified, shed(), 'id')
+        else if (['upstream', 'gateway', 'cap'].includes(fate)) observer.refused(classified, shed(fate), 'id')
+        else if (['quota', 'denied', 'store'].includes(fate))
+          observer.refused(classified, { ...overQuota('free'), reason: fate }, 'id')
+        else observer.ended(classified, fate, 0, 60)
+      }
+      for (let second = 0; second < seconds; second++) {
+        for (const [line, fates] of Object.entries(traffic)) {
+          const classified = line === 'own route' ? { ...request('GET /'), upstream: state.policy.self } : request(line)
+          for (const [fate, count] of Object.entries(fates))
+            for (let each = 0; each < count; each++) report(classified, fate)
+        }
+        clock.advance(1000)
+      }
+    },
     refuse(user, times = 1, refusal = overQuota('free')) {
       for (let each = 0; each < times; each++)
         admin.observer.refused(request('GET /search', user), refusal, `id-${each}`)

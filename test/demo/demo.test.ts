@@ -67,16 +67,30 @@ test('from the printed link, overloading the shop sheds bulk first and spends no
   const { page, text, errors } = await open(demo.link)
   await page.locator('#workers').fill('4')
   await page.getByRole('button', { name: '200%' }).click()
-  await soon(demo.settings).toEqual({ loadRps: 160, workers: 4 })
-  await soon(() => text('#verdict')).toMatch(/^Shedding bulk/)
+  await soon(demo.settings).toMatchObject({ loadRps: 160, workers: 4 })
+  await soon(() => text('#status')).toMatch(/Shedding bulk/)
   await soon(() => demo.requests({ priority: 'bulk', outcome: 'shed' })).toBeGreaterThan(100)
 
   await page.getByRole('button', { name: 'Off' }).click()
-  await soon(demo.settings).toEqual({ loadRps: 0, workers: 4 })
+  await soon(demo.settings).toMatchObject({ loadRps: 0, workers: 4 })
   const shedShare = async (priority) =>
     (await demo.requests({ priority, outcome: 'shed' })) / (await demo.requests({ priority }))
   expect(await shedShare('critical')).toBeLessThan((await shedShare('bulk')) / 2)
   expect(await demo.requests({ outcome: 'over_quota' })).toBe(0)
+  expect(errors).toEqual([])
+})
+
+test('a broken replica is named, and the flood of searches arrives', async () => {
+  const demo = await startDemo()
+  const { page, text, errors } = await open(demo.link)
+  await page.check('#breaks-replica')
+  await soon(() => text('#status')).toMatch(
+    /Replica http:\S+ of upstream default is down.*fails calls that others answer/s,
+  )
+
+  await page.check('#floods-search')
+  await soon(demo.settings).toEqual({ loadRps: 120, workers: 10, breaksReplica: true, floodsSearch: true })
+  await soon(() => page.textContent('#upstreams')).toContain('GET /search')
   expect(errors).toEqual([])
 })
 
@@ -90,7 +104,14 @@ test('the controls are bounded, and no other page can drive them', async () => {
   })
   const url = `${demo.adminUrl}/api/demo`
   expect((await fetch(url, patch({ loadRps: 100 }, 'guess'))).status).toBe(401)
-  for (const body of [{ loadRps: 1e6 }, { loadRps: -1 }, { workers: 0 }, { workers: 'many' }, []]) {
+  for (const body of [
+    { loadRps: 1e6 },
+    { loadRps: -1 },
+    { workers: 0 },
+    { workers: 'many' },
+    { floodsSearch: 'yes' },
+    [],
+  ]) {
     expect((await fetch(url, patch(body))).status).toBe(400)
   }
 
@@ -103,4 +124,6 @@ test('the controls are bounded, and no other page can drive them', async () => {
   await page.goto(demo.adminUrl)
   await soon(() => page.innerText('#demo-hint')).toContain('open the whole link')
   expect(await page.isDisabled('#load')).toBe(true)
+  await page.goto(`${demo.adminUrl}/#token=of-the-last-run`)
+  await soon(() => page.innerText('#demo-hint')).toContain("The token in the link is not this demo's")
 })

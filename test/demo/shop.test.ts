@@ -51,3 +51,11 @@ test('the shop still works on a request whose client has left', async () => {
   expect(await response.json()).toMatchObject({ served: 'GET /second', priority: 'bulk' })
   expect(finished).toEqual([1, 2])
 })
+
+test('searches do not wait for the other workers, and a broken replica still passes its health check', async () => {
+  const shop = await startShop({ workers: 0, serviceMs: 1 })
+  onTestFinished(() => shop.close())
+  shop.isSecondBroken = true
+  const urls = [`${shop.url}/search?q=1`, `${shop.secondUrl}/search`, `${shop.secondUrl}/healthz`]
+  expect(await Promise.all(urls.map(async (url) => (await fetch(url)).status))).toEqual([200, 500, 200])
+})

@@ -1,4 +1,5 @@
-import { byId, formatNumber } from './elements.ts'
+import { byId } from './elements.ts'
+import { formatNumber, formatTime } from './format.ts'
 
 export interface Line {
   readonly label: string
@@ -11,25 +12,34 @@ export interface Line {
 
 /** The visible time grows with the history, from this. */
 const MIN_SPAN_SECONDS = 60
+/** uPlot's own steps jump from one minute to five, which leaves a phone's axis with one label or none. */
+const TICK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21_600, 86_400]
 
 function themeColor(name: string): () => string {
   return (): string => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`)
 }
 
-function formatTime(unixSeconds: number): string {
-  return new Date(unixSeconds * 1000).toLocaleTimeString('en-GB')
+const timeOf = (unixSeconds: number | undefined): string => (unixSeconds ? formatTime(unixSeconds * 1000) : '–')
+
+/** uPlot follows only a mouse. */
+function followTouch(plot: uPlot): void {
+  for (const type of ['pointerdown', 'pointermove'] as const) {
+    plot.over.addEventListener(type, ({ pointerType, offsetX, offsetY }): void => {
+      if (pointerType === 'touch') plot.setCursor({ left: offsetX, top: offsetY })
+    })
+  }
 }
 
 function stack(lines: readonly Line[]): (number | null)[][] {
-  let floor: number[] = []
+  let floor: (number | null)[] = []
   return lines.map(({ style, values }): (number | null)[] => {
     if (style !== 'area') return [...values]
-    floor = values.map((value, index): number => (value ?? 0) + (floor[index] ?? 0))
+    floor = values.map((value, index): number | null => (value === null ? null : value + (floor[index] ?? 0)))
     return floor
   })
 }
 
-/** A time chart whose legend gives the values under the pointer, or else the latest. */
+/** A time chart whose legend gives the time and the values under the pointer, or else the latest. */
 export class Chart {
   readonly #parent: HTMLElement
   readonly #heightPx: number
@@ -52,6 +62,7 @@ export class Chart {
     else {
       this.#plot?.destroy()
       this.#plot = new uPlot(this.#options(), data, this.#parent)
+      followTouch(this.#plot)
     }
   }
 
@@ -65,7 +76,7 @@ export class Chart {
     const marker = (_plot: uPlot, series: number): string => `var(--${lines[series - 1]?.color})`
     return {
       ...this.#size(),
-      padding: [8, 22, 0, 0],
+      padding: [8, 26, 0, 0],
       cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: 'time' } },
       legend: { markers: { width: 0, fill: marker } },
       scales: {
@@ -73,10 +84,23 @@ export class Chart {
         y: { range: (_plot, _min, max): uPlot.Range.MinMax => [0, Math.max(4, max * 1.1)] },
       },
       axes: [
-        { ...axis, size: 24, space: 90, grid: { show: false }, values: (_plot, at): string[] => at.map(formatTime) },
-        { ...axis, size: 48, space: 28, grid: { stroke: themeColor('line'), width: 1 } },
+        {
+          ...axis,
+          size: 24,
+          space: 68,
+          incrs: TICK_SECONDS,
+          grid: { show: false },
+          values: (_plot, at): string[] => at.map(timeOf),
+        },
+        { ...axis, size: 48, space: 24, grid: { stroke: themeColor('line'), width: 1 } },
       ],
-      series: [{}, ...lines.map((line, index): uPlot.Series => this.#series(line, index))],
+      series: [
+        {
+          label: 'at',
+          value: (plot, _value, _series, at): string => timeOf(plot.data[0][at ?? plot.data[0].length - 1]),
+        },
+        ...lines.map((line, index): uPlot.Series => this.#series(line, index)),
+      ],
       bands: lines.flatMap(({ style }, index): uPlot.Band[] =>
         style === 'area' && index > 0 ? [{ series: [index + 1, index] }] : [],
       ),

@@ -1,9 +1,12 @@
 import type { DashboardState } from '../live/dashboard-state.ts'
+import type { DemoSettings } from '../live/demo-controls.ts'
 import { byId, show } from './elements.ts'
-import { callApi, hasToken } from './token.ts'
+import { callApi, hasToken, whyLocked } from './token.ts'
 
 const load = byId<HTMLInputElement>('load')
 const workers = byId<HTMLInputElement>('workers')
+const breaksReplica = byId<HTMLInputElement>('breaks-replica')
+const floodsSearch = byId<HTMLInputElement>('floods-search')
 const presets = [...byId('presets').querySelectorAll('button')]
 let rpsPerWorker = 0
 /** A state that was asked for before this is older than what the sliders show. */
@@ -19,6 +22,22 @@ function presetRps(preset: HTMLButtonElement): number {
   return Math.round((Number(preset.value) * capacityRps()) / step) * step
 }
 
+function settings(): DemoSettings {
+  return {
+    loadRps: load.valueAsNumber,
+    workers: workers.valueAsNumber,
+    breaksReplica: breaksReplica.checked,
+    floodsSearch: floodsSearch.checked,
+  }
+}
+
+function hint(): string {
+  if (!hasToken()) return whyLocked('use these controls')
+  if (floodsSearch.checked) return 'Search gets a limit of its own, and the rest of the shop goes on.'
+  if (breaksReplica.checked) return 'One replica answers 500. Spillway finds it with no health check.'
+  return 'Raise the load or take workers away. Bulk goes first.'
+}
+
 function showSettings(): void {
   show(byId('load-text'), `${load.value}/s, ${Math.round((100 * load.valueAsNumber) / capacityRps())}% of capacity`)
   show(byId('workers-text'), `${workers.value}, good for ${capacityRps()}/s`)
@@ -30,10 +49,7 @@ function send(): void {
   showSettings()
   // In order, so that the last setting is the one that stays. The next poll shows what the demo really took.
   const sent: Promise<unknown> = sending
-    .then(
-      (): Promise<Response> =>
-        callApi('demo', 'PATCH', { loadRps: load.valueAsNumber, workers: workers.valueAsNumber }),
-    )
+    .then((): Promise<unknown> => callApi('demo', 'PATCH', settings()))
     .catch((): undefined => undefined)
     .then((): void => {
       if (sending === sent) touchedAtMs = performance.now()
@@ -48,22 +64,27 @@ for (const preset of presets) {
     send()
   })
 }
+for (const toggle of [breaksReplica, floodsSearch]) {
+  toggle.addEventListener('change', (): void => {
+    // Both show only beside ordinary traffic.
+    if (toggle.checked && load.valueAsNumber === 0) load.valueAsNumber = presetRps(presets[1] as HTMLButtonElement)
+    send()
+  })
+}
 
 export function showDemo(demo: DashboardState['demo'], askedAtMs: number): void {
   byId('demo').hidden = !demo
   if (!demo) return
   byId<HTMLFieldSetElement>('demo-controls').disabled = !hasToken()
-  show(
-    byId('demo-hint'),
-    hasToken()
-      ? 'Raise the load or take workers away. Bulk goes first.'
-      : 'To use these controls, open the whole link that the demo printed, #token included.',
-  )
+  byId('demo-hint').className = hasToken() ? 'note' : 'error'
+  show(byId('demo-hint'), hint())
   if (askedAtMs < touchedAtMs) return
   rpsPerWorker = demo.rpsPerWorker
   load.max = String(demo.max.loadRps)
   workers.max = String(demo.max.workers)
   load.valueAsNumber = demo.settings.loadRps
   workers.valueAsNumber = demo.settings.workers
+  breaksReplica.checked = demo.settings.breaksReplica
+  floodsSearch.checked = demo.settings.floodsSearch
   showSettings()
 }

@@ -1,45 +1,50 @@
 import type { GatewayPresence } from '../../telemetry/reports.ts'
 import type { DashboardState } from '../live/dashboard-state.ts'
-import { byId, element, formatNumber, show, table } from './elements.ts'
+import { byId, type Content, element, name, note, show, table } from './elements.ts'
+import { formatNumber, plural } from './format.ts'
+import { lasting } from './status.ts'
 
-type Chip = [tone: 'good' | 'warn' | 'bad' | '', text: string]
+type Chip = [tone: string, text: string]
 
 const REDIS_CHIPS: Record<DashboardState['redis'], Chip> = {
   none: ['', 'No Redis: counting in memory'],
   available: ['good', 'Redis connected'],
-  fallback: ['bad', 'Redis away: counting locally'],
+  fallback: ['bad', 'Redis away'],
 }
 
-function policyChip(gateways: readonly GatewayPresence[]): Chip {
-  const digests = new Set(gateways.map((gateway): string => gateway.policyDigest))
-  if (gateways.some((gateway): boolean => !gateway.lastReloadSucceeded)) return ['bad', 'Policy reload failed']
-  return digests.size > 1 ? ['warn', `${digests.size} different policies`] : ['good', `Policy ${[...digests]}`]
+function standing({ id, ready, lastReloadSucceeded, incidents }: GatewayPresence, state: DashboardState): Chip {
+  const own = lasting(state).filter(({ gateways }): boolean => gateways.includes(id))
+  const tone = own[0]?.severity ?? 'warn'
+  if (!ready) return [tone, 'not ready']
+  if (!lastReloadSucceeded) return [tone, 'reload failed']
+  if (own.length > 0) return [tone, plural(own.length, 'incident')]
+  return incidents ? ['good', 'ready'] : ['', 'older release']
 }
 
-function row(gateway: GatewayPresence, index: number): (Node | string)[] {
-  const [tone, state] = !gateway.ready
-    ? ['warn', 'not ready']
-    : gateway.lastReloadSucceeded
-      ? ['good', 'ready']
-      : ['bad', 'reload failed']
-  return [
-    element('span', '', gateway.host, element('small', '', index === 0 ? 'this one' : gateway.id)),
-    element('span', tone, state),
-    gateway.policyDigest,
-    formatNumber(gateway.servedRps),
-    formatNumber(gateway.refusedRps),
-  ]
-}
-
-export function showFleet({ fleet, redis, unreadyReason }: DashboardState): void {
-  const { gateways } = fleet
+export function showFleet(state: DashboardState): void {
+  const { fleet, redis } = state
+  const [own] = fleet.gateways
+  const row = (gateway: GatewayPresence): Content[] => {
+    const [tone, text] = standing(gateway, state)
+    const id = element('small', '', gateway === own ? 'this one' : gateway.id)
+    return [
+      element('div', '', name(gateway.host), id, note(`policy ${gateway.policyDigest}`)),
+      element('span', `tag ${tone}`, text),
+      formatNumber(gateway.servedRps),
+      formatNumber(gateway.refusedRps),
+    ]
+  }
   const chips: Chip[] = [
-    unreadyReason === null ? ['good', 'Ready'] : ['bad', `Not ready: ${unreadyReason}`],
     REDIS_CHIPS[redis],
-    ['', gateways.length === 1 ? '1 gateway' : `${gateways.length} gateways`],
-    policyChip(gateways),
+    redis !== 'none' && fleet.scope === 'local'
+      ? ['warn', 'Other gateways unseen']
+      : ['', plural(fleet.gateways.length, 'gateway')],
+    [own?.lastReloadSucceeded ? '' : 'warn', `Policy ${own?.policyDigest}`],
   ]
-  show(byId('chips'), ...chips.map(([tone, text]): HTMLElement => element('li', tone, text)))
-  show(byId('fleet-note'), fleet.scope === 'local' ? fleet.note : 'the charts above show this gateway')
-  show(byId('fleet'), table(['Gateway', 'State', 'Policy', 'Served/s', 'Refused/s'], gateways.map(row)))
+  show(
+    byId('chips'),
+    ...chips.map(([tone, text]): HTMLElement => element('li', 'chip', element('span', `dot ${tone}`), text)),
+  )
+  show(byId('fleet-note'), fleet.scope === 'local' ? fleet.note : '')
+  show(byId('fleet'), table(['Gateway', 'State', 'Served/s', 'Refused/s'], fleet.gateways.map(row)))
 }

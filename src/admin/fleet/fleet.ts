@@ -14,7 +14,7 @@ import type {
   Scope,
 } from '../../telemetry/reports.ts'
 import type { Tally } from '../../telemetry/tally.ts'
-import type { Timeline } from '../live/timeline.ts'
+import type { Monitor } from '../health/monitor.ts'
 import { Announcer } from './announcer.ts'
 import { FleetBoard } from './fleet-board.ts'
 
@@ -30,16 +30,16 @@ export class Fleet {
   readonly #view: GatewayView
   readonly #tally: Tally
   readonly #book: RefusalBook
-  readonly #timeline: Timeline
+  readonly #monitor: Monitor
   readonly #announcer: Announcer
   #publishing: Promise<void> | undefined
   #lastPublishFailed = false
 
-  constructor(view: GatewayView, tally: Tally, book: RefusalBook, timeline: Timeline, clock: Clock) {
+  constructor(view: GatewayView, tally: Tally, book: RefusalBook, monitor: Monitor, clock: Clock) {
     this.#view = view
     this.#tally = tally
     this.#book = book
-    this.#timeline = timeline
+    this.#monitor = monitor
     this.#announcer = new Announcer(clock)
   }
 
@@ -135,7 +135,8 @@ export class Fleet {
       policyDigest: this.#view.policy().digest,
       lastReloadSucceeded: this.#tally.lastReloadSucceeded,
       ready: this.#view.unreadyReason() === undefined,
-      ...this.#timeline.latestRates(),
+      ...this.#monitor.history.latestRates(),
+      incidents: this.#monitor.incidentsToShare(),
     }
   }
 

@@ -2,12 +2,8 @@ import { readFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
 import { extname } from 'node:path'
 import type { FastifyInstance, FastifyReply } from 'fastify'
-import { PRIORITIES } from '../../policy/priority.ts'
-import type { GatewayView } from '../../telemetry/gateway-view.ts'
-import type { DashboardFleet } from './dashboard-fleet.ts'
 import type { DashboardState } from './dashboard-state.ts'
-import type { DemoControls } from './demo-controls.ts'
-import type { Timeline } from './timeline.ts'
+import { readState, type Sources, type StateQuery } from './read-state.ts'
 
 /** The browser needs compiled code, so this names dist/ whether the gateway runs from there or from src/. */
 const BUILT = new URL('../../../dist/admin/dashboard/', import.meta.url)
@@ -30,43 +26,17 @@ const HEADERS = {
 
 const STATE_QUERY = {
   type: 'object',
-  properties: { upstream: { type: 'string', default: '' }, afterUnixMs: { type: 'number', default: 0 } },
-}
-
-interface Sources {
-  readonly view: GatewayView
-  readonly fleet: DashboardFleet
-  readonly timeline: Timeline
-  readonly apiEnabled: boolean
-  readonly demo: DemoControls | undefined
+  properties: {
+    upstream: { type: 'string', default: '' },
+    picked: { type: 'boolean', default: false },
+    afterUnixMs: { type: 'number', default: 0 },
+  },
 }
 
 async function sendFile(reply: FastifyReply, file: URL | string): Promise<FastifyReply> {
   const content = await readFile(file).catch((): undefined => undefined)
   if (!content) return reply.code(404).send('The dashboard has no such file.\n')
   return reply.headers({ ...HEADERS, 'content-type': MEDIA_TYPES[extname(file.toString())] }).send(content)
-}
-
-async function readState(
-  { view, fleet, timeline, apiEnabled, demo }: Sources,
-  wanted: string,
-  afterUnixMs: number,
-): Promise<DashboardState> {
-  const gateways = await fleet.gateways()
-  const upstreams = [...view.policy().upstreams.keys()]
-  const upstream = upstreams.includes(wanted) ? wanted : (upstreams[0] ?? '')
-  const redis = view.redis()
-  return {
-    priorities: PRIORITIES,
-    upstream,
-    upstreams,
-    samples: timeline.since(upstream, upstream === wanted ? afterUnixMs : 0),
-    unreadyReason: view.unreadyReason() ?? null,
-    redis: !redis ? 'none' : redis.available ? 'available' : 'fallback',
-    fleet: gateways,
-    apiEnabled,
-    demo: demo ? { settings: demo.settings(), max: demo.max, rpsPerWorker: demo.rpsPerWorker } : null,
-  }
 }
 
 export function addDashboardRoutes(server: FastifyInstance, sources: Sources): void {
@@ -83,12 +53,12 @@ export function addDashboardRoutes(server: FastifyInstance, sources: Sources): v
     '/dashboard/:name(^[a-z-]+\\.(?:js|css|svg)$)',
     (request, reply): Promise<FastifyReply> => sendFile(reply, new URL(request.params.name, BUILT)),
   )
-  server.get<{ Querystring: { upstream: string; afterUnixMs: number } }>(
+  server.get<{ Querystring: StateQuery }>(
     '/dashboard/state',
     { schema: { querystring: STATE_QUERY } },
     ({ query }, reply): Promise<DashboardState> => {
       reply.headers(HEADERS)
-      return readState(sources, query.upstream, query.afterUnixMs)
+      return readState(sources, query)
     },
   )
 }

@@ -1,18 +1,27 @@
-// The JSON that the dashboard polls. It is open like /metrics, so it names no caller.
+// The JSON that the dashboard polls. It is open like /metrics, so it holds no caller, route or text of a policy error.
 
-import type { FleetReport } from '../../telemetry/reports.ts'
-import type { DemoSettings } from './demo-controls.ts'
+import type { FleetReport, Incident, UpstreamReport } from '../../telemetry/reports.ts'
+import type { DemoFacts, DemoSettings } from './demo-controls.ts'
 
-/** One class over one second. */
+/** How a request ended, with sheds told apart by what was full. */
+export type Fate =
+  | 'served'
+  | 'upstream_error'
+  | 'unreachable'
+  | 'timeout'
+  | 'abandoned'
+  | 'over_quota'
+  | 'denied'
+  | 'store_unavailable'
+  | 'shed_upstream'
+  | 'shed_gateway'
+  | 'shed_cap'
+
+/** Requests by their fate, and how many of them shadow mode would have shed. Zeros are left out. */
+export type Counts = Partial<Record<Fate | 'shadowShed', number>>
+
 export interface ClassSample {
-  readonly offeredRps: number
-  readonly servedRps: number
-  readonly shedRps: number
-  readonly shadowShedRps: number
-  /** Refused by a limit. */
-  readonly limitedRps: number
-  /** A 5xx from the upstream, or no answer. */
-  readonly failedRps: number
+  readonly counts: Counts
   /** Null when nothing was answered. */
   readonly p99Ms: number | null
 }
@@ -26,20 +35,44 @@ export interface UpstreamSample {
   readonly queued: number
 }
 
+/** One upstream over about a second. */
 export interface Sample extends UpstreamSample {
+  /** Its end. */
   readonly unixMs: number
-  /** Refusals a second, of the limits that had any. A shadow limit's name ends in ` (shadow)`. */
-  readonly refusalsByLimit: readonly (readonly [limit: string, rps: number])[]
+  readonly seconds: number
+  /** Of all upstreams, for the limits that had any. A shadow limit's name ends in ` (shadow)`. */
+  readonly refusalsByLimit: readonly (readonly [limit: string, count: number])[]
+}
+
+/** One incident as all the gateways that report it see it. Its text is that of the first, which is the worst off. */
+export type FleetIncident = Omit<Incident, 'sinceUnixMs'> & {
+  /** Unknown when it is inferred from the list of gateways. */
+  readonly sinceUnixMs?: number | undefined
+  /** Their ids. Empty for one of the fleet as a whole. */
+  readonly gateways: readonly string[]
+}
+
+/** Something that happened on this gateway, and is no fault in itself. */
+export interface Milestone {
+  readonly unixMs: number
+  readonly text: string
 }
 
 export interface DashboardState {
+  readonly unixMs: number
   readonly priorities: readonly string[]
+  /** Those that last, the worst first, and then those that have ended. */
+  readonly incidents: readonly FleetIncident[]
+  readonly milestones: readonly Milestone[]
+  /** Without routes. */
+  readonly upstreams: readonly UpstreamReport[]
+  /** Whether any of them has had a request in the last few seconds. */
+  readonly hasTraffic: boolean
+  /** The one that `samples` are of. */
   readonly upstream: string
-  readonly upstreams: readonly string[]
   readonly samples: readonly Sample[]
-  readonly unreadyReason: string | null
   readonly redis: 'none' | 'available' | 'fallback'
   readonly fleet: FleetReport
   readonly apiEnabled: boolean
-  readonly demo: { readonly settings: DemoSettings; readonly max: DemoSettings; readonly rpsPerWorker: number } | null
+  readonly demo: (DemoFacts & { readonly settings: DemoSettings }) | null
 }

@@ -7,6 +7,8 @@ export function addDemoRoutes(api: FastifyInstance, demo: DemoControls): void {
     properties: {
       loadRps: { type: 'integer', minimum: 0, maximum: demo.max.loadRps },
       workers: { type: 'integer', minimum: 1, maximum: demo.max.workers },
+      breaksReplica: { type: 'boolean' },
+      floodsSearch: { type: 'boolean' },
     },
   }
   api.patch<{ Body: Partial<DemoSettings> }>('/demo', { schema: { body } }, (request): DemoSettings => {

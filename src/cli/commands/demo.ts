@@ -20,7 +20,7 @@ A search costs 20 of the free tier's 600 tokens a minute, so the last of these g
 Ask why that caller was refused:
   curl -H 'authorization: Bearer ${token}' ${adminUrl}/api/callers/demo-free
 
-Overload the shop from the dashboard, and watch bulk traffic go first:
+From the dashboard, overload the shop, flood its search alone, or break a replica:
   ${adminUrl}/#token=${token}
 
 Edits to ${relative('', policyPath)} apply as you save. Ctrl-C stops the demo.

@@ -4,16 +4,25 @@ import type { DemoControls, DemoSettings } from '../../admin/live/demo-controls.
 import { type Gateway, type GatewayOptions, startGateway } from '../../app/gateway.ts'
 import type { Policy } from '../../policy/model.ts'
 import { LoadGenerator } from './load-generator.ts'
-import { startShop } from './shop.ts'
+import { SEARCH_WORKERS, startShop } from './shop.ts'
 
 const WORKERS = 10
 const SERVICE_MS = 50
-const MAX_SETTINGS: DemoSettings = { loadRps: 800, workers: 20 }
+const MAX_SETTINGS = { loadRps: 800, workers: 20 }
+/** Twice what the search index can take. */
+const SEARCH_FLOOD_RPS = (2 * SEARCH_WORKERS * 1000) / SERVICE_MS
 
 export interface Demo extends Gateway {
   readonly policyPath: string
   readonly token: string
   readonly capacityRps: number
+}
+
+/** The file names one address, so that it also works before any other service. */
+function withSecondReplica(policy: Policy, url: string, secondUrl: string): Policy {
+  if (policy.defaultUpstream.urls.join() !== url) return policy
+  const defaultUpstream = { ...policy.defaultUpstream, urls: [url, secondUrl] }
+  return { ...policy, defaultUpstream, upstreams: new Map(policy.upstreams).set(defaultUpstream.name, defaultUpstream) }
 }
 
 /** The sample shop behind config/policy.yaml, with a load generator that waits for the dashboard's word. */
@@ -25,9 +34,15 @@ export async function startDemo(options: Pick<GatewayOptions, 'env' | 'listen' |
     token: randomBytes(16).toString('hex'),
     max: MAX_SETTINGS,
     rpsPerWorker: 1000 / SERVICE_MS,
-    settings: (): DemoSettings => ({ loadRps: generator.rps, workers: shop.pool.workers }),
-    apply({ loadRps, workers }): void {
-      generator.setRate(loadRps)
+    settings: (): DemoSettings => ({
+      loadRps: generator.rps,
+      workers: shop.pool.workers,
+      breaksReplica: shop.isSecondBroken,
+      floodsSearch: generator.searchRps > 0,
+    }),
+    apply({ loadRps, workers, breaksReplica, floodsSearch }): void {
+      generator.setRate(loadRps, floodsSearch ? SEARCH_FLOOD_RPS : 0)
+      shop.isSecondBroken = breaksReplica
       shop.pool.resize(workers)
     },
   }
@@ -37,7 +52,7 @@ export async function startDemo(options: Pick<GatewayOptions, 'env' | 'listen' |
     policyPath,
     // The policy sees none of the user's variables, so it reaches no real Redis and keeps the keys that are printed.
     env: { UPSTREAM_URL: shop.url, SPILLWAY_ADMIN_TOKEN: options.env.SPILLWAY_ADMIN_TOKEN },
-    adaptPolicy: (policy): Policy => generator.admitTo(policy, shop.url),
+    adaptPolicy: (policy): Policy => withSecondReplica(generator.admitTo(policy, shop.url), shop.url, shop.secondUrl),
     // The shop and the generator run on this loop too, so its delay says nothing about the gateway.
     sharesEventLoop: true,
     demo,

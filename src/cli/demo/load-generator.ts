@@ -13,12 +13,16 @@ const MAX_IN_FLIGHT = 500
 /** A demo that was left running goes quiet. */
 const MAX_RUN_MS = 15 * 60_000
 
-type Call = Pick<Dispatcher.RequestOptions, 'method' | 'path'>
+interface Call extends Pick<Dispatcher.RequestOptions, 'method' | 'path'> {
+  /** Clients give up, as real ones do. Spillway sheds nothing while they can all wait. */
+  readonly patienceMs: number
+}
 
-const CHECKOUT: Call = { method: 'POST', path: '/checkout' }
-const BROWSE: Call = { method: 'GET', path: '/products/42' }
-const RECOMMEND: Call = { method: 'GET', path: '/recommendations' }
-const REPORT: Call = { method: 'GET', path: '/reports/sales' }
+const CHECKOUT: Call = { method: 'POST', path: '/checkout', patienceMs: 5000 }
+const BROWSE: Call = { method: 'GET', path: '/products/42', patienceMs: 5000 }
+const RECOMMEND: Call = { method: 'GET', path: '/recommendations', patienceMs: 1000 }
+const REPORT: Call = { method: 'GET', path: '/reports/sales', patienceMs: 1000 }
+const SEARCH: Call = { method: 'GET', path: '/search?q=shoes', patienceMs: 1000 }
 /** A tenth critical, and three tenths in each other class. */
 const MIX = [CHECKOUT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT]
 
@@ -30,10 +34,15 @@ export class LoadGenerator {
   /** The policy can be edited to name a real service, which must get none of this load. */
   #reachesOnlyShop = false
   #rps = 0
+  #searchRps = 0
   #inFlight = 0
 
   get rps(): number {
     return this.#rps
+  }
+
+  get searchRps(): number {
+    return this.#searchRps
   }
 
   /** Adds a caller for this generator, in a tier that no limit knows, so that only shedding can refuse it. */
@@ -57,18 +66,24 @@ export class LoadGenerator {
     this.#gateway = new Pool(gatewayUrl)
   }
 
-  setRate(rps: number): void {
+  /** The searches come on top of the usual mix, which has none. */
+  setRate(rps: number, searchRps = 0): void {
     this.#ticker?.cancel()
     this.#rps = rps
-    if (rps === 0) return
+    this.#searchRps = searchRps
+    const totalRps = rps + searchRps
+    if (totalRps === 0) return
     let lastMs = systemClock.nowMs()
     const endMs = lastMs + MAX_RUN_MS
     let due = 0
     this.#ticker = every(systemClock, TICK_MS, (): void => {
       const nowMs = systemClock.nowMs()
-      due += (rps * Math.min(MAX_CATCH_UP_MS, nowMs - lastMs)) / 1000
+      due += (totalRps * Math.min(MAX_CATCH_UP_MS, nowMs - lastMs)) / 1000
       lastMs = nowMs
-      for (; due >= 1; due--) void this.#send()
+      for (; due >= 1; due--) {
+        const mixed = MIX[Math.floor(Math.random() * MIX.length)] as Call
+        void this.#send(Math.random() * totalRps < searchRps ? SEARCH : mixed)
+      }
       if (nowMs > endMs) this.setRate(0)
     })
   }
@@ -78,16 +93,22 @@ export class LoadGenerator {
     await this.#gateway?.destroy()
   }
 
-  async #send(): Promise<void> {
+  async #send({ patienceMs, ...call }: Call): Promise<void> {
     if (!this.#gateway || !this.#reachesOnlyShop || this.#inFlight >= MAX_IN_FLIGHT) return
-    const call = MIX[Math.floor(Math.random() * MIX.length)] as Call
+    const client = new AbortController()
+    const patience = systemClock.after(patienceMs, (): void => client.abort())
     this.#inFlight++
     try {
-      const { body } = await this.#gateway.request({ ...call, headers: { [KEY_HEADER]: this.#key } })
+      const { body } = await this.#gateway.request({
+        ...call,
+        headers: { [KEY_HEADER]: this.#key },
+        signal: client.signal,
+      })
       await body.dump()
     } catch {
       // The gateway counts what became of each request.
     } finally {
+      patience.cancel()
       this.#inFlight--
     }
   }

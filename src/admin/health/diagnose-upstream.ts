@@ -1,0 +1,144 @@
+// What is wrong with one upstream. The shares that make a finding `bad` also page, in config/deploy/alerts.yaml.
+import type { Priority } from '../../policy/priority.ts'
+import { REASONS, type UpstreamStatus } from '../../shedding/status.ts'
+import type { Fate, Sample } from '../live/dashboard-state.ts'
+import { type Finding, listed } from './finding.ts'
+import { ADMITTED, FAILED, FORWARDED, OFFERED, percent, RECENT_SAMPLES, Traffic } from './traffic.ts'
+
+export interface UpstreamFacts extends UpstreamStatus {
+  /** The last minute's, oldest first. */
+  readonly samples: readonly Sample[]
+}
+
+/** Fewer than this are chance, whatever their share. */
+const FEW = 3
+const NAMED_REPLICAS = 3
+const SHED: readonly Fate[] = ['shed_upstream', 'shed_cap']
+const REFUSED: readonly Fate[] = ['over_quota', 'denied']
+
+const FAILURES: readonly [Fate, string][] = [
+  ['upstream_error', 'It answers with 5xx'],
+  ['unreachable', 'It cannot be reached'],
+  ['timeout', 'It does not answer within its timeout'],
+]
+
+function replicas({ upstream, replicas: all, events }: UpstreamFacts): Finding | undefined {
+  const down = all.filter(({ state }): boolean => state === 'ejected').map(({ url }): string => url)
+  if (down.length === 0) return undefined
+  const ejection = events.findLast((event): boolean => event.kind === 'replica' && event.url === down[0])
+  const why = ejection ? `${REASONS[ejection.reason]}. ` : ''
+  const rest = down.length - NAMED_REPLICAS
+  const names = listed([...down.slice(0, NAMED_REPLICAS), ...(rest > 0 ? [`${rest} more`] : [])])
+  const left = all.length - down.length
+  if (left === 0) {
+    const detail = `${why}No replica is in use: ${names}.`
+    return { kind: 'no-replica', severity: 'bad', title: `Upstream ${upstream} is down`, detail }
+  }
+  const title =
+    down.length === 1
+      ? `Replica ${names} of upstream ${upstream} is down`
+      : `${down.length} replicas of upstream ${upstream} are down`
+  const others = `Calls go to the other ${left === 1 ? 'one' : left}.`
+  return { kind: 'replica-down', severity: 'warn', title, detail: `${down.length === 1 ? why : `${names}. `}${others}` }
+}
+
+function failing({ upstream }: UpstreamFacts, traffic: Traffic): Finding | undefined {
+  const exceeds = (share: number, count: number, priority?: Priority): boolean =>
+    traffic.share(FAILED, FORWARDED, priority) > share && traffic.count(FAILED, priority) >= count
+  const isBad = exceeds(0.05, FEW) || exceeds(0.05, FEW, 'critical')
+  if (!isBad && !exceeds(0.02, 2 * FEW) && !exceeds(0.5, 1)) return undefined
+  const [, cause] = FAILURES.reduce((a, b): [Fate, string] => (traffic.count([b[0]]) > traffic.count([a[0]]) ? b : a))
+  return {
+    kind: 'failing',
+    requests: traffic.count(FAILED),
+    severity: isBad ? 'bad' : 'warn',
+    title: `Upstream ${upstream} fails ${percent(traffic.share(FAILED, FORWARDED))} of its requests`,
+    detail: `${cause}. Failed: ${traffic.byClass(FAILED, FORWARDED)}.`,
+  }
+}
+
+/** Some clients always leave, and under overload the lowest classes wait until theirs do. Neither is red. */
+function hanging({ upstream, bottlenecks }: UpstreamFacts, traffic: Traffic): Finding | undefined {
+  const exceeds = (share: number, priority?: Priority): boolean =>
+    traffic.share(['abandoned'], ADMITTED, priority) > share && traffic.count(['abandoned'], priority) >= FEW
+  const isStalled = bottlenecks.some(({ state }): boolean => state === 'stalled')
+  const isBad = isStalled || exceeds(0.9) || exceeds(0.2, 'critical') || exceeds(0.5, 'interactive')
+  if (!isBad && !exceeds(0.2)) return undefined
+  const lost = traffic.byClass(['abandoned'], ADMITTED)
+  const stall = isStalled ? ' A bottleneck has stalled, so few calls are sent to it until it answers.' : ''
+  return {
+    kind: 'hanging',
+    requests: traffic.count(['abandoned']),
+    severity: isBad ? 'bad' : 'warn',
+    title:
+      traffic.count(FORWARDED) === 0
+        ? `Upstream ${upstream} is not answering`
+        : `Clients give up waiting for upstream ${upstream}`,
+    detail: `Clients leave before an answer comes${lost && `: ${lost}`}.${stall}`,
+  }
+}
+
+function whatIsFull({ bottlenecks }: UpstreamFacts, recent: Traffic): string {
+  if (recent.count(['shed_cap']) > recent.count(['shed_upstream']))
+    return 'It is at its cap of open streams or exempt requests'
+  const [full, another] = bottlenecks.filter(({ shedding, inFlight }): boolean => shedding.length > 0 && inFlight > 0)
+  return full && !another && bottlenecks.length > 1 ? `Only bottleneck ${full.id} is full` : 'It is full'
+}
+
+function overload(facts: UpstreamFacts, recent: Traffic): Finding | undefined {
+  const { upstream, samples } = facts
+  const classes = recent.classesWith(SHED).reverse()
+  if (classes.length > 0) {
+    const isBad = recent.share(SHED, OFFERED, 'critical') > 0.001 || recent.share(SHED, OFFERED, 'interactive') > 0.05
+    return {
+      kind: 'overload',
+      requests: recent.count(SHED),
+      severity: isBad ? 'bad' : 'warn',
+      title: `Shedding ${listed(classes)} at upstream ${upstream}`,
+      detail: `${whatIsFull(facts, recent)}. Shed: ${recent.byClass(SHED, OFFERED)}.`,
+    }
+  }
+  const waiting = samples.slice(-RECENT_SAMPLES).filter(({ queued }): boolean => queued > 0)
+  if (waiting.length < RECENT_SAMPLES) return undefined
+  const detail = `Waiting for a slot: ${waiting.at(-1)?.queued}. None is shed yet.`
+  return { kind: 'overload', severity: 'warn', title: `Requests are queueing for upstream ${upstream}`, detail }
+}
+
+function shadow({ upstream }: UpstreamFacts, recent: Traffic): Finding | undefined {
+  const classes = recent.classesWith(['shadowShed']).reverse()
+  if (classes.length === 0) return undefined
+  return {
+    kind: 'shadow',
+    requests: recent.count(['shadowShed']),
+    severity: 'warn',
+    title: `Would shed ${listed(classes)} at upstream ${upstream}`,
+    detail: `It is full, and shedding.shadow lets everything through. Would be shed: ${recent.byClass(['shadowShed'], OFFERED)}.`,
+  }
+}
+
+/** Refusing some is what limits are for. Refusing most is a flood, or a mistake in the policy. */
+function mostlyRefused({ upstream }: UpstreamFacts, recent: Traffic): Finding | undefined {
+  const share = recent.share(REFUSED, OFFERED)
+  if (share <= 0.5 || recent.count(REFUSED) < 50) return undefined
+  const how = recent.count(['denied']) > recent.count(['over_quota']) ? 'denied' : 'over quota'
+  return {
+    kind: 'mostly-refused',
+    requests: recent.count(REFUSED),
+    severity: 'warn',
+    title: `Limits refuse ${percent(share)} of the requests to upstream ${upstream}`,
+    detail: `Most of them are ${how}. Refused: ${recent.byClass(REFUSED, OFFERED)}.`,
+  }
+}
+
+export function diagnoseUpstream(facts: UpstreamFacts): Finding[] {
+  const recent = Traffic.recent(facts.samples)
+  const enough = Traffic.enough(facts.samples)
+  return [
+    replicas(facts),
+    failing(facts, enough),
+    hanging(facts, enough),
+    overload(facts, recent),
+    shadow(facts, recent),
+    mostlyRefused(facts, recent),
+  ].flatMap((finding): Finding[] => (finding ? [{ ...finding, upstream: facts.upstream }] : []))
+}

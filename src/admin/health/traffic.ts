@@ -1,0 +1,83 @@
+import { PRIORITIES, type Priority } from '../../policy/priority.ts'
+import type { Counts, Fate, Sample } from '../live/dashboard-state.ts'
+
+export const FAILED: readonly Fate[] = ['upstream_error', 'unreachable', 'timeout']
+export const FORWARDED: readonly Fate[] = ['served', ...FAILED]
+export const ADMITTED: readonly Fate[] = [...FORWARDED, 'abandoned']
+export const OFFERED: readonly Fate[] = [
+  ...ADMITTED,
+  'shed_upstream',
+  'shed_gateway',
+  'shed_cap',
+  'over_quota',
+  'denied',
+  'store_unavailable',
+]
+
+export const RECENT_SAMPLES = 5
+export const MAX_SAMPLES = 60
+const ENOUGH_REQUESTS = 20
+
+type Names = readonly (keyof Counts)[]
+
+/** What became of the requests of some seconds. */
+export class Traffic {
+  readonly #byClass = new Map(PRIORITIES.map((priority): [Priority, Counts] => [priority, {}]))
+  #samples = 0
+
+  /** Of the last few seconds, over one or more upstreams. */
+  static recent(...upstreams: (readonly Sample[])[]): Traffic {
+    const traffic = new Traffic()
+    for (const samples of upstreams) for (const sample of samples.slice(-RECENT_SAMPLES)) traffic.#add(sample)
+    return traffic
+  }
+
+  /** Reaches further back for a quiet upstream, where a few seconds hold too few requests to judge by. */
+  static enough(samples: readonly Sample[]): Traffic {
+    const traffic = new Traffic()
+    for (const sample of samples.slice(-MAX_SAMPLES).reverse()) {
+      if (traffic.#samples >= RECENT_SAMPLES && traffic.count(ADMITTED) >= ENOUGH_REQUESTS) break
+      traffic.#add(sample)
+    }
+    return traffic
+  }
+
+  count(names: Names, priority?: Priority): number {
+    let total = 0
+    for (const [each, counts] of this.#byClass) {
+      if (priority === undefined || each === priority) for (const name of names) total += counts[name] ?? 0
+    }
+    return total
+  }
+
+  /** Zero when there was no such request. */
+  share(part: Names, whole: Names, priority?: Priority): number {
+    return this.count(part, priority) / Math.max(1, this.count(whole, priority))
+  }
+
+  /** The classes that had any, the highest first. */
+  classesWith(part: Names): Priority[] {
+    return PRIORITIES.filter((priority): boolean => this.count(part, priority) > 0)
+  }
+
+  /** Who is affected, as in `4% of background, 100% of bulk`. */
+  byClass(part: Names, whole: Names): string {
+    return this.classesWith(part)
+      .map((priority): string => `${percent(this.share(part, whole, priority))} of ${priority}`)
+      .join(', ')
+  }
+
+  #add({ classes }: Sample): void {
+    this.#samples++
+    for (const [rank, total] of [...this.#byClass.values()].entries()) {
+      for (const [name, count] of Object.entries(classes[rank]?.counts ?? {}) as [keyof Counts, number][]) {
+        total[name] = (total[name] ?? 0) + count
+      }
+    }
+  }
+}
+
+/** Never rounds some to none, or most to all. */
+export function percent(share: number): string {
+  return share < 0.01 ? 'under 1%' : `${share < 1 ? Math.min(99, Math.round(100 * share)) : 100}%`
+}
