@@ -133,25 +133,18 @@ test('however a request ends, it gives back its slot and its lease', async () =>
   for (const gauge of ['in_flight', 'streams']) await eventually(() => metric(`spillway_${gauge}`)).toBe(0)
 })
 
-test("requests wait for the application's capacity by class, and each resumes in its own async context", async () => {
+test('requests wait for the event loop by class, and each resumes in its own async context', async () => {
   const storage = new AsyncLocalStorage()
-  const running = []
+  const started = []
   const before = (app) => app.addHook('onRequest', (request, _, done) => storage.run(request.url, done))
-  const endpoints = [{ match: '/critical', priority: 'critical' }]
-  const handler = (request) =>
-    new Promise((answer) => running.push({ url: request.url, own: storage.getStore(), answer }))
-  const { url, metric } = await serviceWith({ endpoints }, (app) => app.get('/*', handler), { before })
+  const handler = (request) => started.push({ url: request.url, own: storage.getStore() })
+  const policy = { endpoints: [{ match: '/critical', priority: 'critical' }] }
+  const { app } = await serviceWith(policy, (app) => app.get('/*', handler), { before })
 
-  for (let count = 0; count < 500; count++) begin(url, `/other?${count}`).end()
-  await eventually(async () => (await metric('spillway_queued')) + running.length).toBe(500)
-  const critical = send(url, '/critical')
-  await eventually(async () => (await metric('spillway_queued')) + running.length).toBe(501)
-  for (const { answer } of running.slice(0, 4)) answer('ok')
-  await eventually(() => running.find(({ url }) => url === '/critical')).toBeDefined()
-  expect(running.length).toBeLessThan(500)
-  expect(running.filter(({ url, own }) => url !== own)).toEqual([])
-  running.find(({ url }) => url === '/critical').answer('ok')
-  expect((await critical).status).toBe(200)
+  const urls = [...Array.from({ length: 10 }, (_, index) => `/other?${index}`), '/critical']
+  await Promise.all(urls.map((url) => app.inject(url)))
+  expect([started.length, started[1].url]).toEqual([urls.length, '/critical'])
+  expect(started.filter(({ url, own }) => url !== own)).toEqual([])
 })
 
 test('a made-up preflight pays for a handler that would run, and a real one is free', async () => {
