@@ -21,5 +21,9 @@ export async function protect(app: FastifyInstance, runtime: Runtime, host: Host
     addOwnRouteHooks(app, runtime)
   }
   if (forwards(runtime.policy()))
-    await app.register(proxyRoutes, { upstreams: runtime.upstreams, screened: host.hasListener })
+    await app.register(proxyRoutes, {
+      upstreams: runtime.upstreams,
+      screened: host.hasListener,
+      hasPlugins: runtime.handlers !== undefined,
+    })
 }

@@ -8,14 +8,13 @@ import { takeConnectionNames } from './messages/connection-names.ts'
 import { screen } from './screen.ts'
 import { UpstreamDispatcher } from './upstream/dispatcher.ts'
 import type { Upstreams } from './upstream/upstreams.ts'
+import type { UpstreamAnswer } from './upstream-answer.ts'
 
 /**
  * The proxy normalises a path, and rejects some that services accept, such as one with `%5C`. So it is given only the
  * upstream's root, and the dispatcher sends the target as the client wrote it.
  */
 const ROOT = '/'
-/** The proxy wants an origin, but the dispatcher chooses each call's replica. */
-const ANY_ORIGIN = 'http://upstream.invalid'
 const MEDIA_TYPE = /^\s*[\w!#$%&'*+.^`|~-]+\/[\w!#$%&'*+.^`|~-]+\s*(?:;|$)/
 const ANY_TYPE = 'application/octet-stream'
 
@@ -26,16 +25,27 @@ export interface ProxyOptions {
   readonly upstreams: Upstreams
   /** Whether the gateway's listener has screened each request already. */
   readonly screened: boolean
+  readonly hasPlugins: boolean
 }
 
 /** Forwards every request that no other route takes. */
-export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }: ProxyOptions): Promise<void> {
+export async function proxyRoutes(app: FastifyInstance, options: ProxyOptions): Promise<void> {
+  const { upstreams, screened, hasPlugins } = options
   const dispatcher = new UpstreamDispatcher()
   const replyOptions: Parameters<FastifyReply['from']>[1] = {
-    getUpstream: (): string => ANY_ORIGIN,
+    getUpstream: originOf,
     rewriteRequestHeaders: (request, headers) => forwardingOf(request).requestHeaders(headers, dispatcher),
-    rewriteHeaders: (headers, request) => forwardingOf(request).responseHeaders(headers) as IncomingHttpHeaders,
-    onResponse: (request) => forwardingOf(request).sendAnswer(),
+    rewriteHeaders: (headers, request) => answerOf(request).headersForClient(headers) as IncomingHttpHeaders,
+    onResponse: (request) => answerOf(request).send(),
+  }
+  const handler = (request: FastifyRequest, reply: FastifyReply): void => {
+    const exchange = exchangeOf(request)
+    if (exchange.phase === 'closed') return
+    if (hasPlugins) prepareHeaders(request, screened)
+    revealType(request)
+    // The policy has no upstream for it.
+    if (exchange.service) reply.callNotFound()
+    else forward(exchange, upstreams, request.body, () => reply.from(ROOT, replyOptions))
   }
 
   // A parser of the application's would consume a body that must be forwarded.
@@ -68,14 +78,8 @@ export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }:
     internalRewriteLocationHeader: false,
     preRewrite: (): string => ROOT,
     replyOptions: { getUpstream: (): string => '' },
-    handler(request: FastifyRequest, reply: FastifyReply): void {
-      const exchange = exchangeOf(request)
-      if (exchange.phase === 'closed') return
-      prepareHeaders(request, screened)
-      // The policy has no upstream for it.
-      if (exchange.service) reply.callNotFound()
-      else forward(exchange, upstreams, request.body, () => reply.from(ROOT, replyOptions))
-    },
+    // Plugins may wrap a route's handler. Without them, `preHandler` saves the three URLs that the proxy parses on its way there.
+    [hasPlugins ? 'handler' : 'preHandler']: handler,
   })
 }
 
@@ -83,9 +87,13 @@ export async function proxyRoutes(app: FastifyInstance, { upstreams, screened }:
 function prepareHeaders(request: FastifyRequest, screened: boolean): void {
   const { headers } = request.raw
   if (request.headers !== headers) Object.assign(headers, request.headers)
-  if (headers['content-type'] === ANY_TYPE) headers['content-type'] = hiddenTypes.get(request) ?? ANY_TYPE
   // In an application, Spillway runs too late to tell the client's headers from those of a hook.
   if (!screened) takeConnectionNames(headers)
+}
+
+function revealType(request: FastifyRequest): void {
+  const { headers } = request.raw
+  if (headers['content-type'] === ANY_TYPE) headers['content-type'] = hiddenTypes.get(request) ?? ANY_TYPE
 }
 
 function forward(exchange: Exchange, upstreams: Upstreams, body: unknown, proxy: () => void): void {
@@ -98,4 +106,14 @@ function forward(exchange: Exchange, upstreams: Upstreams, body: unknown, proxy:
 
 function forwardingOf(request: unknown): Forwarding {
   return exchangeOf(request as FastifyRequest).service as Forwarding
+}
+
+function answerOf(request: unknown): UpstreamAnswer {
+  return forwardingOf(request).answer as UpstreamAnswer
+}
+
+/** The upstream's first URL stands for it, and the dispatcher chooses among its replicas. */
+function originOf(request: unknown): string {
+  const [url = ''] = exchangeOf(request as FastifyRequest).request.upstream.urls
+  return url.startsWith('unix:') ? 'http://localhost' : url
 }

@@ -8,10 +8,10 @@ import {
 } from 'node:http2'
 import { type Accepted, ClientConnection } from '../../fastify/client-connection.ts'
 import type { ServerSettings } from '../../policy/model.ts'
+import { Batcher } from '../batcher.ts'
 import { CONNECTION_WINDOW_BYTES, sessionOptions } from '../http2-options.ts'
 import { Http2Connection } from './http2-connection.ts'
 import { type Opening, startsWith } from './opening-bytes.ts'
-import { RequestBatcher } from './request-batcher.ts'
 
 /** A gRPC client has one connection, and queues what is over this by itself, where no class is seen. */
 const MAX_STREAMS_PER_CONNECTION = 1000
@@ -28,12 +28,12 @@ export function parsePreface(bytes: Buffer): (Opening & { isHttp2: boolean }) | 
 /** The listener's HTTP/2 side. It presents each stream as a request on a connection of its own. */
 export class Http2Listener {
   readonly #settings: () => ServerSettings
-  readonly #batcher: RequestBatcher
+  readonly #batcher: Batcher<[IncomingMessage, ServerResponse]>
   #openStreams = 0
 
   constructor(settings: () => ServerSettings, onRequest: RequestListener) {
     this.#settings = settings
-    this.#batcher = new RequestBatcher((incoming, outgoing) => {
+    this.#batcher = new Batcher((incoming, outgoing) => {
       // A stream that was reset as soon as it was opened costs nothing more.
       if (!(incoming as unknown as Http2ServerRequest).stream.closed) onRequest(incoming, outgoing)
     })

@@ -7,6 +7,7 @@ import { ClientConnection, connectionOf, type OpenRequest } from '../../fastify/
 import * as problems from '../../fastify/messages/problems.ts'
 import { isInRanges } from '../../policy/address-ranges.ts'
 import type { BadRequest } from '../../telemetry/observer.ts'
+import { Batcher } from '../batcher.ts'
 import { HalfCloseProbe, keepHalfOpenConnections } from '../workarounds/half-close.ts'
 import { Acceptor } from './acceptor.ts'
 import { drain } from './drain.ts'
@@ -15,7 +16,6 @@ import { Http2Listener, parsePreface } from './http2-listener.ts'
 import { closeIdleConnections, type ListenerPolicy } from './idle-connections.ts'
 import { readOpening } from './opening-bytes.ts'
 import { RefusalPacer } from './refusal-pacer.ts'
-import { RequestBatcher } from './request-batcher.ts'
 import { declineUpgrade, isWebSocketHandshake, responseToHandshake } from './upgrades.ts'
 
 export interface Address {
@@ -45,7 +45,9 @@ export class Listener {
     () => this.#policy.server,
     (incoming, outgoing) => this.#onRequest(incoming, outgoing, connectionOf(incoming)),
   )
-  readonly #batcher = new RequestBatcher((incoming, outgoing) => this.#handle(incoming, outgoing))
+  readonly #batcher = new Batcher((incoming: IncomingMessage, outgoing: ServerResponse) =>
+    this.#handle(incoming, outgoing),
+  )
   readonly #onRequest: RequestHandler
   #policy: ListenerPolicy
   #surplus = 0
