@@ -13,7 +13,9 @@ const MAX_CROWDS = 256
 
 /** Turns a true wait into a Retry-After: never earlier, and spread so that callers do not return together. */
 export class RetryAfter {
-  readonly #crowds = new LRUCache<number, Set<string>>({ max: MAX_CROWDS })
+  readonly #crowds = new LRUCache<number, Set<string>>({ max: MAX_CROWDS, memoMethod: () => new Set() })
+  /** A flood's callers are all due back together. */
+  #latest: { readonly span: number; readonly crowd: Set<string> } | undefined
   readonly #clock: Clock
   readonly #random: Random
 
@@ -33,11 +35,8 @@ export class RetryAfter {
   /** Returns how many distinct callers are due back at about the same time. */
   #joinCrowd(callerId: string, waitMs: number): number {
     const span = Math.floor((this.#clock.nowMs() + waitMs) / CROWD_SPAN_MS)
-    let crowd = this.#crowds.get(span)
-    if (!crowd) {
-      crowd = new Set()
-      this.#crowds.set(span, crowd)
-    }
+    if (this.#latest?.span !== span) this.#latest = { span, crowd: this.#crowds.memo(span) }
+    const { crowd } = this.#latest
     if (crowd.size < FULL_CROWD) crowd.add(callerId)
     return crowd.size
   }

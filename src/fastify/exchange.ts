@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import { Admission, type AdmissionListener } from '../engine/admission.ts'
 import type { AdmissionController } from '../engine/admission-controller.ts'
 import type { Classifier } from '../engine/classify/classify.ts'
@@ -9,6 +9,7 @@ import type { Log } from '../log.ts'
 import type { Policy } from '../policy/model.ts'
 import type { BadRequest, Ending, Observer } from '../telemetry/observer.ts'
 import { AccessRecord } from './access-record.ts'
+import { Batcher } from './batcher.ts'
 import type { ClientConnection, OpenRequest } from './client-connection.ts'
 import { HeldBody } from './held-body.ts'
 import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems, SLOW_BODY } from './messages/problems.ts'
@@ -41,6 +42,12 @@ export type RouteKind = 'forwarded' | 'own' | 'own-options'
 
 /** One request's context. Its phases are `charge`, `takeSlot`, its `service`, and `close`. */
 export class Exchange implements OpenRequest, AdmissionListener {
+  static readonly #refusals = new Batcher(
+    (exchange: Exchange, answer: Problem, headers: OutgoingHttpHeaders, waitSeconds: number | undefined) =>
+      exchange.#sendRefusal(answer, headers, waitSeconds),
+    process.nextTick,
+  )
+
   readonly snapshot: Snapshot
   readonly client: Responder
   /** Its path and query, as the client wrote them. */
@@ -126,7 +133,6 @@ export class Exchange implements OpenRequest, AdmissionListener {
   refused(refusal: Refusal): void {
     const { client, request } = this
     const { retryAfterSeconds } = refusal
-    const { connection } = client
     const headers = client.newHeaders()
     const answer = this.snapshot.refusals.for(refusal, request.priority)
     const counted = addRateLimitFields(headers, request.charges, this.admission.balances, retryAfterSeconds)
@@ -135,10 +141,10 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.#reported = true
     this.#access?.refused(refusal, answer.status)
     this.service?.cancel()
-    client.sendProblem(answer, headers, retryAfterSeconds)
-    this.close()
+    this.phase = 'closed'
     this.snapshot.observer.refused(request, refusal, client.id)
-    if (!client.hasBody && connection.open.length === 0) connection.accepted?.pacer.refusedOn(connection.socket)
+    if (client.reply) this.#sendRefusal(answer, headers, retryAfterSeconds)
+    else Exchange.#refusals.add(this, answer, headers, retryAfterSeconds)
   }
 
   wouldRefuse(refusal: Refusal): void {
@@ -204,6 +210,17 @@ export class Exchange implements OpenRequest, AdmissionListener {
     if (this.heldBody) this.client.incoming.resume()
     if (outgoing.writableEnded) connection.forget(this)
     else outgoing.once('finish', () => connection.forget(this))
+  }
+
+  #sendRefusal(answer: Problem, headers: OutgoingHttpHeaders, waitSeconds: number | undefined): void {
+    const { connection, hasBody } = this.client
+    try {
+      this.client.sendProblem(answer, headers, waitSeconds)
+      this.close()
+      if (!hasBody && connection.open.length === 0) connection.accepted?.pacer.refusedOn(connection.socket)
+    } catch (error) {
+      this.crashed(error)
+    }
   }
 
   #enter(request: Classified | Malformed): void {

@@ -82,6 +82,8 @@ export const PACING = {
 export const LIMIT = {
   /** Times the estimated workers: enough that no worker waits for the gateway, even if the estimate is a third low. */
   gain: 1.5,
+  /** A limit admits at least this much of the throughput. Less would leave the gateway only small, costly batches. */
+  minSpanMs: 10,
   /** The gain falls as far as this while calls time out in the service's queue. */
   minGain: 1.1,
   /** Latency under this multiple of the baseline shows no queue. */
@@ -239,8 +241,11 @@ export const EVENT_LOOP = {
   criticalDelayMs: 200,
   /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
   minWaiting: 16,
-  /** A refused connection's rest counts as a delay this many times shorter, and never against critical requests. */
-  refusalDiscount: 3,
+  /**
+   * A refused connection's rest counts as a delay this many times shorter, and never against critical requests. So
+   * refusals wait up to half a second before they take time from forwarding.
+   */
+  refusalDiscount: 12,
   /** Each prompt window admits this much more, and the second after a delay that lasted less than `burstMs`. */
   raise: 1.04,
   burstRaise: 1.3,

@@ -6,14 +6,14 @@ import { requestId } from '../../src/fastify/messages/request-id.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
 import { gatewayWith } from '../support/gateway.ts'
 
-test('past 256 refusals in a turn, connections rest and are read again in order, 256 a turn', async () => {
+test('past 128 refusals in a turn, connections rest and are read again in order, 128 a turn', async () => {
   const pacer = new RefusalPacer()
-  const sockets = Array.from({ length: 700 }, () => new Socket())
+  const sockets = Array.from({ length: 350 }, () => new Socket())
   const firstResting = () => sockets.findIndex((socket) => socket.isPaused())
   for (const socket of sockets) pacer.refusedOn(socket)
-  expect(firstResting()).toBe(256)
+  expect(firstResting()).toBe(128)
   await nextTurn()
-  expect(firstResting()).toBe(512)
+  expect(firstResting()).toBe(256)
   await nextTurn()
   expect(firstResting()).toBe(-1)
   expect(pacer.delayMs).toBe(0)

@@ -6,9 +6,9 @@ import {
   performServerHandshake,
   type ServerHttp2Stream,
 } from 'node:http2'
+import { Batcher } from '../../fastify/batcher.ts'
 import { type Accepted, ClientConnection } from '../../fastify/client-connection.ts'
 import type { ServerSettings } from '../../policy/model.ts'
-import { Batcher } from '../batcher.ts'
 import { CONNECTION_WINDOW_BYTES, sessionOptions } from '../http2-options.ts'
 import { Http2Connection } from './http2-connection.ts'
 import { type Opening, startsWith } from './opening-bytes.ts'

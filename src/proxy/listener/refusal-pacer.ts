@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 
-/** About 10 ms of work. */
-const PER_TURN = 256
+/** About 5 ms of work. */
+const PER_TURN = 128
 
 /**
  * Keeps a flood on thousands of connections from stretching each turn of the event loop, of which an admitted request

@@ -15,6 +15,7 @@ export class Capacity {
   probed = true
   #gain: number
   #probedWorkers: number
+  #leastLimit = 0
   #roomyWindows = 0
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
@@ -27,7 +28,7 @@ export class Capacity {
   }
 
   get limit(): number {
-    return Math.min(this.#gain * this.workers + 1, this.cap?.slots ?? Infinity)
+    return Math.min(Math.max(this.#gain * this.workers + 1, this.#leastLimit), this.cap?.slots ?? Infinity)
   }
 
   /** Whether the service has had room for several times what the probe found, so that the probe no longer holds. */
@@ -38,6 +39,7 @@ export class Capacity {
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { mode, nowMs }: Tick): Reason | undefined {
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
+    this.#leastLimit = (LIMIT.minSpanMs * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0

@@ -5,7 +5,8 @@ import { seededRandom } from '../../support/random.ts'
 import { workOf } from '../support.ts'
 
 const FORWARD_MS = 0.1
-const REFUSE_MS = 0.025
+/** As measured on 4,000 connections, where a refusal costs far more than it does in the benchmark. */
+const REFUSE_MS = 0.045
 const TIMER_MS = 10
 
 type Stream = { rps: number; priority: string; callers?: number; fromMs?: number; toMs?: number }
@@ -42,31 +43,33 @@ function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
   return { shares: counts.map(({ sent, forwarded }) => forwarded / sent), longestTurnMs }
 }
 
-test('offered twice what it can forward, it keeps critical traffic whole and sheds from the bottom', () => {
-  const { shares, longestTurnMs } = runLoop([
-    { priority: 'critical', rps: 1000 },
-    { priority: 'interactive', rps: 3000 },
-    { priority: 'background', rps: 8000 },
-    { priority: 'bulk', rps: 8000 },
-  ])
-  expect(shares[0]).toBe(1)
-  expect(shares[1]).toBeGreaterThan(0.97)
-  expect(shares[2]).toBeGreaterThan(0.2)
-  expect(shares[3]).toBeLessThan(0.01)
-  expect(longestTurnMs).toBeLessThan(200)
-})
+test.each([1.5, 2])(
+  'offered %d times what it can forward, it serves the highest classes with the time that is left',
+  (load) => {
+    const mix = { critical: 500, interactive: 2500, background: 3500, bulk: 3500 }
+    const streams = Object.entries(mix).map(([priority, rps]) => ({ priority, rps: load * rps }))
+    const { shares, longestTurnMs } = runLoop(streams)
+    const forwardedRps = streams.reduce((sum, { rps }, index) => sum + rps * shares[index], 0)
+    const affordableRps = (1000 - load * 10_000 * REFUSE_MS) / (FORWARD_MS - REFUSE_MS)
+    expect(forwardedRps).toBeGreaterThan(0.9 * affordableRps)
+    expect(shares[0]).toBe(1)
+    expect(shares).toEqual(shares.toSorted((a, b) => b - a))
+    expect(shares[3]).toBeLessThan(0.02)
+    expect(longestTurnMs).toBeLessThan(300)
+  },
+)
 
 test('within a class the heaviest caller goes first', () => {
   const { shares } = runLoop([
     { priority: 'interactive', rps: 3000 },
-    { priority: 'interactive', rps: 17_000, callers: 1 },
+    { priority: 'interactive', rps: 11_000, callers: 1 },
   ])
   expect(shares[0]).toBeGreaterThan(0.97)
-  expect(shares[1]).toBeLessThan(0.3)
+  expect(shares[1]).toBeLessThan(0.4)
 })
 
 test('critical traffic alone over capacity is shed too, rather than queued without end', () => {
-  const { shares, longestTurnMs } = runLoop([{ priority: 'critical', rps: 20_000 }])
+  const { shares, longestTurnMs } = runLoop([{ priority: 'critical', rps: 15_000 }])
   expect(shares[0]).toBeGreaterThan(0.25)
   expect(longestTurnMs).toBeLessThan(1000)
 })

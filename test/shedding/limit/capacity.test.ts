@@ -4,12 +4,13 @@ import { RejectionCap } from '../../../src/shedding/limit/rejection-cap.ts'
 import { LIMIT, PROBE, REJECTION_CAP } from '../../../src/shedding/tuning.ts'
 
 /** Fills the limit, before a service whose answers show this many workers. Returns the reason for a probe. */
-function track(capacity, workers, nowMs = 0) {
+function track(capacity, workers, nowMs = 0, latencyMs = 50) {
   const inFlight = capacity.limit
   const estimatedWorkers = Math.min(workers, inFlight)
   const crowding = inFlight / estimatedWorkers
   const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0 }
-  return capacity.track({ ...window, queueing: crowding > LIMIT.inflated }, { mode: 'enforcing', nowMs })
+  const answers = { elapsedMs: latencyMs, count: () => estimatedWorkers }
+  return capacity.track({ ...window, ...answers, queueing: crowding > LIMIT.inflated }, { mode: 'enforcing', nowMs })
 }
 
 const repeat = (count, action) => Array.from({ length: count }, action)
@@ -27,6 +28,12 @@ test('a limit that leaves the service room doubles with each measurement, until 
   track(capacity, 1000)
   expect(capacity.limit).toBeGreaterThan(1.9 * limit)
   expect(capacity.outgrown).toBe(true)
+})
+
+test('a very quick service may have ten milliseconds of its throughput in flight', () => {
+  const capacity = new Capacity(4, 0)
+  track(capacity, 4, 0, 0.5)
+  expect(capacity.limit).toBe(80)
 })
 
 test('routine probes thin out while they agree, and come soon again after one that does not', () => {
