@@ -65,8 +65,7 @@ export class ClientConnection {
     this.scheme = (socket as TLSSocket).encrypted ? 'https' : 'http'
     bySocket.set(socket, this)
     socket.once('close', () => this.abandonAll())
-    // Before a stream's `close`, Node ends the body of a request that was reset as if it were whole.
-    stream?.once('aborted', () => this.abandonAll()).on('error', () => stream.destroy())
+    if (stream) this.#watchForReset(stream)
   }
 
   /** Whether it has nothing to answer and nothing left to send. */
@@ -109,5 +108,14 @@ export class ClientConnection {
     const { open } = this
     if (open[open.length - 1] === request) open.pop()
     else if (open.includes(request)) open.splice(open.indexOf(request), 1)
+  }
+
+  /** Node ends the body of a request that was reset as if it were whole, and keeps its stream until that is read. */
+  #watchForReset(stream: Http2Stream): void {
+    const release = (): unknown => stream.destroy()
+    stream.on('error', release).once('aborted', (): void => {
+      this.abandonAll()
+      process.nextTick(release)
+    })
   }
 }

@@ -119,7 +119,8 @@ export class Responder {
   finish(): void {
     const { incoming, outgoing } = this
     // A pipelined answer with no socket yet waits for those before it, which have their own deadlines.
-    if (outgoing.socket && !(outgoing.writableEnded && outgoing.writableLength === 0)) {
+    // A stream's answer finishes only when its client has ended the stream too.
+    if (outgoing.socket && (this.connection.stream || !(outgoing.writableEnded && outgoing.writableLength === 0))) {
       this.#cutUnless(outgoing, 'finish', this.policy.server.stallTimeoutMs)
     }
     if (this.hasBody && !incoming.complete) this.#cutUnless(incoming, 'end', LINGER_MS)

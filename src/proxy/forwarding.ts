@@ -9,19 +9,15 @@ import type { Exchange, Service } from '../fastify/exchange.ts'
 import { isEventStreamType } from '../fastify/messages/event-streams.ts'
 import { TOO_SLOW, UNREACHABLE } from '../fastify/messages/problems.ts'
 import { addRateLimitFields } from '../fastify/messages/rate-limit-fields.ts'
-import type { Outcome, ReplicaCall } from '../shedding/work.ts'
+import type { Outcome } from '../shedding/work.ts'
 import { RequestBody } from './body/request-body.ts'
 import { rewriteForUpstream } from './messages/request-headers.ts'
 import type { UpstreamHead } from './messages/response-headers.ts'
-import { type SignIn, signInOf } from './sign-in.ts'
 import type { Call, ResponseCallback, UpstreamDispatcher } from './upstream/dispatcher.ts'
 import { Http1Call } from './upstream/http1-call.ts'
 import { Http2Call } from './upstream/http2-call.ts'
-import type { Replica } from './upstream/replica.ts'
-import type { ReplicaGroup } from './upstream/replica-group.ts'
-import { type Session, sessionOf } from './upstream/session.ts'
 import type { CallListener, UpstreamCall } from './upstream/upstream-call.ts'
-import type { ConnectionSource } from './upstream/upstream-connection.ts'
+import { ReplicaChoice } from './upstream/replica-choice.ts'
 import type { Upstreams } from './upstream/upstreams.ts'
 import { type AnswerOwner, UpstreamAnswer } from './upstream-answer.ts'
 
@@ -36,24 +32,21 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
   readonly call: UpstreamCall
   usage: UsageRecord | undefined
   answer: UpstreamAnswer | undefined
-  readonly #replicas: ReplicaGroup
+  readonly #choice: ReplicaChoice
   readonly #proxy: () => void
   #body: RequestBody | undefined
   #prompt: Prompt | undefined
-  #signIn: SignIn | undefined
-  #session: Session | undefined
-  #attempt: ReplicaCall | undefined
   #respond!: ResponseCallback
   #over = false
 
   /** `proxy` hands the request to @fastify/http-proxy, which calls the methods below in their order. */
   constructor(exchange: Exchange, upstreams: Upstreams, proxy: () => void) {
     this.exchange = exchange
-    this.#replicas = upstreams.replicasOf(exchange.request.upstream)
+    this.#choice = new ReplicaChoice(exchange, upstreams.replicasOf(exchange.request.upstream))
     this.#proxy = proxy
     // A WebSocket's handshake is HTTP/1.1, whatever else the upstream speaks.
     const isHttp2 = exchange.request.upstream.protocol === 'h2' && !exchange.client.connection.upgrading
-    this.call = isHttp2 ? new Http2Call(exchange, this) : new Http1Call(exchange.request.timeoutMs, this)
+    this.call = new (isHttp2 ? Http2Call : Http1Call)(exchange, this.#choice, this)
     exchange.service = this
   }
 
@@ -87,7 +80,7 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
     if (accepted && this.usage?.readsBody) headers['accept-encoding'] = readableEncodings(String(accepted))
     this.#body?.describeIn(headers)
     rewriteForUpstream(headers, request, client)
-    this.#session = sessionOf(request, headers)
+    this.#choice.sawRequest(headers)
     dispatcher.expect(this, headers)
     return headers
   }
@@ -97,24 +90,8 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
     Forwarding.#sendings.add(this, options)
   }
 
-  nextReplica(retry: Outcome | undefined): ConnectionSource {
-    if (retry) this.#attempt?.end(retry)
-    const { urls, byUrl } = this.#replicas
-    const signedIn = this.#signIn?.urlsAmong(byUrl)
-    const ranked = signedIn ? undefined : this.#session?.rank(byUrl)
-    this.#attempt = this.exchange.admission.pickReplica(this.#attempt?.url, signedIn ?? urls, ranked)
-    if (this.#body?.isStreaming) this.#attempt.uploadBegan()
-    const replica = byUrl.get(this.#attempt.url) as Replica
-    this.#session?.sentTo(replica)
-    return this.#signIn?.at(replica) ?? replica
-  }
-
-  hasSpareReplica(): boolean {
-    return this.#replicas.hasSpare(this.#attempt?.url)
-  }
-
   uploadEnded(): void {
-    this.#attempt?.uploadEnded()
+    this.#choice.uploadEnded()
   }
 
   /** Its body has shown it to be another request, which has now been charged. */
@@ -125,8 +102,8 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
   headArrived(head: UpstreamHead): void {
     this.answer = new UpstreamAnswer(head, this)
     this.usage?.sawHead(head.status, head.headers)
-    this.#signIn?.sawHead(head.status, head.headers)
-    this.#session?.tagAnswer(head.headers)
+    this.#choice.sawHead(head.status, head.headers)
+    // A sign-in may have sent the client back to HTTP/1.1.
     if (!this.#over) this.answer.begin()
   }
 
@@ -184,12 +161,12 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
   }
 
   firstByte(): void {
-    this.#attempt?.firstByte()
+    this.#choice.attempt?.firstByte()
     this.exchange.admission.firstByte()
   }
 
   release(outcome: Outcome, slotOutcome?: Outcome): void {
-    const judged = this.#attempt?.end(outcome) ?? outcome
+    const judged = this.#choice.attempt?.end(outcome) ?? outcome
     this.exchange.admission.release(slotOutcome ?? judged)
   }
 
@@ -210,7 +187,7 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
     try {
       const body = this.#body ? this.#body.open(this.call) : client.hasBody ? given : undefined
       const upgrade = client.connection.upgrading ? 'websocket' : undefined
-      this.#signIn = signInOf(client, request)
+      if (this.#body?.isStreaming) this.#choice.uploadBegan()
       this.call.start({ method, path: request.preflight?.target ?? target, headers, body, upgrade })
     } catch (error) {
       this.exchange.crashed(error)

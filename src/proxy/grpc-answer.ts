@@ -1,5 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import { isGrpcType } from '../fastify/messages/grpc.ts'
+import type { Admission } from '../engine/admission.ts'
+import type { UsageRecord } from '../engine/usage/usage-record.ts'
+import { isGrpcType, statusOfGrpc } from '../fastify/messages/grpc.ts'
 import type { UpstreamHead } from './messages/response-headers.ts'
 
 /** Some services send the head of a unary answer before they start work. */
@@ -19,15 +21,16 @@ export class GrpcAnswer {
   /** All of a call that fails at once is in its head. */
   readonly isWhole: boolean
   readonly #head: IncomingHttpHeaders
+  readonly #admission: Admission
   readonly #onStream: () => void
   #timer: NodeJS.Timeout | undefined
-  #awaitsMessage: boolean
+  #awaitsMessage = true
 
-  constructor({ headers }: UpstreamHead, onStream: () => void) {
+  constructor({ headers }: UpstreamHead, admission: Admission, onStream: () => void) {
     this.isWhole = 'grpc-status' in headers
     this.#head = headers
+    this.#admission = admission
     this.#onStream = onStream
-    this.#awaitsMessage = true
     if (!this.isWhole) this.#timer = setTimeout(this.#goesOn, FIRST_MESSAGE_MS)
   }
 
@@ -37,9 +40,13 @@ export class GrpcAnswer {
     this.#timer = setTimeout(this.#goesOn, TRAILERS_MS)
   }
 
-  /** All of its metadata, with the status among it. */
-  metadataWith(trailers: IncomingHttpHeaders | undefined): IncomingHttpHeaders {
-    return { ...this.#head, ...trailers }
+  /** Returns the HTTP status that says the same as its own. Limits settle by that, and read trailers as headers. */
+  end(trailers: IncomingHttpHeaders | undefined, usage: UsageRecord | undefined): number {
+    const metadata = { ...this.#head, ...trailers }
+    const status = statusOfGrpc(metadata)
+    usage?.sawHead(status, metadata)
+    this.#admission.answered(status)
+    return status
   }
 
   stop(): void {
@@ -49,6 +56,8 @@ export class GrpcAnswer {
 
   readonly #goesOn = (): void => {
     this.stop()
+    // A limit on failures stops waiting for it, and still charges one that comes later.
+    this.#admission.answered(200)
     this.#onStream()
   }
 }

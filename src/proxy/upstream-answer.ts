@@ -3,7 +3,6 @@ import type { UsageRecord } from '../engine/usage/usage-record.ts'
 import { Batcher } from '../fastify/batcher.ts'
 import type { Exchange } from '../fastify/exchange.ts'
 import { isEventStreamType } from '../fastify/messages/event-streams.ts'
-import { statusOfGrpc } from '../fastify/messages/grpc.ts'
 import { type Outcome, outcomeOf } from '../shedding/work.ts'
 import { Relay, type RelaySource } from './body/relay.ts'
 import { tunnel } from './body/tunnel.ts'
@@ -64,7 +63,7 @@ export class UpstreamAnswer implements RelaySource {
     }
     const isEventStream = isEventStreamType(headers['content-type'])
     const isHttp2 = owner.call instanceof Http2Call
-    if (isHttp2 && isGrpcAnswer(head)) this.#grpc = new GrpcAnswer(head, () => this.#grpcGoesOn())
+    if (isHttp2 && isGrpcAnswer(head)) this.#grpc = new GrpcAnswer(head, admission, () => this.#grpcGoesOn())
     else admission.answered(status)
     if (owner.call.upgraded || (isEventStream && !holdSlot)) {
       owner.release(outcomeOf(status), 'unmeasured')
@@ -111,7 +110,7 @@ export class UpstreamAnswer implements RelaySource {
     const { exchange } = this.#owner
     const preflight = this.#preflight
     try {
-      const status = this.#grpc ? this.#grpcEnded(this.#grpc.metadataWith(trailers)) : this.head.status
+      const status = this.#grpc?.end(trailers, this.#owner.usage) ?? this.head.status
       // It paid first, and was a real preflight after all.
       if (preflight && exchange.paidAsOrdinary && !preflight.isOrdinary) exchange.admission.withdraw()
       // The exit comes first, so that the client's next request finds this one settled.
@@ -155,19 +154,10 @@ export class UpstreamAnswer implements RelaySource {
   }
 
   #grpcGoesOn(): void {
-    const { admission, request } = this.#owner.exchange
-    admission.answered(200)
-    if (request.endpoint.holdSlot) return
+    if (this.#owner.exchange.request.endpoint.holdSlot) return
     // It is timed, since it may be a unary call to a service that is too busy to send its trailers.
     this.#owner.release('answered')
     this.#becomeStream(200)
-  }
-
-  #grpcEnded(metadata: IncomingHttpHeaders): number {
-    const status = statusOfGrpc(metadata)
-    this.#owner.usage?.sawHead(status, metadata)
-    this.#owner.exchange.admission.answered(status)
-    return status
   }
 
   #becomeStream(status: number): boolean {

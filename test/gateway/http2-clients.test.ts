@@ -139,6 +139,37 @@ test('a body that either end cuts short is seen to be broken, and costs no other
   await eventually(() => metric('spillway_streams')).toBe(0)
 })
 
+test('a stream that is reset unread, or never ended, does not keep its connection from going idle', async () => {
+  const upstream = await holdingUpstream()
+  const policy = `upstream: { url: "${upstream.url}", concurrency: 1 }\nserver: { stallTimeout: 200ms, idleTimeout: 100ms }`
+  const { url, metric } = await gatewayWith(policy)
+  const { get, begin, goaway } = http2Client(url)
+  const closed = goaway()
+  get('/hold')
+  await upstream.holding(1)
+  const waiting = begin('/', {}, { waitForTrailers: true })
+  await new Promise((written) => waiting.write(Buffer.alloc(200_000), written))
+  await eventually(() => metric('spillway_queued')).toBe(1)
+  waiting.destroy()
+  await eventually(() => metric('spillway_queued')).toBe(0)
+  const unended = begin('/a/../b', { 'content-type': 'application/grpc', 'content-length': 0 })
+  upstream.held[0].end()
+  await closed
+  expect(unended.got.headers['grpc-status']).toBe('3')
+})
+
+test("rules read an HTTP/2 request's body, and do not wait for a gRPC stream's", async () => {
+  const upstream = await http2UpstreamWith((incoming, outgoing) => incoming.pipe(outgoing))
+  const policy = `upstream: { url: "${upstream.url}", protocol: h2 }\nlimits: { each: { per: body.user, rate: 1/h } }`
+  const { begin } = http2Client((await gatewayWith(policy)).url)
+  const post = (user) => begin('/', { 'content-type': 'application/json' }).end(`{"user":"${user}"}`).answer
+  const answers = [await post('a'), await post('b'), await post('a')]
+  expect(answers).toMatchObject([{ text: '{"user":"a"}' }, { text: '{"user":"b"}' }, { status: 429 }])
+  const stream = begin('/', { 'content-type': 'application/grpc' })
+  stream.write('first')
+  expect(`${await once(stream, 'data')}`).toBe('first')
+})
+
 test('a client that leaves ends its calls, and one that resets a thousand streams at once is sent away', async () => {
   const upstream = await holdingUpstream()
   const { url } = await gatewayWith(`upstream: ${upstream.url}`)

@@ -1,3 +1,4 @@
+import { GRPC_HEALTH_CHECK } from '../../policy/compile/connections.ts'
 import {
   describeAllowances,
   describeCost,
@@ -75,9 +76,10 @@ function countingNotes(limit: Limit): string {
 }
 
 /** Only an upstream with something to say is listed. */
-function upstreamRows({ name, urls, healthCheck, affinity }: Upstream): Row[] {
+function upstreamRows({ name, urls, protocol, healthCheck, affinity }: Upstream): Row[] {
   const remarks = notes(
-    healthCheck && `health check GET ${healthCheck}`,
+    protocol === 'h2' && 'HTTP/2',
+    healthCheck && `health check ${healthCheck === GRPC_HEALTH_CHECK ? 'by gRPC' : `GET ${healthCheck}`}`,
     affinity && `affinity by ${affinity.kind}${'name' in affinity ? ` ${affinity.name}` : ''}`,
   )
   return remarks ? urls.map((url, index): Row => (index === 0 ? [name, url, remarks] : ['', url, ''])) : []

@@ -8,6 +8,7 @@ import type { Draft } from './draft.ts'
 type WrittenRedis = Exclude<WrittenPolicy['redis'], string | undefined>
 
 export const DEFAULT_UPSTREAM = 'default'
+export const GRPC_HEALTH_CHECK = '/grpc.health.v1.Health/Check'
 
 export function compileUpstream(draft: Draft, path: Path, name: string, written: WrittenPolicy['upstream']): Upstream {
   const settings = written === undefined || Array.isArray(written) ? { url: written ?? [] } : written
@@ -18,6 +19,9 @@ export function compileUpstream(draft: Draft, path: Path, name: string, written:
   if (settings.ca !== undefined && !settings.url.some((url): boolean => url.startsWith('https:'))) {
     const kind = settings.url[0]?.startsWith('unix:') ? 'a Unix socket' : 'an http:// URL'
     draft.error([...path, 'ca'], `ca has no effect on ${kind}; use https://`, 'key')
+  }
+  if (settings.healthCheck === GRPC_HEALTH_CHECK && settings.protocol !== 'h2') {
+    draft.error([...path, 'healthCheck'], "gRPC's health check needs protocol: h2")
   }
   return {
     name,

@@ -96,7 +96,7 @@ export class Http1Call extends UpstreamCall implements Dispatcher.DispatchHandle
 
   protected attempt(retry: Outcome | undefined): void {
     const { method, path, headers, body, upgrade } = this.outbound
-    this.#replica = this.listener.nextReplica(retry)
+    this.#replica = this.replicas.next(retry)
     this.#connection = this.#replica.take(retry !== undefined)
     this.#controller = undefined
     // The replica sets the real TLS name. A constant here stops undici from reconnecting whenever Host changes.

@@ -1,14 +1,13 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { type ClientHttp2Stream, constants, type IncomingHttpStatusHeader, type OutgoingHttpHeaders } from 'node:http2'
 import { Readable } from 'node:stream'
-import type { Exchange } from '../../fastify/exchange.ts'
 import { grpcTimeout } from '../../fastify/messages/grpc.ts'
 import type { Outcome } from '../../shedding/work.ts'
 import { trailersForUpstream } from '../messages/request-headers.ts'
 import { onEndOfStream } from '../workarounds/end-of-stream.ts'
 import type { Http2Session } from './http2-sessions.ts'
 import { ReplayableBody } from './replayable-body.ts'
-import { type CallListener, DEADLINE_PASSED, UpstreamCall } from './upstream-call.ts'
+import { DEADLINE_PASSED, UpstreamCall } from './upstream-call.ts'
 import type { ConnectionSource } from './upstream-connection.ts'
 
 const { NGHTTP2_CANCEL, NGHTTP2_REFUSED_STREAM } = constants
@@ -19,6 +18,8 @@ const CUT_SHORT = Object.assign(new Error('The stream ended before its answer di
 /** One try at one replica. Its events count only while it is its call's current one. */
 interface Attempt {
   readonly replica: ConnectionSource
+  /** Whether an earlier attempt may have been acted on. */
+  readonly wasSent: boolean
   session?: Http2Session
   stream?: ClientHttp2Stream
   /** The replica has sent END_STREAM. */
@@ -27,14 +28,8 @@ interface Attempt {
 
 /** A call as a stream on an HTTP/2 session that it shares with others. */
 export class Http2Call extends UpstreamCall {
-  readonly #exchange: Exchange
   #attempt: Attempt | undefined
   #streamed: ReplayableBody | undefined
-
-  constructor(exchange: Exchange, listener: CallListener) {
-    super(exchange.request.timeoutMs, listener)
-    this.#exchange = exchange
-  }
 
   pause(): void {
     this.#attempt?.stream?.pause()
@@ -51,7 +46,7 @@ export class Http2Call extends UpstreamCall {
 
   protected attempt(retry: Outcome | undefined): void {
     const { body, headers } = this.outbound
-    const attempt: Attempt = { replica: this.listener.nextReplica(retry) }
+    const attempt: Attempt = { replica: this.replicas.next(retry), wasSent: this.sent }
     this.#attempt = attempt
     if (body instanceof Readable) this.#streamed ??= new ReplayableBody(body)
     const isLarge = sizeOf(headers as IncomingHttpHeaders) + this.outbound.path.length > MAX_SHARED_HEADER_BYTES
@@ -68,7 +63,7 @@ export class Http2Call extends UpstreamCall {
   }
 
   #send(attempt: Attempt, session: Http2Session): void {
-    const leftMs = (this.#exchange.client.grpc?.deadlineAtMs ?? Infinity) - performance.now()
+    const leftMs = (this.exchange.client.grpc?.deadlineAtMs ?? Infinity) - performance.now()
     // Past a gRPC deadline, the timer that ends the exchange is due.
     if (this.#attempt !== attempt || leftMs <= 0) {
       session.release(false)
@@ -76,7 +71,7 @@ export class Http2Call extends UpstreamCall {
     }
     const { body } = this.outbound
     // Node ends a stream that it is told to cancel. One that awaits trailers cannot then pass for a whole request.
-    const waitForTrailers = this.#streamed !== undefined || this.#exchange.client.incoming.rawTrailers.length > 0
+    const waitForTrailers = this.#streamed !== undefined || this.exchange.client.incoming.rawTrailers.length > 0
     try {
       attempt.stream = session.client.request(this.#headers(leftMs), { endStream: !body, waitForTrailers })
     } catch (error) {
@@ -94,13 +89,13 @@ export class Http2Call extends UpstreamCall {
   #headers(leftMs: number): OutgoingHttpHeaders {
     const { method, path, headers } = this.outbound
     const { host, ...fields } = headers as IncomingHttpHeaders
-    if (/\btrailers\b/i.test(String(this.#exchange.client.incoming.headers.te))) fields.te = 'trailers'
+    if (/\btrailers\b/i.test(String(this.exchange.client.incoming.headers.te))) fields.te = 'trailers'
     if (leftMs < Infinity) fields['grpc-timeout'] = grpcTimeout(leftMs)
     return { ':method': method, ':path': path, ':authority': host, ...fields }
   }
 
   #listen(attempt: Attempt, stream: ClientHttp2Stream, session: Http2Session): void {
-    const { client, request } = this.#exchange
+    const { client, request } = this.exchange
     let trailers: IncomingHttpHeaders | undefined
     let cause: Error = CUT_SHORT
     /** Nothing above an event of Node's would catch an error. */
@@ -109,7 +104,7 @@ export class Http2Call extends UpstreamCall {
         try {
           if (this.#attempt === attempt) step(value)
         } catch (error) {
-          this.#exchange.crashed(error)
+          this.exchange.crashed(error)
         }
       })
     }
@@ -147,13 +142,13 @@ export class Http2Call extends UpstreamCall {
 
   /** `isOwnFault` is for a request that Node will not send, which is no sign of a dead replica. */
   #fail(error: Error, isOwnFault = false): void {
-    const { replica, session, stream } = this.#attempt as Attempt
+    const { replica, wasSent, session, stream } = this.#attempt as Attempt
     const unanswered = stream && session && this.awaitsHead
     const refused = unanswered && (stream.rstCode === NGHTTP2_REFUSED_STREAM || (stream.id ?? 0) > session.lastStreamId)
     const lost = unanswered && session.callsEnded > 0 && (session.client.closed || session.client.destroyed)
     this.#dropAttempt()
     if (refused) session.retire()
-    if (refused && !this.retried) this.sent = false
+    if (refused) this.sent = wasSent
 
     if (!stream) this.failure = isOwnFault ? 'unmeasured' : 'unreachable'
     else this.failure = this.timedOut ? 'timeout' : refused ? 'rejected' : 'failed'

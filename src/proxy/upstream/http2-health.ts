@@ -1,12 +1,12 @@
 import { once } from 'node:events'
 import type { ClientHttp2Stream, IncomingHttpHeaders, IncomingHttpStatusHeader } from 'node:http2'
 import { buffer } from 'node:stream/consumers'
+import { GRPC_HEALTH_CHECK } from '../../policy/compile/connections.ts'
 import type { Http2Session } from './http2-sessions.ts'
 import type { ConnectionSource } from './upstream-connection.ts'
 
-/** gRPC's standard check. An empty request asks about the whole server. */
-const GRPC_CHECK = '/grpc.health.v1.Health/Check'
 const GRPC_HEADERS = { ':method': 'POST', 'content-type': 'application/grpc', te: 'trailers' }
+/** It asks about the whole server. */
 const EMPTY_MESSAGE = Buffer.alloc(5)
 const SERVING = Buffer.from([0, 0, 0, 0, 2, 8, 1])
 
@@ -26,7 +26,7 @@ export async function http2FaultOf(
     }, true)
   })
   try {
-    const isGrpc = path === GRPC_CHECK
+    const isGrpc = path === GRPC_HEALTH_CHECK
     const all = { ':path': path, ':authority': host, ...headers, ...(isGrpc && GRPC_HEADERS) }
     const stream = session.client.request(all, { signal }).on('error', () => {})
     const status = await statusOf(isGrpc ? stream.end(EMPTY_MESSAGE) : stream, signal)

@@ -1,18 +1,22 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { type Duplex, Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
+import type { Exchange } from '../../fastify/exchange.ts'
 import type { Outcome } from '../../shedding/work.ts'
 import type { UpstreamHead } from '../messages/response-headers.ts'
 import type { ConnectionSource } from './upstream-connection.ts'
 
 type Outbound = Pick<Dispatcher.DispatchOptions, 'method' | 'path' | 'headers' | 'body' | 'upgrade'>
 
-/** Chooses each attempt's replica, and takes the response straight from the parser. */
-export interface CallListener {
+export interface ReplicaSource {
   /** `retry` says how the attempt before this one ended. */
-  nextReplica(retry: Outcome | undefined): ConnectionSource
+  next(retry: Outcome | undefined): ConnectionSource
   /** Whether a replica other than the last attempt's is in use. */
-  hasSpareReplica(): boolean
+  hasSpare(): boolean
+}
+
+/** Takes the response straight from the parser. */
+export interface CallListener {
   headArrived(head: UpstreamHead): void
   bodyChunk(chunk: Buffer): void
   bodyEnded(trailers?: IncomingHttpHeaders): void
@@ -32,15 +36,19 @@ export abstract class UpstreamCall {
   failure: Outcome = 'failed'
   /** The upstream's socket, after a 101. */
   upgraded: Duplex | undefined
+  protected readonly exchange: Exchange
+  protected readonly replicas: ReplicaSource
   protected readonly listener: CallListener
   protected outbound!: Outbound
   protected awaitsHead = false
-  protected retried = false
+  #retried = false
   readonly #timeoutMs: number
   #deadline: NodeJS.Timeout | undefined
 
-  constructor(timeoutMs: number, listener: CallListener) {
-    this.#timeoutMs = timeoutMs
+  constructor(exchange: Exchange, replicas: ReplicaSource, listener: CallListener) {
+    this.#timeoutMs = exchange.request.timeoutMs
+    this.exchange = exchange
+    this.replicas = replicas
     this.listener = listener
   }
 
@@ -70,9 +78,9 @@ export abstract class UpstreamCall {
   /** For a failure after which that is safe. Returns whether there is another attempt. */
   protected retry(lastOutcome: Outcome): boolean {
     // Each replica that is unreachable is ejected, so these attempts come to an end.
-    const mayRetry = !this.retried || (this.failure === 'unreachable' && this.listener.hasSpareReplica())
+    const mayRetry = !this.#retried || (this.failure === 'unreachable' && this.replicas.hasSpare())
     if (!mayRetry || this.timedOut) return false
-    this.retried = true
+    this.#retried = true
     this.attempt(lastOutcome)
     return true
   }
