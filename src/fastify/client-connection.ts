@@ -52,6 +52,8 @@ export class ClientConnection {
   upgrading = false
   /** A request on it has come through a proxy, trusted or not, so it may carry many clients' requests. */
   forwardsForOthers = false
+  /** Its client has given up on a request. */
+  wasLeft = false
   /** Its response has no length and no chunks, so closing it would tell the client that the body is whole. */
   bodyEndsAtClose = false
 
@@ -100,6 +102,7 @@ export class ClientConnection {
   /** Newest first, so that a slot freed by one is not handed to another from the same dead connection. Returns how many. */
   abandonAll(): number {
     const count = this.open.length
+    this.wasLeft ||= count > 0
     for (let request = this.open.pop(); request; request = this.open.pop()) request.clientLeft()
     return count
   }

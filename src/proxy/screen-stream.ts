@@ -29,7 +29,7 @@ function endAtDeadline(exchange: Exchange, leftMs: number): void {
   const { client } = exchange
   const expire = (): void => {
     if (exchange.phase === 'closed') return
-    exchange.clientLeft()
+    client.connection.abandonAll()
     client.sendProblem(problems.DEADLINE_PASSED)
   }
   const timer = setTimeout(expire, Math.max(0, leftMs))

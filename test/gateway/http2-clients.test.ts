@@ -60,7 +60,8 @@ test("each stream is a request, with its own quota and its own run of a plugin's
 })
 
 test('headers that HTTP/1.1 allows reach an HTTP/2 client, and its own reach the service', async () => {
-  const upstream = await upstreamWith((_, outgoing) => {
+  const upstream = await upstreamWith(({ url }, outgoing) => {
+    if (url === '/empty') return outgoing.writeHead(204, { 'content-length': 2, 'x-padded': 'a ' }).end()
     outgoing.setHeader('x-content-type-options', ['nosniff', 'nosniff']).setHeader('set-cookie', ['a=1', 'b=2'])
     outgoing.setHeader('x-large', 'x'.repeat(60_000)).setHeader('x-name', 'caf\xe9').end(Buffer.from('ok'))
   })
@@ -75,6 +76,8 @@ test('headers that HTTP/1.1 allows reach an HTTP/2 client, and its own reach the
     'x-name': 'caf\xe9',
   })
   expect(upstream.seen[0].headers).toMatchObject({ ...many, cookie: 'a=1; b=2', host: 'shop' })
+
+  expect(await get('/empty')).toMatchObject({ status: 204, headers: { 'x-padded': 'a' } })
 
   const asking = begin('/', { expect: '100-continue' })
   await once(asking, 'continue')
@@ -170,7 +173,7 @@ test("rules read an HTTP/2 request's body, and do not wait for a gRPC stream's",
   expect(`${await once(stream, 'data')}`).toBe('first')
 })
 
-test('a client that leaves ends its calls, and one that resets a thousand streams at once is sent away', async () => {
+test('a client that leaves ends its calls', async () => {
   const upstream = await holdingUpstream()
   const { url } = await gatewayWith(`upstream: ${upstream.url}`)
   const leaving = http2Client(url)
@@ -178,6 +181,21 @@ test('a client that leaves ends its calls, and one that resets a thousand stream
   await upstream.holding(1)
   leaving.session.destroy()
   await once(upstream.held[0], 'close')
+  expect(upstream.held[0].writableEnded).toBe(false)
+})
+
+test('a client that cancels much is sent to a new connection, and keeps its open call', async () => {
+  const upstream = await holdingUpstream()
+  const { url } = await gatewayWith(`upstream: { url: "${upstream.url}", concurrency: 1 }`)
+  const { get, begin, goaway } = http2Client(url)
+  const kept = get('/hold')
+  await upstream.holding(1)
+  const streams = Array.from({ length: 500 }, () => begin('/hold', { 'content-length': 1 }))
+  await get('/a/../b')
+  for (const stream of streams) stream.close(NGHTTP2_CANCEL)
+  expect((await goaway())[0]).toBe(0)
+  upstream.held[0].end('done')
+  expect((await kept).text).toBe('done')
 
   const frame = (type, flags, id, payload) => {
     const head = Buffer.from([0, 0, payload.length, type, flags, 0, 0, id >> 8, id & 255])
@@ -187,7 +205,7 @@ test('a client that leaves ends its calls, and one that resets a thousand stream
   const flood = Array.from({ length: 1200 }, (_, index) => openAndReset(2 * index + 1)).join('')
   const client = await rawClient(url, `PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n${frame(4, 0, 0, [])}${flood}`)
   await eventually(() => client.text).toContain('\0\0\x08\x07\0\0\0\0\0')
-  expect(upstream.seen.length).toBeLessThan(10)
+  expect(upstream.seen.length).toBe(1)
 })
 
 test('a sign-in lasts for its stream, and one of several steps is sent to HTTP/1.1', async () => {

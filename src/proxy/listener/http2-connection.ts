@@ -3,11 +3,17 @@ import { ClientConnection } from '../../fastify/client-connection.ts'
 
 /** A client reads the last of its answers, and then closes. Closing first could destroy them in transit. */
 const FAREWELL_MS = 5000
+/**
+ * After 1,000 quick resets Node drops a connection with an error, and a gRPC client then fails its critical calls too.
+ * Under overload, deadlines alone reach that. So the client is moved to a new connection first.
+ */
+const MAX_RESETS = 500
 
 /** A connection that speaks HTTP/2. Its requests are open on its streams, each a `ClientConnection` of its own. */
 export class Http2Connection extends ClientConnection {
   readonly streams = new Set<ClientConnection>()
   readonly #session: ServerHttp2Session
+  #resets = 0
   #farewell: NodeJS.Timeout | undefined
 
   constructor({ socket, accepted, surplus, closing }: ClientConnection, session: ServerHttp2Session) {
@@ -17,6 +23,12 @@ export class Http2Connection extends ClientConnection {
     this.closing = closing
     // Before Node ends the streams, which it does oldest first.
     socket.prependOnceListener('close', () => this.abandonAll())
+  }
+
+  streamClosed(closed: ClientConnection): void {
+    this.streams.delete(closed)
+    this.forwardsForOthers ||= closed.forwardsForOthers
+    if ((closed.wasLeft || closed.stream?.rstCode) && ++this.#resets === MAX_RESETS) this.closeSoon()
   }
 
   override get idle(): boolean {

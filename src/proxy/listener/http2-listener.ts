@@ -68,8 +68,7 @@ export class Http2Listener {
     if (++connection.received === 1 && connection.closing) setImmediate(() => connection.closeSoon())
     stream.socket.once('close', () => {
       this.#openStreams--
-      connection.streams.delete(stream)
-      connection.forwardsForOthers ||= stream.forwardsForOthers
+      connection.streamClosed(stream)
     })
   }
 }

@@ -15,6 +15,8 @@ export interface UpstreamHead {
 export const MAX_RESPONSE_HEADER_BYTES = 128 * 1024
 
 const EXPOSE = 'access-control-expose-headers'
+const NEVER_JOINED = new Set(['set-cookie', 'www-authenticate'])
+const TRAILING_SPACE = /(?<![ \t])[ \t]+$/
 const PLAIN_TEXT = /^[\x20-\x7e]+$/
 
 /** Turns the end-to-end headers of the upstream's answer into the client's, in place. */
@@ -28,7 +30,7 @@ export function rewriteForClient(
   headers['x-request-id'] = client.id
   if (headers.trailer !== undefined) delete headers.trailer
   if (pageMayRead(client, headers, limited)) headers[EXPOSE] = joined(headers[EXPOSE], EXPOSED)
-  if (client.connection.stream) joinRepeats(headers)
+  if (client.connection.stream) fitForHttp2(headers, status)
   // A plugin's answer may vary too, as that of @fastify/cors does by origin.
   if (headers.vary !== undefined) headers.vary = joined(client.reply?.getHeader('vary'), headers.vary)
   if (headers['content-disposition'] === undefined || headers['content-length'] === undefined) return headers
@@ -45,11 +47,13 @@ export function finishHead({ incoming, outgoing, reply, connection }: Responder,
   if (!incoming.complete && outgoing.shouldKeepAlive && !connection.closing) reply?.header('connection', 'keep-alive')
 }
 
-/** Over HTTP/2, Node refuses to send many headers twice, such as the two `nosniff` of a service and its own proxy. */
-function joinRepeats(headers: IncomingHttpHeaders): void {
+/** Mends what HTTP/1.1 clients overlook, and Node or an HTTP/2 client takes for a fatal error. */
+function fitForHttp2(headers: IncomingHttpHeaders, status: number): void {
+  if (status === 204) delete headers['content-length']
   for (const [name, value] of Object.entries(headers)) {
-    if (Array.isArray(value) && name !== 'set-cookie' && name !== 'www-authenticate')
-      headers[name] = [...new Set(value)].join(', ')
+    if (typeof value === 'string') headers[name] = value.replace(TRAILING_SPACE, '')
+    // Such as the two `nosniff` of a service and its own proxy.
+    else if (Array.isArray(value) && !NEVER_JOINED.has(name)) headers[name] = [...new Set(value)].join(', ')
   }
 }
 
