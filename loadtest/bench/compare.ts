@@ -6,11 +6,12 @@ import { median } from '../harness/statistics.ts'
 import { CONTENDERS, type Contender, type ContenderName, startContender, stopContender } from './contenders.ts'
 import { Driver, type Round } from './driver.ts'
 import { halfLoad } from './half-load.ts'
+import { http2Costs } from './http2.ts'
 import type { Rig } from './rig.ts'
 import { alternate, medianOf, ratios, totalUs, WARM_UP_SECONDS, withRange } from './rounds.ts'
 import { BASE, callsOf } from './workload.ts'
 
-export const MEASURES = ['forward', 'latency', 'refuse'] as const
+export const MEASURES = ['forward', 'latency', 'refuse', 'http2'] as const
 export type Measure = (typeof MEASURES)[number]
 
 const ONE_CALL_EACH = { ...BASE, allowance: 1 }
@@ -73,4 +74,6 @@ export async function* compare(names: ContenderName[], measures: Measure[], rig:
     yield costs('Refuse', limiters, results)
     await Promise.all(drivers.map(contenderOf).map(stopContender))
   }
+
+  if (measures.includes('http2') && names.includes('spillway')) yield await http2Costs(rig)
 }

@@ -1,9 +1,9 @@
 // Answers every GET at once. It parses nothing, so that it leaves the machine to the gateway under test.
 import { createServer } from 'node:net'
 import { announce } from '../harness/processes.ts'
+import { ANSWER } from './workload.ts'
 
-const BODY = JSON.stringify({ id: 42, name: 'Watering can', priceCents: 1299, inStock: true })
-const RESPONSE = `HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: ${BODY.length}\r\n\r\n${BODY}`
+const RESPONSE = `HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: ${ANSWER.length}\r\n\r\n${ANSWER}`
 
 const server = createServer({ noDelay: true }, (socket): void => {
   let unfinished = ''

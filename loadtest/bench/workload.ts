@@ -14,6 +14,8 @@ export interface Workload {
   /** How many calls each caller may make before it is refused. */
   readonly allowance: number
   readonly accessLog: boolean
+  /** The upstream's. */
+  readonly protocol: 'http1' | 'h2'
 }
 
 export const BASE: Workload = {
@@ -24,7 +26,10 @@ export const BASE: Workload = {
   identity: 'header',
   allowance: 100_000_000,
   accessLog: false,
+  protocol: 'http1',
 }
+
+export const ANSWER = JSON.stringify({ id: 42, name: 'Watering can', priceCents: 1299, inStock: true })
 
 const JWT_SECRET = 'a secret for this benchmark, and for nothing else'
 /** A prime, so that successive calls are for distant endpoints. */
@@ -47,7 +52,7 @@ function callerSources({ identity, callers }: Workload): object[] {
 
 /** Everything is on: identity, exact quotas in Redis, adaptive shedding, metrics and the RateLimit fields. */
 export function policyOf(workload: Workload, upstream: string, redisUrl: string): object {
-  const { endpoints, limits, shards, allowance, accessLog } = workload
+  const { endpoints, limits, shards, allowance, accessLog, protocol } = workload
   const rate = `${allowance}/day`
   const further = [
     { rate, algorithm: 'fixed-window' },
@@ -56,7 +61,7 @@ export function policyOf(workload: Workload, upstream: string, redisUrl: string)
     { rate, per: 'all', algorithm: 'fixed-window' },
   ]
   return {
-    upstream,
+    upstream: { url: upstream, protocol },
     server: { accessLog },
     // A timeout would have it count in memory, which is less work than the one being measured.
     redis: { ...(shards > 1 ? { cluster: [redisUrl] } : { url: redisUrl }), timeout: '5s' },

@@ -2,6 +2,7 @@ import { bursts } from './bursts.ts'
 import { collapse } from './collapse.ts'
 import type { Experiment } from './experiment.ts'
 import { graphql } from './graphql.ts'
+import { grpc } from './grpc.ts'
 import { herd } from './herd.ts'
 import { inService } from './in-service.ts'
 import { outage } from './outage.ts'
@@ -23,6 +24,7 @@ export const EXPERIMENTS: ReadonlyMap<string, Experiment> = new Map(
     weights,
     outage,
     graphql,
+    grpc,
     'in-service': inService,
     saturation,
   }),

@@ -6,9 +6,9 @@ import { autocannonClient, type Call } from './clients.ts'
 import { type Load, offer, type Stream } from './offer.ts'
 import type { Tally } from './tally.ts'
 
-const WORKERS = 10
-const SERVICE_MS = 50
-const TIMEOUT_SECONDS = 1
+export const WORKERS = 10
+export const SERVICE_MS = 50
+export const TIMEOUT_SECONDS = 1
 const CALLERS = 50
 
 export const CAPACITY_RPS = (WORKERS * 1000) / SERVICE_MS

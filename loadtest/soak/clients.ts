@@ -20,7 +20,10 @@ export interface Visit {
 }
 
 /** Runs one exchange, and says how it ended. */
-async function attempt({ abortAfterMs }: Visit, exchange: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+export async function attempt(
+  { abortAfterMs }: Visit,
+  exchange: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
   const leave = new AbortController()
   const timer = setTimeout((): void => leave.abort(), abortAfterMs ?? HUNG_MS)
   try {

@@ -7,6 +7,7 @@ export const MONTHLY_CALLS = 3
 export function soakPolicy(urls: readonly string[], redis: string, generation: number): object {
   return {
     upstream: { url: urls, healthCheck: '/open' },
+    upstreams: { grpc: { url: urls, protocol: 'h2' } },
     redis,
     callers: CALLERS_BY_HEADER,
     defaultTier: 'member',
@@ -17,6 +18,7 @@ export function soakPolicy(urls: readonly string[], redis: string, generation: n
       { match: 'POST /upload/{id}', cost: 2 },
       { match: 'GET /events/{id}' },
       { match: 'GET /socket' },
+      { match: 'POST /shop.Shop/*', upstream: 'grpc' },
       { match: 'GET /chat/{id}', holdSlot: true },
       { match: `GET /added-in-${generation}` },
     ],

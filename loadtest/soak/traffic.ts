@@ -4,6 +4,7 @@ import { sum } from '../harness/statistics.ts'
 import { arrivals, pace, pick } from '../load/arrivals.ts'
 import { call, eventStream, type Visit, webSocket } from './clients.ts'
 import { EVENT_GAP_MS } from './events.ts'
+import { chat, http2Call, unaryCall } from './http2-clients.ts'
 import { Book, type Kind, type Result } from './verdicts.ts'
 
 const CALLERS = 200
@@ -38,6 +39,9 @@ const BEHAVIOURS: Behaviour[] = [
   streams('stream that outlasts a lease', 'events', 1, (1.1 * LEASE_MS) / EVENT_GAP_MS),
   streams('stream that holds a slot', 'chat', 3, 3),
   { name: 'WebSocket', weight: 5, lastsMs: 900, start: webSocket },
+  { name: 'HTTP/2 POST', weight: 10, lastsMs: 30, start: (visit) => http2Call(visit, 1 + upTo(100_000)) },
+  { name: 'gRPC call', weight: 15, lastsMs: 30, start: unaryCall },
+  { name: 'gRPC stream', weight: 4, lastsMs: 1000, start: chat },
   { name: 'over a rate', weight: 8, lastsMs: 30, isOverLimit: true, start: (visit) => call(visit, 'scarce') },
   { name: 'over a leaky bucket', weight: 6, lastsMs: 900, isOverLimit: true, start: (visit) => call(visit, 'paced') },
   { ...streams('over a concurrency limit', 'narrow', 8, 5), isOverLimit: true },
