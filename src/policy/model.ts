@@ -180,6 +180,8 @@ export interface Rule {
 export interface Settlement {
   /** Whether a response with this status keeps the charge. */
   counts(status: number): boolean
+  /** A charge that awaits its status must refuse nobody, since a success will return it. */
+  readonly limitsFailures: boolean
   /** The first that the response has counts. */
   readonly actual: readonly ActualCost[] | undefined
 }

@@ -66,7 +66,7 @@ export class Claim {
     this.shape = shapeOf(rule)
     this.units = this.unitsOf(cost)
     this.paid = this.units
-    this.limitsFailures = this.units > 0 && rule.settlement?.counts(200) === false
+    this.limitsFailures = this.units > 0 && rule.settlement?.limitsFailures === true
     // A leaky bucket admits by the backlog ahead of a request. A cost not yet known needs something left.
     const need = this.units > 0 && this.shape.kind === KIND.leakyBucket ? UNITS_PER_TOKEN : this.units
     this.need = Math.min(need === 0 && rule.settlement?.actual ? 1 : need, this.shape.size)

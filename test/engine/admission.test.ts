@@ -91,6 +91,20 @@ describe.each([false, true])('under a limit on failures, with a distant store: %
   })
 })
 
+test.each([
+  ['count: [200]', 302, 'admitted'],
+  ['count: { except: 3xx }', 303, 'admitted'],
+  ['count: 2xx, ban: 1h', 302, 'admitted'],
+  ['count: 2xx', 500, 'quota'],
+  ['count: { except: 304 }', 304, 'quota'],
+])('under %s, a call that overlaps one answered %i ends as %s', (settings, status, outcome) => {
+  const { arrive, clock } = controllerWith(`limits: { login: { rate: 1/h, ${settings} } }`)
+  const [first, second] = [arrive(), arrive()]
+  first.answered(status)
+  clock.advance(1)
+  expect(second.heard).toEqual([outcome])
+})
+
 test('a shadow limit on failures does not report overlapping calls', () => {
   const { arrive } = controllerWith('limits: { login: { rate: 1/h, count: [401], shadow: true } }')
   expect([arrive().heard, arrive().heard]).toEqual([['admitted'], ['admitted']])

@@ -3,7 +3,7 @@ import { ALGORITHMS, charge, DAY, HOUR, MINUTE, rule, SECOND } from '../support/
 import { FIXED, onBothStores } from './both-stores.ts'
 
 const banning = (changes = {}, periodMs = MINUTE) => charge(rule(2, periodMs, { banMs: HOUR, ...changes }))
-const FAILURES = { settlement: { counts: (status) => status === 401, actual: undefined } }
+const FAILURES = { settlement: { counts: (status) => status === 401, limitsFailures: true } }
 
 onBothStores((open) => {
   test.each(ALGORITHMS)(

@@ -209,7 +209,7 @@ test("a crashed gateway's unanswered requests are awaited for a minute at most, 
     stores: [crashed, survivor],
     wait,
   } = openFleet(2)
-  const login = [charge(rule(2, DAY, { settlement: { counts: (status) => status === 401 } }))]
+  const login = [charge(rule(2, DAY, { settlement: { counts: (status) => status === 401, limitsFailures: true } }))]
   await crashed.charge(login)
   const awaited = []
   for (let round = 0; round < 4; round++) {

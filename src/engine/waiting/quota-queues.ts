@@ -49,7 +49,7 @@ export class QuotaQueues {
 
   find(charge: Charge): QuotaQueue | undefined {
     const { maxDelayMs, settlement } = charge.rule
-    return maxDelayMs > 0 || settlement ? this.#queues.get(nameOf(charge)) : undefined
+    return maxDelayMs > 0 || settlement?.limitsFailures ? this.#queues.get(nameOf(charge)) : undefined
   }
 
   /** Undefined when too many wait already. */

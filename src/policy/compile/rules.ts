@@ -6,6 +6,9 @@ import type { Path } from '../text/yaml-file.ts'
 import type { Draft } from './draft.ts'
 
 const STATUS_COUNT = 600
+const SUCCESSES = [200, 201, 202, 204]
+/** How a form answers a success. */
+const REDIRECTS = [302, 303]
 
 /** Builds the rules of one limit. They share everything but their numbers. */
 export function ruleMaker(
@@ -30,15 +33,18 @@ export function ruleMaker(
   })
 }
 
-function settlementOf({ cost, count }: WrittenLimit): Settlement | undefined {
+function settlementOf({ cost, count, ban }: WrittenLimit): Settlement | undefined {
   const actual = typeof cost === 'object' ? cost.actual : undefined
   // A model that answers with an error has used no tokens.
   const firstFree = actual?.some(({ from }): boolean => from === 'tokens') ? 400 : Infinity
-  if (count === undefined) return actual && { counts: (status): boolean => status < firstFree, actual }
+  if (count === undefined) return actual && { counts: (status): boolean => status < firstFree, limitsFailures: false, actual }
   const keepsListed = Array.isArray(count)
   const listed = new Uint8Array(STATUS_COUNT)
   for (const status of (keepsListed ? count : count.except).flat()) listed[status] = 1
-  return { counts: (status): boolean => (listed[status] === 1) === keepsListed, actual }
+  const counts = (status: number): boolean => (listed[status] === 1) === keepsListed
+  // `2xx` and `except: 304` meter ordinary traffic, where waiting for answers would only turn refusals into a queue.
+  const successes = keepsListed ? SUCCESSES : [...SUCCESSES, ...REDIRECTS]
+  return { counts, limitsFailures: ban !== undefined || !successes.every(counts), actual }
 }
 
 /** Reports the settings at `path` that the limit's algorithm would silently ignore. */
