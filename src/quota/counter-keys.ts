@@ -45,13 +45,18 @@ const fieldOf = (limit: string, subjectId: number): string =>
   subjectId === 0 ? limit : `${limit}:${subjectDigest(subjectId)}`
 
 export function partsOf(selection: Selection): GroupPart[] {
-  if (typeof selection === 'string') return [{ group: groupOf(selection) }]
+  const owned: GroupPart[] = []
   const fieldsByGroup = new Map<string, string[]>()
-  for (const { limit, owner, subject } of selection) {
+  for (const each of [selection].flat()) {
+    if (typeof each === 'string') {
+      owned.push({ group: groupOf(each) })
+      continue
+    }
+    const { limit, owner, subject } = each
     const group = groupOf(owner, subject)
     fieldsByGroup.set(group, [...(fieldsByGroup.get(group) ?? []), fieldOf(limit, subjectIdOf(owner, subject))])
   }
-  return [...fieldsByGroup].map(([group, fields]): GroupPart => ({ group, fields }))
+  return [...owned, ...[...fieldsByGroup].map(([group, fields]): GroupPart => ({ group, fields }))]
 }
 
 export function isInPart(part: GroupPart, { group, field }: Pick<CounterKey, 'group' | 'field'>): boolean {

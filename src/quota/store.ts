@@ -3,7 +3,7 @@ import type { Rule } from '../policy/model.ts'
 /** One limit's claim on one request. */
 export interface Charge {
   readonly rule: Rule
-  /** The caller's id, when this counter belongs to one caller. Such counters share a Cluster slot and reset together. */
+  /** The caller, network or organisation that it belongs to. Their counters share a Cluster slot and reset together. */
   readonly owner: string | undefined
   /**
    * The rest of what `per` names, unambiguously joined; empty for a plain per-caller limit.
@@ -76,8 +76,8 @@ export interface CounterName extends Pick<Charge, 'owner' | 'subject'> {
   readonly limit: string
 }
 
-/** A caller's id, for every counter that it owns, or else some counters by name. */
-export type Selection = string | readonly CounterName[]
+/** Counters by name. An owner stands for every counter that it owns. */
+export type Selection = string | readonly (string | CounterName)[]
 
 export interface QuotaStore {
   /** Charges all or none. It never throws or rejects, and returns a promise only when it must ask Redis. */

@@ -17,6 +17,9 @@ limits:
   room: { match: "/rooms/{id}", per: [caller, param.id], rate: 1/day, ban: 1h }
   address: { match: /address, per: ip, rate: { free: 1/day }, ban: 1h }
   network: { match: /network, per: ip, prefix: { v4: 16 }, rate: 1/day, ban: 1h }
+  tokens: { match: /chat, per: [org, body.model], rate: { free: 1/day, paid: 2/day }, ban: 1h }
+  login: { match: /login, per: [ip, body.user], prefix: { v4: 24 }, rate: 1/day, ban: 1h }
+  session: { match: /session, per: cookie.sid, rate: 1/day, ban: 1h }
   own: { match: /own, rate: 1/day, ban: 1h }
   vendor: { match: /vendor, per: all, rate: 1/day, ban: 1h }
 overrides:
@@ -35,7 +38,13 @@ async function open() {
     })
     return admin.state.quotas.charge(request.charges).kind
   }
-  return { ...admin, send }
+  const post = async (target, body, headers = {}) => {
+    const all = { ...ANN, 'content-type': 'application/json', ...headers }
+    const head = admin.state.classifier.classify({ method: 'POST', target, headers: all, peer: '127.0.0.1' })
+    const request = (await head.unread?.withBody(Buffer.from(JSON.stringify(body)))) ?? head
+    return admin.state.quotas.charge(request.charges).kind
+  }
+  return { ...admin, send, post }
 }
 
 test("an organisation's counters are read and reset, in every tier and override, and nobody else's", async () => {
@@ -85,6 +94,35 @@ test('a ban on any kind of key is shown and lifted by that key, as a person woul
     expect(send(target)).toBe('granted')
   }
   expect(JSON.stringify(lines)).not.toMatch(/example/i)
+})
+
+test("an organisation's counters for each model go with it, and those of its tiers stay apart", async () => {
+  const { api, post } = await open()
+  const chat = (model, headers) => post('/chat', { model }, headers)
+  for (const model of ['big', 'big', 'small']) await chat(model)
+  await chat('big', { 'x-plan': 'paid' })
+  await chat('big', { 'x-org': 'beta' })
+  const { balances, bans, sharedLimits } = (await api('callers/org:acme')).body
+  expect(balances.map(({ remaining }) => remaining).sort()).toEqual([0, 0, 1])
+  expect([bans, sharedLimits]).toMatchObject([[{ limit: 'tokens' }], [{ limit: 'models' }]])
+  await api('callers/org:acme', { method: 'DELETE' })
+  expect([await chat('big'), await chat('big', { 'x-org': 'beta' })]).toEqual(['granted', 'exceeded'])
+})
+
+test('a ban on a body field or a cookie is lifted by its value, as sent or decoded', async () => {
+  const { api, post } = await open()
+  const session = ['/session', {}, { cookie: 'a=1; sid=s%3AAb.c%2B' }]
+  for (const [limit, request, ...typed] of [
+    ['tokens', ['/chat', { model: 'GPT-4o' }], 'acme', 'gpt-4o'],
+    ['login', ['/login', { user: 'Zoë' }], '127.0.0.0/24', 'ZOE '],
+    ['session', session, 's%3AAb.c%2B'],
+    ['session', session, 's:Ab.c+'],
+  ]) {
+    await post(...request)
+    expect(await post(...request)).toBe('exceeded')
+    await api(`limits/${limit}?${new URLSearchParams(typed.map((value) => ['key', value]))}`, { method: 'DELETE' })
+    expect(await post(...request), limit).toBe('granted')
+  }
 })
 
 test("a network's ban is named beside an address in it, and lifted by the network's id", async () => {

@@ -1,4 +1,6 @@
-import { networkOf } from '../../engine/classify/charges.ts'
+import { foldedValues, networkOf } from '../../engine/classify/charges.ts'
+import { counterNames, hasPart, orgOwner, type PartValues } from '../../engine/classify/counter-names.ts'
+import { headField } from '../../engine/fields/head.ts'
 import { distinct, headerValues } from '../../engine/classify/values.ts'
 import { parseNetwork } from '../../policy/address-ranges.ts'
 import { describePer } from '../../policy/describe.ts'
@@ -6,7 +8,7 @@ import { foldValue } from '../../policy/matching/condition.ts'
 import { normalizeText } from '../../policy/matching/target.ts'
 import type { KeyPart, Limit, Policy, Terms } from '../../policy/model.ts'
 import { banName } from '../../quota/bans.ts'
-import type { CounterName } from '../../quota/store.ts'
+import type { CounterName, Selection } from '../../quota/store.ts'
 import { ApiError } from './api-error.ts'
 import { resolveCaller } from './caller-id.ts'
 
@@ -31,14 +33,14 @@ export function limitsByOrg({ limits }: Policy): Limit[] {
 }
 
 /** Whether the policy knows every value of the limit's other parts. */
-export function isListedForOrg({ per }: Limit): boolean {
+export function isKnownForOrg({ per }: Limit): boolean {
   return per.every(({ kind }): boolean => kind === 'org' || kind === 'endpoint')
 }
 
-export function countersOfOrg(org: string, policy: Policy): CounterName[] {
+export function countersOfOrg(org: string, policy: Policy): Selection {
   const endpoints = [...policy.endpoints, policy.unmatched].map(({ name }): string => name)
-  return limitsByOrg(policy)
-    .filter(isListedForOrg)
+  const named = limitsByOrg(policy)
+    .filter(isKnownForOrg)
     .flatMap((limit): CounterName[] =>
       (hasPart(limit, 'endpoint') ? endpoints : ['']).flatMap((endpoint): CounterName[] =>
         countersOf(
@@ -47,9 +49,8 @@ export function countersOfOrg(org: string, policy: Policy): CounterName[] {
         ),
       ),
     )
+  return [orgOwner(org), ...named]
 }
-
-const hasPart = ({ per }: Limit, kind: KeyPart['kind']): boolean => per.some((part): boolean => part.kind === kind)
 
 /** As the classifier reads it from a request. */
 function readValue(part: KeyPart, typed: string, limit: Limit, policy: Policy): string {
@@ -71,6 +72,7 @@ function readValue(part: KeyPart, typed: string, limit: Limit, policy: Policy): 
       return only(headerValues(part.name, { [part.name]: sent }, sent))
     }
     case 'cookie':
+      return only(foldedValues(headField(part, { headers: { cookie: `${part.name}=${typed}` }, host: '', query: '' })))
     case 'body':
       return only([foldValue(typed)].filter(Boolean))
     default:
@@ -78,7 +80,7 @@ function readValue(part: KeyPart, typed: string, limit: Limit, policy: Policy): 
   }
 }
 
-function only([value, another]: readonly string[]): string {
+function only([value, another]: PartValues): string {
   return value !== undefined && another === undefined ? value : reject('Give one value for each part of the key.')
 }
 
@@ -86,21 +88,14 @@ function reject(message: string): never {
   throw new ApiError(400, message)
 }
 
-/** Names them as the classifier does, for every tier and override that is counted apart, each with its ban. */
+/** For every tier and override that is counted apart, each with its ban. */
 function countersOf(limit: Limit, values: readonly string[]): CounterName[] {
-  const { name, per, terms, overrides } = limit
-  const caller = values[per.findIndex(({ kind }): boolean => kind === 'caller')]
-  const joined = values
-    .map((value, index): string => (per[index]?.kind === 'caller' ? '-' : `${value.length}:${value}`))
-    .join('')
-  const owner = per.length === 1 && per[0]?.kind === 'ip' ? values[0] : caller
-  const everyTerms = [terms, ...overrides.values()].flatMap((byTier): Terms[] => [...byTier.values()])
-  const subjects = everyTerms.map(({ counter }): string => {
-    if (caller !== undefined) return per.length === 1 ? '' : joined
-    return counter ? `${joined}@${counter}` : joined
-  })
-  return [...new Set(subjects)].flatMap((subject): CounterName[] => [
-    { limit: name, owner, subject },
-    { limit: banName(name), owner, subject },
-  ])
+  const { per, terms, overrides } = limit
+  const callerAt = per.findIndex(({ kind }): boolean => kind === 'caller')
+  const parts = values.map((value, index): PartValues => (index === callerAt ? [] : [value]))
+  const names = [terms, ...overrides.values()]
+    .flatMap((byTier): Terms[] => [...byTier.values()])
+    .flatMap(({ counter }): CounterName[] => counterNames(limit, parts, values[callerAt] ?? '', counter))
+  const bySubject = new Map(names.map((name): [string, CounterName] => [name.subject, name]))
+  return [...bySubject.values()].flatMap((name): CounterName[] => [name, { ...name, limit: banName(name.limit) }])
 }

@@ -1,7 +1,8 @@
+import { hasPart, isOnlyPer, isOwnedByOrg } from '../../engine/classify/counter-names.ts'
 import { describePer } from '../../policy/describe.ts'
 import type { Limit, Policy } from '../../policy/model.ts'
 import type { RefusalGroup, SharedLimit } from '../../telemetry/reports.ts'
-import { isListedForOrg, limitsByOrg } from './named-counters.ts'
+import { isKnownForOrg, limitsByOrg } from './named-counters.ts'
 
 const toShared = (limit: Limit): SharedLimit => ({ limit: limit.name, per: describePer(limit) })
 
@@ -10,15 +11,14 @@ export function sharedLimitsAmong(refusals: readonly RefusalGroup[], caller: str
   const tripped = new Set(
     refusals.flatMap(({ reason, limits }): readonly string[] => (reason === 'quota' ? limits : [])),
   )
-  const isOwn = ({ per, prefix }: Limit): boolean =>
-    per.some(({ kind }): boolean => kind === 'caller') ||
-    (caller.startsWith('ip:') && !prefix && per.length === 1 && per[0]?.kind === 'ip')
+  const isOwn = (limit: Limit): boolean =>
+    hasPart(limit, 'caller') || (caller.startsWith('ip:') && !limit.prefix && isOnlyPer(limit, 'ip'))
   return policy.limits.filter((limit): boolean => tripped.has(limit.name) && !isOwn(limit)).map(toShared)
 }
 
 /** The limits whose counters of an organisation can be found only by their whole key. */
 export function unlistedForOrg(policy: Policy): SharedLimit[] {
   return limitsByOrg(policy)
-    .filter((limit): boolean => !isListedForOrg(limit))
+    .filter((limit): boolean => !isKnownForOrg(limit) && !isOwnedByOrg(limit))
     .map(toShared)
 }

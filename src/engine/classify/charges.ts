@@ -10,6 +10,7 @@ import type { Field } from '../fields/fields.ts'
 import { type Head, headField } from '../fields/head.ts'
 import type { Claims } from '../request.ts'
 import { bodyField } from './conditions.ts'
+import { counterNames, hasPart, isOnlyPer, type PartValues } from './counter-names.ts'
 import type { Reading } from './route.ts'
 import { distinct, headerValues, queryValues } from './values.ts'
 
@@ -35,7 +36,7 @@ export function claimsOn(request: Matched, caller: Caller): Claims {
     const { rule, counter = '' } = terms
     if (rule && limit.bodyFields.length > 0 && !request.call) continue
     const cost = dearestCost(limit, request.readings)
-    if (rule !== undefined && limit.per.length === 1 && limit.per[0]?.kind === 'caller') {
+    if (rule !== undefined && isOnlyPer(limit, 'caller')) {
       charges.push({ rule, owner: caller.id, subject: '', cost })
     } else if (rule === undefined || !addKeyedCharges(charges, { limit, rule, counter, cost }, request, caller)) {
       denials = [...denials, { name: limit.name, shadow: limit.shadow }]
@@ -49,8 +50,7 @@ export function asksMore(others: readonly Reading[], own: readonly Reading[]): b
   return limitsOf(others).some(({ limit }): boolean => {
     if (!own.some(({ route }): boolean => route.limits.some((match): boolean => match.limit === limit))) return true
     if (dearestCost(limit, others) > dearestCost(limit, own)) return true
-    const isByEndpoint = limit.per.some(({ kind }): boolean => kind === 'endpoint')
-    return isByEndpoint && endpointNames([...own, ...others]).length > endpointNames(own).length
+    return hasPart(limit, 'endpoint') && endpointNames([...own, ...others]).length > endpointNames(own).length
   })
 }
 
@@ -100,31 +100,14 @@ function addKeyedCharges(
   request: Matched,
   caller: Caller,
 ): boolean {
-  let owner: string | undefined
-  let subjects = ['']
-  for (const part of limit.per) {
-    const values = valuesOf(part, limit, request, caller)
-    if (values.length * subjects.length > MAX_COUNTERS) return false
-    if (values.length === 0) owner = caller.id
-    // Each value carries its length, so that no text can pass for another part or for a missing one.
-    const extended: string[] = []
-    for (const subject of subjects) {
-      if (values.length === 0) extended.push(`${subject}-`)
-      for (const value of values)
-        extended.push(value === undefined ? `${subject}?` : `${subject}${value.length}:${value}`)
-    }
-    subjects = extended
-  }
-  const suffix = owner === undefined ? counter : ''
-  // A counter of an address is listed and reset with the anonymous caller at that address, or with its network.
-  if (limit.per.length === 1 && limit.per[0]?.kind === 'ip') owner = networkOf(limit, request.address)
-  for (const subject of subjects)
-    charges.push({ rule, owner, subject: suffix ? `${subject}@${suffix}` : subject, cost })
+  const parts = limit.per.map((part): PartValues => valuesOf(part, limit, request, caller))
+  if (parts.reduce((count, { length }): number => count * (length || 1), 1) > MAX_COUNTERS) return false
+  for (const { owner, subject } of counterNames(limit, parts, caller.id, counter))
+    charges.push({ rule, owner, subject, cost })
   return true
 }
 
-/** No value stands for the caller, and undefined for one that could not be read. */
-function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller): readonly (string | undefined)[] {
+function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller): PartValues {
   switch (part.kind) {
     case 'caller':
       return []
@@ -149,7 +132,7 @@ function valuesOf(part: KeyPart, limit: Limit, request: Matched, caller: Caller)
   }
 }
 
-function foldedValues({ values }: Field): (string | undefined)[] {
+export function foldedValues({ values }: Field): PartValues {
   return [...new Set(values.map((value): string | undefined => value?.folded))].filter((value): boolean => value !== '')
 }
 
