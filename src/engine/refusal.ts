@@ -1,3 +1,5 @@
+import type { Denial } from './request.ts'
+
 export type RefusalReason =
   /** 429: a limit's rate or concurrency. */
   | 'quota'
@@ -19,4 +21,13 @@ export interface Refusal {
   readonly limits: readonly string[]
   /** Jittered. Undefined when waiting will not help, and for a shadow refusal. */
   readonly retryAfterSeconds: number | undefined
+}
+
+export function withoutWait(reason: RefusalReason, limits: readonly string[]): Refusal {
+  return { kind: 'refusal', reason, limits, retryAfterSeconds: undefined }
+}
+
+export function refusalFor(denials: readonly Denial[]): Refusal {
+  const limits = denials.map(({ name }): string => name)
+  return withoutWait(denials.every(({ isTooDear }): boolean => isTooDear === true) ? 'quota' : 'denied', limits)
 }
