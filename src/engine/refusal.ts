@@ -21,6 +21,8 @@ export interface Refusal {
   readonly limits: readonly string[]
   /** Jittered. Undefined when waiting will not help, and for a shadow refusal. */
   readonly retryAfterSeconds: number | undefined
+  /** Why the calls in its body could not be counted, as fixed text. */
+  readonly fault?: string
 }
 
 export function withoutWait(reason: RefusalReason, limits: readonly string[]): Refusal {
@@ -29,5 +31,7 @@ export function withoutWait(reason: RefusalReason, limits: readonly string[]): R
 
 export function refusalFor(denials: readonly Denial[]): Refusal {
   const limits = denials.map(({ name }): string => name)
-  return withoutWait(denials.every(({ isTooDear }): boolean => isTooDear === true) ? 'quota' : 'denied', limits)
+  if (!denials.every(({ isTooDear }): boolean => isTooDear === true)) return withoutWait('denied', limits)
+  const fault = denials.find((denial): boolean => denial.fault !== undefined)?.fault
+  return { ...withoutWait('quota', limits), ...(fault && { fault }) }
 }

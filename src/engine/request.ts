@@ -62,8 +62,8 @@ export interface Classified extends Claims {
 export interface Unread {
   /** Whether its endpoint, and so its class, is the same whatever the body says. */
   readonly isEndpointKnown: boolean
-  /** The request as its body shows it to be. `bytes` is undefined for a body over `server.bodyReadSize`. */
-  withBody(bytes: Buffer | undefined, timed?: Timed): Promise<Classified>
+  /** The request as its body shows it to be. `bytes` is undefined for gRPC, and for a body that a plugin has taken. */
+  withBody(bytes: Buffer | undefined, timed?: Timed, isWhole?: boolean): Promise<Classified>
 }
 
 /** What the limits ask of a request. */
@@ -78,6 +78,8 @@ export interface Denial {
   readonly shadow: boolean
   /** Its calls together cost more than the limit holds. */
   readonly isTooDear?: true
+  /** Why they could not be counted, if they only may. */
+  readonly fault?: string | undefined
 }
 
 /** Any client can make up a preflight. This is the same request, for when the upstream answers it as an ordinary one. */

@@ -237,8 +237,8 @@ export class Exchange implements OpenRequest, AdmissionListener {
       this.admission.resume(this.request)
     }
     this.heldBody = new HeldBody(this.client, controller, {
-      bodyRead: (bytes): void =>
-        void withBody(bytes, controller.readingPace.timed)
+      bodyRead: (bytes, isWhole): void =>
+        void withBody(bytes, controller.readingPace.timed, isWhole)
           .then(resume)
           .catch((error) => this.crashed(error)),
       bodyStalled: (): void => this.bodyStalled(),

@@ -1,6 +1,7 @@
 import type { Timer } from '../clock.ts'
 import type { AdmissionController } from '../engine/admission-controller.ts'
 import type { BodyHolder, BodyMemory } from '../engine/body-memory.ts'
+import { START_BYTES } from '../engine/fields/body.ts'
 import { type ReadingPace, SMALL_BODY_BYTES } from '../engine/reading-pace.ts'
 import type { Responder } from './responder.ts'
 
@@ -8,8 +9,8 @@ import type { Responder } from './responder.ts'
 const CHUNK_OVERHEAD_BYTES = 256
 
 export interface HeldBodyOwner {
-  /** `bytes` is undefined if the body is too large to hold, or a plugin has taken it. */
-  bodyRead(bytes: Buffer | undefined): void
+  /** `bytes` is only the start of a body that is too large to hold, and undefined if no rule can have any of it. */
+  bodyRead(bytes: Buffer | undefined, isWhole?: boolean): void
   bodyStalled(): void
   bodyEvicted(): void
 }
@@ -36,7 +37,9 @@ export class HeldBody implements BodyHolder {
     this.#memory = bodyMemory
     this.#pace = readingPace
     this.#owner = owner
-    this.#maxBytes = Math.min(bodyReadBytes, maxBodyBytes)
+    const maxBytes = Math.min(bodyReadBytes, maxBodyBytes)
+    const isTooLarge = Number(client.incoming.headers['content-length']) > maxBytes
+    this.#maxBytes = isTooLarge ? Math.min(maxBytes, START_BYTES) : maxBytes
   }
 
   /** Whether all that it read is still in the stream. */
@@ -47,7 +50,7 @@ export class HeldBody implements BodyHolder {
   read(): void {
     const { incoming, policy, grpc } = this.#client
     // No rule can read gRPC, and a stream's body may wait for its answer.
-    if (grpc || incoming.readableDidRead || Number(incoming.headers['content-length']) > this.#maxBytes) {
+    if (grpc || incoming.readableDidRead) {
       this.#owner.bodyRead(undefined)
     } else if (incoming.complete && incoming.readableLength === 0) {
       this.#owner.bodyRead(Buffer.alloc(0))
@@ -94,9 +97,10 @@ export class HeldBody implements BodyHolder {
     this.#isWhole = last !== null
     this.#stopReading()
     if (bytes.length > 0) incoming.unshift(bytes)
-    const weight = bytes.length + (incoming.headers['content-encoding'] ? SMALL_BODY_BYTES : 0)
-    if (bytes.length > this.#maxBytes) this.#owner.bodyRead(undefined)
-    else this.#turn = this.#pace.inTurn(weight, () => this.#owner.bodyRead(bytes))
+    const fits = bytes.length <= this.#maxBytes
+    const read = fits ? bytes : Buffer.from(bytes.subarray(0, START_BYTES))
+    const weight = read.length + (incoming.headers['content-encoding'] ? SMALL_BODY_BYTES : 0)
+    this.#turn = this.#pace.inTurn(weight, () => this.#owner.bodyRead(read, fits))
   }
 
   #stopReading(): void {

@@ -33,6 +33,7 @@ describe('per: body.username', () => {
     ],
     [gzipSync(bob), zipped('gzip')],
     [deflateSync(bob), zipped('Deflate')],
+    [brotliCompressSync(bob), zipped('br')],
     ['{"username":"x"}', JSON_TYPE, '/?username=bob'],
     ['', {}, '/?username=bob'],
     ['a=1&%75sername=+b%6Fb', FORM],
@@ -64,7 +65,7 @@ describe('per: body.username', () => {
     ['{"username":"+AGI-ob"}', { 'content-type': 'application/json; charset=utf-7' }],
     [bob, { ...JSON_TYPE, connection: 'content-type' }],
     [bob, zipped('gzip')],
-    [brotliCompressSync(bob), zipped('br')],
+    [bob, zipped('utf-8')],
     [gzipSync('username=bob'), zipped('gzip', FORM)],
     [gzipSync(bob + ' '.repeat(100_000)), zipped('gzip')],
     ['username=b%FFob', FORM],
@@ -86,6 +87,26 @@ describe('per: body.username', () => {
   test('so is a body over the size that is read', async () => {
     expect(await subjects(bob.padEnd(2 ** 20))).toEqual(['3:bob'])
     expect(await subjects(bob.padEnd(2 ** 20 + 1))).toEqual(['?'])
+  })
+
+  const three = `[${bob},${bob},${bob}]`
+  test.each([
+    ['too large', three.padEnd(2 ** 20 + 1)],
+    ['too large, and begins with space', three.padStart(2 ** 20 + 1)],
+    ['too large once inflated', gzipSync(three.padEnd(100_000)), zipped('gzip')],
+    ['too large once unpacked from br', brotliCompressSync(three.padEnd(100_000)), zipped('br')],
+    ['without its checksum', gzipSync(three).subarray(0, -8), zipped('gzip')],
+    ['compressed under the type of a form', gzipSync(three), zipped('gzip', FORM)],
+    ['compressed twice', gzipSync(gzipSync(three)), zipped('gzip, gzip')],
+    ['in UTF-16', Buffer.from(`\ufeff${three}`, 'utf16le').swap16()],
+    ['in UTF-7', `+AFs-${three.slice(1)}`, { 'content-type': 'application/json; charset=utf-7' }],
+  ])('a batch that is %s is refused, since its calls cannot be counted', async (_, ...request) => {
+    const { charges, denials } = await read(policy, ...request)
+    expect([charges, denials]).toMatchObject([[], [{ isTooDear: true, fault: expect.any(String) }]])
+  })
+
+  test('one that can be seen but not read pays for each call', async () => {
+    expect((await read(policy, `/**/${three}`)).charges).toMatchObject([{ cost: 3 }])
   })
 
   test('a body without the field is counted by its caller, and a number by its value', async () => {
@@ -195,6 +216,18 @@ limits: { logins: { match: /, when: { graphql.field: login }, rate: 5/h } }`)
 
   test('an unreadable document pays each limit only what it might have owed that limit', async () => {
     expect((await read(policy, '{"id":"r1"}')).charges).toMatchObject([{ rule: { name: 'logins' }, cost: 1 }])
+  })
+
+  test('a document that cannot be seen is refused by the limits on its rate, and by no others', async () => {
+    const padded = JSON.stringify({ query: checkout }).padEnd(2000)
+    const rules = `server: { bodyReadSize: 1KB }
+limits:
+  logins: { match: /, when: { graphql.field: login }, rate: 5/h }
+  paced: { rate: 5/s, algorithm: leaky-bucket }
+  free: { rate: 5/h, cost: 0 }
+  open: { concurrent: 1 }`
+    for (const body of [padded, Buffer.from(padded.trim(), 'utf16le')])
+      expect((await read(policyOf(rules), body)).denials.map(({ name }) => name).sort()).toEqual(['logins', 'paced'])
   })
 
   test('aliases are no way past a limit, even in a body that is not quite valid', async () => {

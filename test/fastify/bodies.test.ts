@@ -65,6 +65,15 @@ describe.each([
     }
   })
 
+  test('a body too large to read passes if it is one call, and is told why not if it is a batch', async () => {
+    const { url } = await start()
+    const one = padded('a', 1_100_000)
+    const post = (body) => send(url, '/login', { method: 'POST', headers: JSON_TYPE, body })
+    const [single, batch] = [await post(one), await post(`[${one}]`)]
+    expect([single.status, single.text === one, batch.status]).toEqual([200, true, 429])
+    expect(JSON.parse(batch.text).detail).toMatch(/cannot be counted: it is larger than server.bodyReadSize/)
+  })
+
   test('guesses are counted by account, and a request that its address has used up is refused unread', async () => {
     const { url } = await start()
     const guess = (body) => send(url, '/login', { method: 'POST', headers: JSON_TYPE, body: JSON.stringify(body) })

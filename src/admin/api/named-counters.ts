@@ -1,7 +1,7 @@
 import { foldedValues, networkOf } from '../../engine/classify/charges.ts'
 import { counterNames, hasPart, orgOwner, type PartValues } from '../../engine/classify/counter-names.ts'
-import { headField } from '../../engine/fields/head.ts'
 import { distinct, headerValues } from '../../engine/classify/values.ts'
+import { headField } from '../../engine/fields/head.ts'
 import { parseNetwork } from '../../policy/address-ranges.ts'
 import { describePer } from '../../policy/describe.ts'
 import { foldValue } from '../../policy/matching/condition.ts'

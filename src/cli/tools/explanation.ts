@@ -149,6 +149,7 @@ const WHY_NOT: Readonly<Partial<Record<CallerSource['kind'], string>>> = {
 function callNotes({ calls = [], denials }: Classified): string[] {
   const count = calls.reduce((sum, call): number => sum + call.count, 0)
   const faults = new Set(calls.flatMap(({ fault }): string | [] => fault ?? []))
+  const excess = denials.some(({ fault }): boolean => fault !== undefined) ? 'it may hide calls that' : 'together they'
   const tooDear = denials.filter(({ isTooDear }): boolean => isTooDear === true).map(({ name }): string => name)
   return [
     ...[...faults].map(
@@ -156,7 +157,7 @@ function callNotes({ calls = [], denials }: Classified): string[] {
     ),
     ...(count > 1 ? [`it counts as ${count} calls, so their costs add up and it has the lowest of their classes`] : []),
     ...(tooDear.length > 0
-      ? [`together they cost more than ${listOf(tooDear, 'and')} can hold, so the answer is 429`]
+      ? [`${excess} cost more than ${listOf(tooDear, 'and')} can hold, so the answer is 429`]
       : []),
   ]
 }

@@ -43,6 +43,9 @@ export function assessCalls({ request, target, caller, conditions }: Assessed, c
     const claims = claimsOn({ ...request, readings: own, call }, caller)
     for (const denial of claims.denials) denials.set(denial.name, denial)
     for (const charge of claims.charges) {
+      const { name, shadow, rate } = charge.rule
+      if (call.isUncounted && rate && charge.cost > 0 && !denials.has(name))
+        denials.set(name, { name, shadow, isTooDear: true, fault: call.fault })
       const key = keyOf(charge)
       charges.set(key, { ...charge, cost: call.count * charge.cost + (charges.get(key)?.cost ?? 0) })
     }
@@ -53,7 +56,7 @@ export function assessCalls({ request, target, caller, conditions }: Assessed, c
     counters.set(rule, (counters.get(rule) ?? 0) + 1)
     if ((counters.get(rule) as number) > MAX_COUNTERS) denials.set(name, { name, shadow })
     // A store lets any one cost through a full counter, which would let a batch of any size through.
-    else if (cost > capacityOf(rule)) denials.set(name, { name, shadow, isTooDear: true })
+    else if (cost > capacityOf(rule) && !denials.has(name)) denials.set(name, { name, shadow, isTooDear: true })
   }
   const allowed = [...charges.values()].filter(({ rule }): boolean => !denials.has(rule.name))
   return { readings: [...readings.values()], exempt, cost, charges: allowed, denials: [...denials.values()] }

@@ -14,7 +14,7 @@ import type { Matched } from './charges.ts'
 import { Conditions } from './conditions.ts'
 import { type Destination, destinationOf, isExempt, type Reading, readingsOf } from './route.ts'
 
-/** For a request whose body no rule needs. */
+/** For a request whose body no rule needs, or none can have. */
 const ONE_CALL: readonly Call[] = [{ fields: undefined, count: 1 }]
 const BODILESS_METHODS = ['GET', 'HEAD', 'OPTIONS']
 
@@ -28,7 +28,7 @@ export type Finding = Assessment &
     | {
         readonly calls: undefined
         readonly isEndpointKnown: boolean
-        read(bytes: Buffer | undefined, timed: Timed): Promise<readonly Call[]>
+        read(bytes: Buffer | undefined, isWhole: boolean, timed: Timed): Promise<readonly Call[]>
       }
   )
 
@@ -86,10 +86,11 @@ export class Assessor {
       ...assessUnread(assessed, possible),
       calls: undefined,
       isEndpointKnown: possible.length === request.readings.length,
-      read: async (bytes, timed): Promise<Call[]> =>
-        bytes?.length === 0
-          ? reader.withoutBody()
-          : reader.withBody(new Body(bytes, facts.headers, this.#policy.server.bodyReadBytes), timed),
+      read: async (bytes, isWhole, timed): Promise<readonly Call[]> => {
+        if (!bytes) return ONE_CALL
+        if (bytes.length === 0) return reader.withoutBody()
+        return reader.withBody(new Body(bytes, isWhole, facts.headers, this.#policy.server.bodyReadBytes), timed)
+      },
     }
   }
 

@@ -156,8 +156,8 @@ export class Classifier {
     if (found.calls) return undefined
     return {
       isEndpointKnown: found.isEndpointKnown,
-      withBody: async (bytes, timed = untimed): Promise<Classified> => {
-        const calls = await found.read(bytes, timed)
+      withBody: async (bytes, timed = untimed, isWhole = true): Promise<Classified> => {
+        const calls = await found.read(bytes, isWhole, timed)
         return timed((): Classified => this.#classify({ ...parsed, calls }, named))
       },
     }

@@ -1,4 +1,4 @@
-import { unzipSync } from 'node:zlib'
+import { brotliDecompressSync, constants, unzipSync, type ZlibOptions } from 'node:zlib'
 import { type Headers, headerValue } from '../../identity/headers.ts'
 import { type Fields, Unreadable, type Wanted, wantedAt } from './fields.ts'
 import { addParameter, readForm } from './form.ts'
@@ -9,6 +9,16 @@ import { type Part, splitMultipart } from './multipart.ts'
 /** A small body must not buy much work. Real JSON shrinks to about a tenth. */
 const MAX_INFLATION = 32
 const ALWAYS_INFLATED_BYTES = 64 * 1024
+/** Enough of a body to tell a batch from one call. */
+export const START_BYTES = 512
+/** Deflate can grow a little over a thousandfold. */
+const START_ONLY: ZlibOptions = { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: 1100 * START_BYTES }
+const DECOMPRESSORS = new Map<string | undefined, typeof unzipSync>([
+  ['gzip', unzipSync],
+  ['x-gzip', unzipSync],
+  ['deflate', unzipSync],
+  ['br', (bytes, { maxOutputLength } = {}): Buffer<ArrayBuffer> => brotliDecompressSync(bytes, { maxOutputLength })],
+])
 
 /** Some frameworks look for a type anywhere in the header, so one that mentions two is neither. */
 const JSON_TYPE = /^application\/(?:[\w.-]+\+)?json\s*(?:$|;(?!.*(?:urlencoded|multipart|graphql)))/i
@@ -18,6 +28,10 @@ const MULTIPART_TYPE = /^multipart\//i
 const OTHER_CHARSET = /charset\s*=(?!\s*"?(?:utf-?8|us-ascii|iso-8859-1)"?\s*(?:$|;))/i
 /** No dialect of JSON or XML begins like this, in any encoding. */
 const FORM_START = /^[\p{L}\w%&+.$-]/u
+/** An array, a comment that may stand before one, or nothing so far, in any form of Unicode. */
+const BATCH_START = /^[\s\0\ufffd]*(?:[[/#]|$)/
+/** An object, XML, multipart or a form. Text in an unknown coding or charset could be anything else. */
+const SINGLE_START = /^\s*(?:\{\s*"|<|--|[\w%.-]+=)/
 /** Where GraphQL's multipart requests have their JSON. */
 const OPERATIONS = wantedAt('operations', ['operations'], true)
 
@@ -26,21 +40,23 @@ const utf8 = new TextDecoder()
 /** A request's body, and the ways in which a service may read it. */
 export class Body {
   readonly #bytes: Buffer
-  readonly #isWhole: boolean
+  #isWhole: boolean
   readonly #type: string
-  readonly #coding: string
+  /** The `Content-Encoding` that `text` is still in, if any. */
+  #coding: string | undefined
   /** Whether `Connection` names the headers that describe it, so that the service will not get them. */
   readonly #losesHeaders: boolean
   readonly #maxBytes: number
   #text: string | undefined
   #parts: readonly Part[] | undefined
 
-  /** `bytes` is undefined for a body that was too large to be kept. */
-  constructor(bytes: Buffer | undefined, headers: Headers, maxBytes: number) {
-    this.#isWhole = bytes !== undefined && bytes.length <= maxBytes
-    this.#bytes = (this.#isWhole && bytes) || Buffer.alloc(0)
+  /** Unless `isWhole`, `bytes` is only its start. */
+  constructor(bytes: Buffer, isWhole: boolean, headers: Headers, maxBytes: number) {
+    const coding = headerValue(headers, 'content-encoding')?.toLowerCase()
+    this.#isWhole = isWhole && bytes.length <= maxBytes
+    this.#bytes = this.#isWhole ? bytes : bytes.subarray(0, START_BYTES)
     this.#type = headerValue(headers, 'content-type') ?? ''
-    this.#coding = headerValue(headers, 'content-encoding')?.toLowerCase() || 'identity'
+    this.#coding = !coding || coding === 'identity' ? undefined : coding
     this.#losesHeaders = /content-/i.test(headerValue(headers, 'connection') ?? '')
     this.#maxBytes = maxBytes
   }
@@ -51,6 +67,20 @@ export class Body {
     return this.#text
   }
 
+  /** Whether `text` shows all that a service may find in it. Ask after `read`. */
+  get isLegible(): boolean {
+    return this.#isWhole && !this.#isEncoded && !this.text.slice(0, START_BYTES).includes('\0')
+  }
+
+  /** Ask after `read`. */
+  get mayBeBatch(): boolean {
+    return this.#isEncoded ? !SINGLE_START.test(this.text) : BATCH_START.test(this.text)
+  }
+
+  get #isEncoded(): boolean {
+    return this.#coding !== undefined || OTHER_CHARSET.test(this.#type)
+  }
+
   /** Call it before `read`. The multipart parser answers in a later turn. */
   async split(): Promise<void> {
     if (MULTIPART_TYPE.test(this.#type)) this.#parts = await splitMultipart(this.#type, this.#bytes)
@@ -59,9 +89,17 @@ export class Body {
   /** Adds to `shared` what all of its calls have. Throws `Unreadable`. */
   read(wanted: readonly Wanted[], shared: Fields): Batch {
     const type = this.#type
-    if (!this.#isWhole) throw new Unreadable('it is larger than server.bodyReadSize')
+    const [fits, isCompressed] = [this.#isWhole, this.#coding !== undefined]
+    if (isCompressed) this.#decompress()
+    if (!fits) throw new Unreadable('it is larger than server.bodyReadSize')
+    if (this.#coding) throw new Unreadable('it is not valid gzip, deflate or br')
+    if (!this.#isWhole) throw new Unreadable('it is damaged, or grows too large when it is decompressed')
     if (this.#losesHeaders) throw new Unreadable('its Connection header takes away its type')
-    if (this.#coding !== 'identity') this.#inflate()
+    if (isCompressed && !JSON_TYPE.test(type) && !GRAPHQL_TYPE.test(type)) {
+      // A service that reads the compressed bytes as they are may find other fields in them.
+      this.#isWhole = false
+      throw new Unreadable('it is a compressed form')
+    }
     if (OTHER_CHARSET.test(type)) throw new Unreadable('its charset is not UTF-8')
     if (JSON_TYPE.test(type)) return readJson(this.text, wanted, shared, true)
     if (MULTIPART_TYPE.test(type)) return this.#readMultipart(wanted, shared)
@@ -89,19 +127,22 @@ export class Body {
     return readJson(values[0].text, wanted, shared, isNamed)
   }
 
-  /** Not a form, whose compressed bytes may hold other fields for a service that reads them as they are. */
-  #inflate(): void {
-    const isJson = JSON_TYPE.test(this.#type) || GRAPHQL_TYPE.test(this.#type)
-    if (!isJson || !/^(?:(?:x-)?gzip|deflate)$/.test(this.#coding))
-      throw new Unreadable('its Content-Encoding is not read')
-    const maxOutputLength = Math.min(
-      this.#maxBytes,
-      Math.max(ALWAYS_INFLATED_BYTES, MAX_INFLATION * this.#bytes.length),
-    )
-    try {
-      this.#text = utf8.decode(unzipSync(this.#bytes, { maxOutputLength }))
-    } catch {
-      throw new Unreadable('it is damaged, or grows too large when it is decompressed')
+  /** All of it if it can, or else its start. */
+  #decompress(): void {
+    const decompress = DECOMPRESSORS.get(this.#coding)
+    const attempt = (bytes: Buffer, options: ZlibOptions): Buffer | undefined => {
+      try {
+        return decompress?.(bytes, options)
+      } catch {
+        return undefined
+      }
     }
+    const grownBytes = Math.max(ALWAYS_INFLATED_BYTES, MAX_INFLATION * this.#bytes.length)
+    const whole = this.#isWhole && attempt(this.#bytes, { maxOutputLength: Math.min(this.#maxBytes, grownBytes) })
+    const bytes = whole || attempt(this.#bytes.subarray(0, START_BYTES), START_ONLY)
+    if (!bytes) return
+    this.#text = utf8.decode(bytes)
+    this.#coding = undefined
+    this.#isWhole = bytes === whole
   }
 }

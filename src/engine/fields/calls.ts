@@ -13,6 +13,8 @@ export interface Call {
   readonly count: number
   /** Why some of it could not be read, as fixed text. */
   readonly fault?: string
+  /** It may hide any number more. */
+  readonly isUncounted?: boolean
 }
 
 /** Runs a step that holds the event loop. */
@@ -45,7 +47,7 @@ export class CallReader {
     try {
       return this.#callsOf({ items: [this.#fromQuery(true)], unread: 0 })
     } catch (error) {
-      return [this.#unreadable(error, this.#query)]
+      return [unreadable(error, this.#mentionsIn(this.#query))]
     }
   }
 
@@ -59,7 +61,10 @@ export class CallReader {
       const wanted = this.#rootNames ? [...this.#paths, ...GRAPHQL_WANTED] : this.#paths
       return this.#callsOf(body.read(wanted, this.#fromQuery(false)))
     } catch (error) {
-      return [this.#unreadable(error, body.text)]
+      // A flaw that the service forgives must not make a thousand calls cost as much as one.
+      const { text, isLegible, mayBeBatch } = body
+      const call = unreadable(error, Math.max(mayBeBatch ? occurrences(/\{/g, text) : 0, this.#mentionsIn(text)))
+      return [!isLegible && (mayBeBatch || this.#rootNames) ? { ...call, isUncounted: true } : call]
     }
   }
 
@@ -94,17 +99,9 @@ export class CallReader {
         return { fields: new Fields(fields).set(GRAPHQL_FIELD, { ...query, values: [{ text, folded: text }] }), count }
       })
     } catch (error) {
-      if (!(error instanceof Unreadable)) throw error
-      const count = Math.max(1, ...query.values.map((value): number => this.#mentionsIn(value?.text ?? '')))
-      return [{ fields: fields.set(GRAPHQL_FIELD, UNKNOWN), count, fault: error.message }]
+      const mentions = query.values.map((value): number => this.#mentionsIn(value?.text ?? ''))
+      return [{ ...unreadable(error, Math.max(0, ...mentions)), fields: fields.set(GRAPHQL_FIELD, UNKNOWN) }]
     }
-  }
-
-  /** A flaw that the service forgives must not make a thousand calls cost as much as one. */
-  #unreadable(error: unknown, text: string): Call {
-    if (!(error instanceof Unreadable)) throw error
-    const objects = /^\s*\[/.test(text) ? occurrences(/\{/g, text) : 0
-    return { fields: undefined, count: Math.max(1, objects, this.#mentionsIn(text)), fault: error.message }
   }
 
   #mentionsIn(text: string): number {
@@ -114,6 +111,12 @@ export class CallReader {
     this.#mentionsByText.set(text, count)
     return count
   }
+}
+
+/** `seen` is how many calls its text shows signs of. */
+function unreadable(error: unknown, seen: number): Call {
+  if (!(error instanceof Unreadable)) throw error
+  return { fields: undefined, count: Math.max(1, seen), fault: error.message, isUncounted: seen >= MAX_CALLS }
 }
 
 /** Finds any of the names, with or without the escapes of JSON and of URLs. */

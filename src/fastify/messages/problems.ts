@@ -78,10 +78,12 @@ export class RefusalProblems {
     this.#shedStatus = shedStatus
   }
 
-  for({ reason, limits }: Refusal, priority: Priority): Problem {
+  for({ reason, limits, fault }: Refusal, priority: Priority): Problem {
     switch (reason) {
       case 'quota':
-        return this.#quota(limits)
+        return fault
+          ? overQuota(`The calls in the request's body cannot be counted: ${fault}.`, limits)
+          : this.#quota(limits)
       case 'denied':
         return problem(403, 'This caller may not make this request.', { 'violated-policies': limits })
       case 'store':
@@ -96,12 +98,15 @@ export class RefusalProblems {
     const key = limits.length === 1 ? (limits[0] as string) : limits.join()
     let built = this.#overQuota.get(key)
     if (!built) {
-      const members = { type: QUOTA_EXCEEDED, title: 'Quota Exceeded', 'violated-policies': limits }
-      built = problem(429, `The request is over quota (${limits.join(', ')}).`, members)
+      built = overQuota(`The request is over quota (${limits.join(', ')}).`, limits)
       this.#overQuota.set(key, built)
     }
     return built
   }
+}
+
+function overQuota(detail: string, limits: readonly string[]): Problem {
+  return problem(429, detail, { type: QUOTA_EXCEEDED, title: 'Quota Exceeded', 'violated-policies': limits })
 }
 
 function reducedCapacity(status: number, detail: string, priority: Priority, limits?: readonly string[]): Problem {

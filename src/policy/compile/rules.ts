@@ -37,7 +37,8 @@ function settlementOf({ cost, count, ban }: WrittenLimit): Settlement | undefine
   const actual = typeof cost === 'object' ? cost.actual : undefined
   // A model that answers with an error has used no tokens.
   const firstFree = actual?.some(({ from }): boolean => from === 'tokens') ? 400 : Infinity
-  if (count === undefined) return actual && { counts: (status): boolean => status < firstFree, limitsFailures: false, actual }
+  if (count === undefined)
+    return actual && { counts: (status): boolean => status < firstFree, limitsFailures: false, actual }
   const keepsListed = Array.isArray(count)
   const listed = new Uint8Array(STATUS_COUNT)
   for (const status of (keepsListed ? count : count.except).flat()) listed[status] = 1
