@@ -13,7 +13,7 @@ const MAX_CROWDS = 256
 
 /** Turns a true wait into a Retry-After: never earlier, and spread so that callers do not return together. */
 export class RetryAfter {
-  readonly #crowds = new LRUCache<number, Set<string>>({ max: MAX_CROWDS, memoMethod: () => new Set() })
+  readonly #crowds = new LRUCache<number, Set<string>>({ max: MAX_CROWDS, memoMethod: (): Set<string> => new Set() })
   /** A flood's callers are all due back together. */
   #latest: { readonly span: number; readonly crowd: Set<string> } | undefined
   readonly #clock: Clock

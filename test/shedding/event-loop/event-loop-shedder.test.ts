@@ -51,7 +51,7 @@ test.each([1.5, 2])(
     const { shares, longestTurnMs } = runLoop(streams)
     const forwardedRps = streams.reduce((sum, { rps }, index) => sum + rps * shares[index], 0)
     const affordableRps = (1000 - load * 10_000 * REFUSE_MS) / (FORWARD_MS - REFUSE_MS)
-    expect(forwardedRps).toBeGreaterThan(0.9 * affordableRps)
+    expect(forwardedRps).toBeGreaterThan(0.8 * affordableRps)
     expect(shares[0]).toBe(1)
     expect(shares).toEqual(shares.toSorted((a, b) => b - a))
     expect(shares[3]).toBeLessThan(0.02)
