@@ -135,7 +135,9 @@ test("Redis's outage is told from a quota, its loss is remembered, and another g
   admin.play(61, WELL)
   await expectHeadline('warn: Redis lost its data')
   expect(await text('#status')).toContain('since 12:00:06, 60 s ago')
-  expect(await text('#timeline')).toMatch(/Redis is away\s+Ended at 12:00:06/)
+  expect(await text('#timeline')).toMatch(
+    /12:00:06\s+Redis lost its data\s+12:00:01\s+Redis is away\s+Ended at 12:00:06/,
+  )
 
   const incidents = [{ kind: 'gateway-full', severity: 'bad', title: MARKUP, sinceUnixMs: NOON }]
   const usual = {

@@ -102,7 +102,7 @@ test('a queue counts once it has stood for five seconds, and a stall at once', a
   expect(await lasting(admin)).toEqual(['warn: Requests are queueing for upstream default'])
   admin.state.shedding = { bottlenecks: [bottleneck({ state: 'stalled' })] }
   admin.play(1)
-  expect((await lasting(admin))[0]).toBe('bad: Upstream default is not answering')
+  expect(await lasting(admin)).toEqual(['bad: Upstream default is not answering'])
 })
 
 test('replicas that are down are named, and the last one turns it red', async () => {

@@ -88,6 +88,7 @@ test('a broken replica is named, and the flood of searches arrives', async () =>
     /Replica http:\S+ of upstream default is down.*fails calls that others answer/s,
   )
 
+  await page.getByRole('button', { name: '120%' }).click()
   await page.check('#floods-search')
   await soon(demo.settings).toEqual({ loadRps: 120, workers: 10, breaksReplica: true, floodsSearch: true })
   await soon(() => page.textContent('#upstreams')).toContain('GET /search')

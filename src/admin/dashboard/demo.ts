@@ -33,7 +33,8 @@ function settings(): DemoSettings {
 
 function hint(): string {
   if (!hasToken()) return whyLocked('use these controls')
-  if (floodsSearch.checked) return 'Search gets a limit of its own, and the rest of the shop goes on.'
+  if (floodsSearch.checked && load.valueAsNumber <= capacityRps())
+    return 'Search gets a limit of its own, and the rest of the shop goes on.'
   if (breaksReplica.checked) return 'One replica answers 500. Spillway finds it with no health check.'
   return 'Raise the load or take workers away. Bulk goes first.'
 }
@@ -66,8 +67,9 @@ for (const preset of presets) {
 }
 for (const toggle of [breaksReplica, floodsSearch]) {
   toggle.addEventListener('change', (): void => {
-    // Both show only beside ordinary traffic.
-    if (toggle.checked && load.valueAsNumber === 0) load.valueAsNumber = presetRps(presets[1] as HTMLButtonElement)
+    // Both show only beside ordinary traffic, and search stands out only while the rest has room.
+    const isHidden = load.valueAsNumber === 0 || (toggle === floodsSearch && load.valueAsNumber > capacityRps())
+    if (toggle.checked && isHidden) load.valueAsNumber = presetRps(presets[1] as HTMLButtonElement)
     send()
   })
 }

@@ -28,8 +28,13 @@ export function showFleet(state: DashboardState): void {
     const [tone, text] = standing(gateway, state)
     const id = element('small', '', gateway === own ? 'this one' : gateway.id)
     return [
-      element('div', '', name(gateway.host), id, note(`policy ${gateway.policyDigest}`)),
-      element('span', `tag ${tone}`, text),
+      element(
+        'div',
+        '',
+        name(gateway.host),
+        id,
+        note(element('span', `tag ${tone}`, text), ` policy ${gateway.policyDigest}`),
+      ),
       formatNumber(gateway.servedRps),
       formatNumber(gateway.refusedRps),
     ]
@@ -46,5 +51,5 @@ export function showFleet(state: DashboardState): void {
     ...chips.map(([tone, text]): HTMLElement => element('li', 'chip', element('span', `dot ${tone}`), text)),
   )
   show(byId('fleet-note'), fleet.scope === 'local' ? fleet.note : '')
-  show(byId('fleet'), table(['Gateway', 'State', 'Served/s', 'Refused/s'], fleet.gateways.map(row)))
+  show(byId('fleet'), table(['Gateway', 'Served/s', 'Refused/s'], fleet.gateways.map(row)))
 }

@@ -14,7 +14,7 @@ export function lasting({ incidents }: DashboardState): FleetIncident[] {
 /** Empty when there is only one gateway that it could be on. */
 export function where({ gateways: ids }: FleetIncident, { fleet: { gateways } }: DashboardState): string {
   if (gateways.length === 1 || ids.length === 0) return ''
-  if (ids.length === gateways.length) return `on all ${ids.length} gateways`
+  if (ids.length === gateways.length) return ids.length === 2 ? 'on both gateways' : `on all ${ids.length} gateways`
   if (ids.length > NAMED_GATEWAYS) return `on ${ids.length} of ${gateways.length} gateways`
   const names = gateways.flatMap(({ id, host }, index): string | [] =>
     ids.includes(id) ? `${host} (${index === 0 ? 'this one' : id})` : [],

@@ -11,6 +11,8 @@ interface Entry extends Milestone {
 function entryOf(incident: FleetIncident, state: DashboardState): Entry | [] {
   const { sinceUnixMs, untilUnixMs, title, severity, detail, peakTitle } = incident
   if (sinceUnixMs === undefined) return []
+  // A loss has no duration. The incident only lasts so that it is seen.
+  if (incident.kind === 'redis-lost') return { unixMs: sinceUnixMs, text: title, tone: severity, more: '' }
   const span =
     untilUnixMs === undefined
       ? 'Ongoing'

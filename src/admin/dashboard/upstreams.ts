@@ -12,26 +12,32 @@ import { formatMoment, formatNumber, plural } from './format.ts'
 import { lasting } from './status.ts'
 import { hasToken, whyLocked } from './token.ts'
 
-const SHOWN_ROUTES = 4
+const SHOWN_ROUTES = 5
 /** An upstream may have a thousand. */
 const MAX_ROUTES = 50
 
 const TONES: Record<string, string> = {
-  healthy: 'good',
   warming: 'warn',
   ejected: 'bad',
   open: 'good',
   limited: 'warn',
   stalled: 'bad',
 }
+/** A replica is judged against its siblings, so one of an upstream that hangs as a whole is still `healthy`. */
+const WORDS: Record<string, string> = { healthy: 'in use', ejected: 'down' }
 const SEVERITIES = ['bad', 'warn', 'good']
 
 function toneOf(upstream: string, state: DashboardState): string {
   return lasting(state).find((incident): boolean => incident.upstream === upstream)?.severity ?? 'good'
 }
 
-function heading(title: Node | string, state: string, shownAs = state): HTMLElement {
-  return element('p', 'row', element('span', '', title), element('span', `tag ${TONES[state] ?? ''}`, shownAs))
+function heading(title: Node | string, state: string): HTMLElement {
+  return element(
+    'p',
+    'row',
+    element('span', '', title),
+    element('span', `tag ${TONES[state] ?? ''}`, WORDS[state] ?? state),
+  )
 }
 
 function why({ unixMs, explanation }: ChangeReport, nowUnixMs: number): string {
@@ -48,11 +54,7 @@ function replicaItem(
   return element(
     'li',
     '',
-    heading(
-      element('span', '', name(url), element('small', '', `${inFlight} in flight${slow}`)),
-      state,
-      state === 'ejected' ? 'down' : state,
-    ),
+    heading(element('span', '', name(url), element('small', '', `${inFlight} in flight${slow}`)), state),
     ...(change && state !== 'healthy' ? [note(why(change, nowUnixMs))] : []),
   )
 }
@@ -80,7 +82,9 @@ function bottleneckItem(
   const own = changes.filter((each): boolean => each.kind === 'bottleneck' && each.bottleneck === id).reverse()
   const [latest, ...earlier] = own.map((change): HTMLElement => {
     const to =
-      change.kind === 'bottleneck' && change.state !== 'open' && change.limit ? ` at ${formatNumber(change.limit)}` : ''
+      change.kind === 'bottleneck' && change.state !== 'open' && change.limit
+        ? `, limit ${formatNumber(change.limit)}`
+        : ''
     return element(
       'li',
       'note',

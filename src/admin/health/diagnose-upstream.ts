@@ -57,11 +57,16 @@ function failing({ upstream }: UpstreamFacts, traffic: Traffic): Finding | undef
   }
 }
 
+function hasStalled({ bottlenecks }: UpstreamFacts): boolean {
+  return bottlenecks.some(({ state }): boolean => state === 'stalled')
+}
+
 /** Some clients always leave, and under overload the lowest classes wait until theirs do. Neither is red. */
-function hanging({ upstream, bottlenecks }: UpstreamFacts, traffic: Traffic): Finding | undefined {
+function hanging(facts: UpstreamFacts, traffic: Traffic): Finding | undefined {
+  const { upstream } = facts
   const exceeds = (share: number, priority?: Priority): boolean =>
     traffic.share(['abandoned'], ADMITTED, priority) > share && traffic.count(['abandoned'], priority) >= FEW
-  const isStalled = bottlenecks.some(({ state }): boolean => state === 'stalled')
+  const isStalled = hasStalled(facts)
   const isBad = isStalled || exceeds(0.9) || exceeds(0.2, 'critical') || exceeds(0.5, 'interactive')
   if (!isBad && !exceeds(0.2)) return undefined
   const lost = traffic.byClass(['abandoned'], ADMITTED)
@@ -99,8 +104,8 @@ function overload(facts: UpstreamFacts, recent: Traffic): Finding | undefined {
     }
   }
   const waiting = samples.slice(-RECENT_SAMPLES).filter(({ queued }): boolean => queued > 0)
-  if (waiting.length < RECENT_SAMPLES) return undefined
-  const detail = `Waiting for a slot: ${waiting.at(-1)?.queued}. None is shed yet.`
+  if (waiting.length < RECENT_SAMPLES || hasStalled(facts)) return undefined
+  const detail = `Waiting for a slot: ${waiting.at(-1)?.queued}. None is being shed.`
   return { kind: 'overload', severity: 'warn', title: `Requests are queueing for upstream ${upstream}`, detail }
 }
 

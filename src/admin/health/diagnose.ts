@@ -39,7 +39,7 @@ export function notReady(reason = 'its /readyz says why'): Finding {
 function redisAway(recent: Traffic): Finding {
   const denied = recent.byClass(['store_unavailable'], OFFERED)
   const effect = denied
-    ? `Limits with onStoreFailure: deny answer 503 to ${denied}.`
+    ? `Limits with onStoreFailure: deny answer 503 to ${denied} requests.`
     : 'Each gateway counts quotas alone, so callers may get more than their limit.'
   const requests = recent.count(['store_unavailable'])
   return { kind: 'redis-away', severity: 'bad', requests, title: 'Redis is away', detail: effect }

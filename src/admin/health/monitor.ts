@@ -9,7 +9,7 @@ import { diagnose, type Facts } from './diagnose.ts'
 import type { UpstreamFacts } from './diagnose-upstream.ts'
 import { IncidentLog } from './incident-log.ts'
 import { Milestones } from './milestones.ts'
-import { MAX_SAMPLES } from './traffic.ts'
+import { JUDGED_SAMPLES } from './traffic.ts'
 
 /** These two keep a gateway's presence in Redis small, and back at its usual size soon after an incident. */
 const MAX_SHARED = 5
@@ -61,7 +61,7 @@ export class Monitor {
       unixMs,
       upstreams: view
         .shedding(false)
-        .map((status): UpstreamFacts => ({ ...status, samples: this.history.latest(status.upstream, MAX_SAMPLES) })),
+        .map((status): UpstreamFacts => ({ ...status, samples: this.history.latest(status.upstream, JUDGED_SAMPLES) })),
       unreadyReason: view.unreadyReason(),
       policyDigest: view.policy().digest,
       failedReload: lastReloadSucceeded ? undefined : { place },

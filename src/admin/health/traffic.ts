@@ -1,5 +1,5 @@
-import { PRIORITIES, type Priority } from '../../policy/priority.ts'
-import type { Counts, Fate, Sample } from '../live/dashboard-state.ts'
+import { PRIORITIES, type Priority, RANK } from '../../policy/priority.ts'
+import type { ClassSample, Counts, Fate, Sample } from '../live/dashboard-state.ts'
 
 export const FAILED: readonly Fate[] = ['upstream_error', 'unreachable', 'timeout']
 export const FORWARDED: readonly Fate[] = ['served', ...FAILED]
@@ -15,15 +15,15 @@ export const OFFERED: readonly Fate[] = [
 ]
 
 export const RECENT_SAMPLES = 5
-export const MAX_SAMPLES = 60
+export const JUDGED_SAMPLES = 60
 const ENOUGH_REQUESTS = 20
 
 type Names = readonly (keyof Counts)[]
 
 /** What became of the requests of some seconds. */
 export class Traffic {
-  readonly #byClass = new Map(PRIORITIES.map((priority): [Priority, Counts] => [priority, {}]))
-  #samples = 0
+  readonly #byRank = PRIORITIES.map((): Counts => ({}))
+  #admitted = 0
 
   /** Of the last few seconds, over one or more upstreams. */
   static recent(...upstreams: (readonly Sample[])[]): Traffic {
@@ -35,8 +35,8 @@ export class Traffic {
   /** Reaches further back for a quiet upstream, where a few seconds hold too few requests to judge by. */
   static enough(samples: readonly Sample[]): Traffic {
     const traffic = new Traffic()
-    for (const sample of samples.slice(-MAX_SAMPLES).reverse()) {
-      if (traffic.#samples >= RECENT_SAMPLES && traffic.count(ADMITTED) >= ENOUGH_REQUESTS) break
+    for (const [age, sample] of samples.slice(-JUDGED_SAMPLES).reverse().entries()) {
+      if (age >= RECENT_SAMPLES && traffic.#admitted >= ENOUGH_REQUESTS) break
       traffic.#add(sample)
     }
     return traffic
@@ -44,8 +44,8 @@ export class Traffic {
 
   count(names: Names, priority?: Priority): number {
     let total = 0
-    for (const [each, counts] of this.#byClass) {
-      if (priority === undefined || each === priority) for (const name of names) total += counts[name] ?? 0
+    for (const [rank, counts] of this.#byRank.entries()) {
+      if (priority === undefined || rank === RANK[priority]) for (const name of names) total += counts[name] ?? 0
     }
     return total
   }
@@ -67,11 +67,16 @@ export class Traffic {
       .join(', ')
   }
 
+  /** A quiet upstream adds a minute of empty counts each second, so this allocates nothing. */
   #add({ classes }: Sample): void {
-    this.#samples++
-    for (const [rank, total] of [...this.#byClass.values()].entries()) {
-      for (const [name, count] of Object.entries(classes[rank]?.counts ?? {}) as [keyof Counts, number][]) {
+    for (let rank = 0; rank < classes.length; rank++) {
+      const total = this.#byRank[rank] as Counts
+      const { counts } = classes[rank] as ClassSample
+      for (const key in counts) {
+        const name = key as Fate
+        const count = counts[name] as number
         total[name] = (total[name] ?? 0) + count
+        if (ADMITTED.includes(name)) this.#admitted += count
       }
     }
   }

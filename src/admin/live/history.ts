@@ -2,13 +2,11 @@ import type { Clock } from '../../clock.ts'
 import type { UpstreamLoad } from '../../shedding/work.ts'
 import { quantileMs } from '../../telemetry/latency-histogram.ts'
 import type { ClassTally, LimitTally, Tally } from '../../telemetry/tally.ts'
-import type { ClassSample, Counts, Fate, Sample, UpstreamSample } from './dashboard-state.ts'
+import type { ClassSample, Counts, Fate, Sample } from './dashboard-state.ts'
 
-const MAX_MOMENTS = 300
-
-interface Moment extends Pick<Sample, 'unixMs' | 'seconds' | 'refusalsByLimit'> {
-  readonly upstreams: ReadonlyMap<string, UpstreamSample>
-}
+const MAX_SAMPLES = 300
+/** Most classes of most upstreams are idle, and share this. */
+const IDLE: ClassSample = { counts: {}, p99Ms: null }
 
 function tenths(value: number): number {
   return Math.round(value * 10) / 10
@@ -22,9 +20,10 @@ function totalsOf({ outcomes: { shed: _, ...outcomes }, shed, shadowShed }: Clas
 export class History {
   readonly #tally: Tally
   readonly #clock: Clock
-  readonly #moments: Moment[] = []
+  /** By upstream name, oldest first. */
+  #samples = new Map<string, Sample[]>()
   /** The totals at the last sample. What a reload removes from the tally goes from here too. */
-  readonly #classesBefore = new WeakMap<ClassTally, { totals: Counts; latencies: Float64Array }>()
+  readonly #classesBefore = new WeakMap<ClassTally, { reports: number; totals: Counts; latencies: Float64Array }>()
   readonly #limitsBefore = new WeakMap<LimitTally, LimitTally>()
   #sampledAtMs: number
 
@@ -38,33 +37,33 @@ export class History {
     const nowMs = this.#clock.nowMs()
     const seconds = Math.round(nowMs - this.#sampledAtMs) / 1000
     this.#sampledAtMs = nowMs
-    const upstreams = new Map<string, UpstreamSample>()
+    const moment = { unixMs: this.#clock.unixMs(), seconds, refusalsByLimit: this.#limitCounts() }
+    const before = this.#samples
+    this.#samples = new Map()
     for (const { upstream, share, inFlight, queued } of loads) {
       const classes = this.#tally.upstreams.get(upstream)?.map((now): ClassSample => this.#classSample(now))
+      if (!classes) continue
+      const samples = before.get(upstream) ?? []
       const limit = Number.isFinite(share) ? tenths(share) : null
-      if (classes) upstreams.set(upstream, { classes, limit, inFlight, queued })
+      if (samples.push({ ...moment, classes, limit, inFlight, queued }) > MAX_SAMPLES) samples.shift()
+      this.#samples.set(upstream, samples)
     }
-    this.#moments.push({ unixMs: this.#clock.unixMs(), seconds, upstreams, refusalsByLimit: this.#limitCounts() })
-    if (this.#moments.length > MAX_MOMENTS) this.#moments.shift()
   }
 
   /** Oldest first. */
-  latest(upstream: string, most = MAX_MOMENTS): Sample[] {
-    return this.#moments.slice(-most).flatMap(({ upstreams, ...moment }): Sample[] => {
-      const sample = upstreams.get(upstream)
-      return sample ? [{ ...moment, ...sample }] : []
-    })
+  latest(upstream: string, most = MAX_SAMPLES): Sample[] {
+    return this.#samples.get(upstream)?.slice(-most) ?? []
   }
 
   /** Over all upstreams and classes. */
   latestRates(): { servedRps: number; refusedRps: number } {
-    const { upstreams, seconds = 1 } = this.#moments.at(-1) ?? {}
+    const latest = [...this.#samples.values()].flatMap((samples): Sample[] => samples.slice(-1))
     const rps = (...fates: Fate[]): number => {
       let total = 0
-      for (const { classes } of upstreams?.values() ?? []) {
-        for (const { counts } of classes) for (const fate of fates) total += counts[fate] ?? 0
+      for (const { classes, seconds } of latest) {
+        for (const { counts } of classes) for (const fate of fates) total += (counts[fate] ?? 0) / seconds
       }
-      return tenths(total / seconds)
+      return tenths(total)
     }
     return {
       servedRps: rps('served'),
@@ -73,9 +72,11 @@ export class History {
   }
 
   #classSample(now: ClassTally): ClassSample {
-    const totals = totalsOf(now)
     const before = this.#classesBefore.get(now)
-    this.#classesBefore.set(now, { totals, latencies: now.latency.counts.slice() })
+    const reports = Object.values(now.outcomes).reduce((sum, count): number => sum + count, now.shadowShed)
+    if (reports === (before?.reports ?? 0)) return IDLE
+    const totals = totalsOf(now)
+    this.#classesBefore.set(now, { reports, totals, latencies: now.latency.counts.slice() })
     const counts: Counts = {}
     for (const name of Object.keys(totals) as (keyof Counts)[]) {
       const count = totals[name] - (before?.totals[name] ?? 0)
