@@ -2,7 +2,7 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import * as http2 from 'node:http2'
-import { connect, createServer as createTcpServer } from 'node:net'
+import { connect, createServer as createTcpServer, Socket } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { rawClient } from '../support/gateway-http.ts'
 
@@ -36,4 +36,19 @@ test('end-of-stream.ts: an HTTP/2 body that is reset with NO_ERROR ends as a who
   const stream = session.request().resume()
   await once(stream, 'end')
   expect([stream.rstCode, stream.aborted]).toEqual([0, false])
+})
+
+test('connection-steps.ts: a server that is handed its connections, and does not listen, has no headersTimeout', async () => {
+  const options = { headersTimeout: 10, connectionsCheckingInterval: 5 }
+  const handedTo = createServer(options)
+  const front = createTcpServer((socket) => handedTo.emit('connection', socket))
+  const slowClientOf = async (server) => rawClient(`http://127.0.0.1:${await listening(server)}`, 'GET / HTTP/1.1\r\n')
+  const handed = await slowClientOf(front)
+  // Servers that listen time out three later clients meanwhile.
+  for (let turn = 0; turn < 3; turn++) await (await slowClientOf(createServer(options))).ended
+  expect(handed.text).toBe('')
+})
+
+test("socket-ends.ts: a socket's address cannot be set", () => {
+  expect(() => Object.assign(new Socket(), { remoteAddress: '192.0.2.1' })).toThrow('only a getter')
 })

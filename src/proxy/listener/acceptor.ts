@@ -3,11 +3,11 @@ import { Server as TlsServer } from 'node:tls'
 import { peerAddress } from '../../identity/client-address.ts'
 import { isInRanges } from '../../policy/address-ranges.ts'
 import type { BadRequest } from '../../telemetry/observer.ts'
+import { type Step, takeListeners } from '../workarounds/connection-steps.ts'
+import { type Ends, setEnds } from '../workarounds/socket-ends.ts'
 import type { ListenerPolicy } from './idle-connections.ts'
 import { readOpening } from './opening-bytes.ts'
-import { type Ends, parseProxyHeader } from './proxy-protocol.ts'
-
-type Step = (socket: Socket) => void
+import { parseProxyHeader } from './proxy-protocol.ts'
 
 export interface AcceptorOwner {
   policy(): ListenerPolicy
@@ -90,17 +90,8 @@ export class Acceptor {
 
   /** The client's ends go on the socket, so that a plugin's `request.ip` is the client's too. */
   #accept(socket: Socket, tcp: Socket, ends: Ends | undefined): void {
-    if (ends) for (const [name, value] of Object.entries(ends)) Object.defineProperty(socket, name, { value })
+    if (ends) setEnds(socket, ends)
     this.#owner.accepted(socket, tcp)
-  }
-}
-
-/** Removes what a server does by itself on an event, and returns it as a step to take later. */
-function takeListeners(server: Server, event: string): Step {
-  const listeners = server.listeners(event)
-  server.removeAllListeners(event)
-  return (socket): void => {
-    for (const listener of listeners) listener.call(server, socket)
   }
 }
 

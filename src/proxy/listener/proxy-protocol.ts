@@ -1,17 +1,11 @@
 import { parseAddress } from '../../policy/address-ranges.ts'
+import type { Ends } from '../workarounds/socket-ends.ts'
 import { type Opening, startsWith } from './opening-bytes.ts'
-
-/** The client's connection to the balancer, by the names that a socket gives its ends. */
-export interface Ends {
-  readonly remoteAddress: string
-  readonly remotePort: number
-  readonly localPort: number
-}
 
 /** A header of HAProxy's PROXY protocol, or the lack of one. */
 export interface ProxyHeader extends Opening {
   readonly isMalformed?: true
-  /** Missing for the balancer's own connections, such as its health checks. */
+  /** Of the client's connection to the balancer. Missing for the balancer's own, such as its health checks. */
   readonly ends?: Ends
 }
 
