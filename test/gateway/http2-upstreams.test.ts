@@ -1,6 +1,7 @@
 import { once } from 'node:events'
 import { constants } from 'node:http2'
 import { expect, test } from 'vitest'
+import { makeCertificates } from '../support/certificates.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { answerOk, begin, eventually, send, upstreamWith } from '../support/gateway-http.ts'
 import { http2Client, http2UpstreamWith } from '../support/http2.ts'
@@ -145,4 +146,13 @@ test.each(['/healthz', '/grpc.health.v1.Health/Check'])('%s is asked for over HT
   await eventually(() => logs.filter(({ state }) => state === 'ejected')).toMatchObject([{ replica: unwell.url }])
   expect(well.seen[0].method).toBe(path === '/healthz' ? 'GET' : 'POST')
   await eventually(() => well.sockets[0].destroyed).toBe(true)
+})
+
+test('a WebSocket to a service that offers only h2 by ALPN is a 502, and ejects no replica', async () => {
+  const files = makeCertificates()
+  const { url } = await http2UpstreamWith(undefined, { tls: files })
+  const gateway = await gatewayWith(`upstream: { url: "${url}", protocol: h2, ca: ca }`, { files })
+  const headers = { connection: 'upgrade', upgrade: 'websocket' }
+  expect((await send(gateway.url, '/', { headers })).status).toBe(502)
+  expect(gateway.logs.filter(({ state }) => state === 'ejected')).toEqual([])
 })

@@ -6,6 +6,7 @@ import { DEADLINE_PASSED, UpstreamCall } from './upstream-call.ts'
 import type { ConnectionSource, UpstreamConnection } from './upstream-connection.ts'
 
 const SOCKET_CLOSED = new Set<string | undefined>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'])
+const NO_COMMON_PROTOCOL = 'ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL'
 const BODY_RESET = Object.assign(new Error('The connection was reset during the body'), { code: 'ECONNRESET' })
 
 /** A call on an HTTP/1.1 connection, which it has to itself until it ends. */
@@ -82,8 +83,7 @@ export class Http1Call extends UpstreamCall implements Dispatcher.DispatchHandle
     this.#connection = undefined
     connection.destroy()
 
-    // An argument that undici rejects is this request's fault, and no sign of a dead replica.
-    if (neverOpened) this.failure = error.code === 'UND_ERR_INVALID_ARG' ? 'unmeasured' : 'unreachable'
+    if (neverOpened) this.failure = this.#isOwnFault(error) ? 'unmeasured' : 'unreachable'
     else this.failure = this.timedOut ? 'timeout' : 'failed'
     if (this.failure === 'unreachable') this.#replica.logFailure(error, 'replica is down')
     const isSafe = neverOpened || (stale && this.isRepeatable())
@@ -109,5 +109,10 @@ export class Http1Call extends UpstreamCall implements Dispatcher.DispatchHandle
 
   protected expire(): void {
     this.onResponseError(undefined, DEADLINE_PASSED)
+  }
+
+  /** No sign of a dead replica: an argument that undici rejects, or a WebSocket to a service that speaks only HTTP/2. */
+  #isOwnFault({ code }: NodeJS.ErrnoException): boolean {
+    return code === 'UND_ERR_INVALID_ARG' || (code === NO_COMMON_PROTOCOL && this.outbound.upgrade !== undefined)
   }
 }
