@@ -42,9 +42,9 @@ export class AccessRecord {
     this.#exchange = exchange
   }
 
-  /** Only the first outcome counts: a stream that was served is not abandoned when its client closes it. */
+  /** The first outcome counts, so a stream is not abandoned when its client closes it. A gRPC stream's status comes last. */
   ended(ending: Ending | AccessOutcome, status: number): void {
-    if (this.#outcome) return
+    if (this.#outcome && !(this.#outcome === 'served' && ending === 'answered')) return
     this.#outcome = ending !== 'answered' ? ending : status < 500 ? 'served' : 'upstream_error'
     this.#status = status
   }
@@ -80,7 +80,7 @@ export class AccessRecord {
     if (this.#state !== 'closed' || admission?.isOver === false) return
     this.#state = 'written'
     // With no outcome yet, a plugin or the gateway itself answered before classification.
-    this.ended('answered', client.outgoing.statusCode)
+    if (!this.#outcome) this.ended('answered', client.outgoing.statusCode)
     const { method = '', headers } = client.incoming
     const line: AccessLine = {
       level: 'info',

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Http2Stream } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { TLSSocket } from 'node:tls'
+import type { Classified } from '../engine/request.ts'
 import { peerAddress } from '../identity/client-address.ts'
 import type { Address } from '../policy/address-ranges.ts'
 
@@ -17,6 +18,12 @@ export interface Accepted {
   readonly tcp: Socket
   /** Hears of a refusal that leaves the connection with nothing to do. */
   readonly pacer: { refusedOn(socket: Socket): void }
+  readonly lanes?: Lanes
+}
+
+/** Says when each of an HTTP/2 connection's requests may be charged. */
+export interface Lanes {
+  enter(stream: ClientConnection, userAgent: string | undefined, request: Classified, proceed: () => void): void
 }
 
 const bySocket = new WeakMap<Socket, ClientConnection>()

@@ -169,11 +169,11 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.reject('slow_client', SLOW_BODY)
   }
 
-  /** Only the first call counts. */
+  /** Metrics count only the first call. */
   report(ending: Ending, status: number, answeredAtMs = performance.now()): void {
+    this.#access?.ended(ending, status)
     if (this.#reported) return
     this.#reported = true
-    this.#access?.ended(ending, status)
     this.snapshot.observer.ended(this.request, ending, status, answeredAtMs - this.#arrivedAtMs, this.client.id)
   }
 
@@ -226,7 +226,16 @@ export class Exchange implements OpenRequest, AdmissionListener {
   #enter(request: Classified | Malformed): void {
     if (this.phase === 'closed') return
     if (request.kind === 'malformed') this.reject('malformed', problem(400, request.detail))
+    else if (this.client.connection.stream) this.#enterInLane(this.#asRouted(request))
     else this.chargeAs(this.#asRouted(request), this.#proceed)
+  }
+
+  #enterInLane(request: Classified): void {
+    const { connection, incoming } = this.client
+    const lanes = connection.accepted?.lanes
+    const charge = (): void => this.#guard(() => this.phase === 'closed' || this.chargeAs(request, this.#proceed))
+    if (lanes) lanes.enter(connection, incoming.headers['user-agent'], request, charge)
+    else charge()
   }
 
   #readBody({ withBody }: Unread): void {

@@ -48,11 +48,13 @@ export class HeldBody implements BodyHolder {
   }
 
   read(): void {
-    const { incoming, policy, grpc } = this.#client
+    const { incoming, policy, grpc, connection } = this.#client
+    // An HTTP/2 request is `complete` only once it has been read.
+    const hasArrived = connection.stream?.readableEnded ?? incoming.complete
     // No rule can read gRPC, and a stream's body may wait for its answer.
     if (grpc || incoming.readableDidRead) {
       this.#owner.bodyRead(undefined)
-    } else if (incoming.complete && incoming.readableLength === 0) {
+    } else if (hasArrived && incoming.readableLength === 0) {
       this.#owner.bodyRead(Buffer.alloc(0))
     } else {
       this.#client.inviteBody()

@@ -101,7 +101,8 @@ export class UpstreamAnswer implements RelaySource {
   bodyChunk(chunk: Buffer): void {
     if (this.#owner.exchange.request.endpoint.holdSlot) this.#owner.firstByte()
     this.#grpc?.sawMessage()
-    this.#relay?.write(chunk)
+    // Over HTTP/2 Node ends a 205 with its head, and a stated length would then break it.
+    if (this.head.status !== 205 || !this.#owner.exchange.client.connection.stream) this.#relay?.write(chunk)
     this.#owner.usage?.sawChunk(chunk)
     this.#preflight?.sawBytes(chunk.length)
   }

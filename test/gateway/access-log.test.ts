@@ -9,6 +9,7 @@ import { LogOutput, standardOutput } from '../../src/telemetry/logs/log-output.t
 import { gatewayWith, readMetric } from '../support/gateway.ts'
 import { begin, eventually, rawClient, send, statuses, upstreamWith } from '../support/gateway-http.ts'
 import { spawnGateway } from '../support/gateway-process.ts'
+import { serveShop, shopClient } from '../support/grpc.ts'
 import { fileWith, replayed } from '../tools/support.ts'
 
 function captured() {
@@ -192,4 +193,18 @@ describe('the output', () => {
     await output.flush()
     expect(output.dropped).toEqual({ lines: 3, requests: 2 })
   })
+})
+
+test("a gRPC stream's line has the status that it ended with", async () => {
+  const lines = captured()
+  const calls = []
+  const { server, url } = await serveShop({ watch: (call) => calls.push(call) && call.write('first') })
+  onTestFinished(() => server.forceShutdown())
+  const gateway = await gatewayWith(`upstream: { url: "${url}", protocol: h2 }\nserver: { accessLog: true }`)
+  const client = shopClient(gateway.url)
+  onTestFinished(() => client.close())
+  client.watch('a').on('error', () => {})
+  await eventually(() => gateway.metric('spillway_requests_total')).toBe(1)
+  calls[0].emit('error', { code: 13 })
+  await eventually(() => lines).toMatchObject([{ path: '/shop.Shop/Watch', status: 500, outcome: 'upstream_error' }])
 })

@@ -10,6 +10,7 @@ import { Batcher } from '../../fastify/batcher.ts'
 import { type Accepted, ClientConnection } from '../../fastify/client-connection.ts'
 import type { ServerSettings } from '../../policy/model.ts'
 import { CONNECTION_WINDOW_BYTES, sessionOptions } from '../http2-options.ts'
+import { BrowserLanes } from './browser-lanes.ts'
 import { Http2Connection } from './http2-connection.ts'
 import { type Opening, startsWith } from './opening-bytes.ts'
 
@@ -47,7 +48,7 @@ export class Http2Listener {
     accepted.socket.allowHalfOpen = false
     const session = performServerHandshake(accepted.socket, options)
     const connection = new Http2Connection(accepted, session)
-    const forStreams = { tcp: accepted.socket, pacer: UNPACED }
+    const forStreams = { tcp: accepted.socket, pacer: UNPACED, lanes: new BrowserLanes() }
     session.setLocalWindowSize(CONNECTION_WINDOW_BYTES)
     // Node closes the session, and with it each stream.
     session.on('error', () => {})

@@ -51,10 +51,20 @@ export function finishHead({ incoming, outgoing, reply, connection }: Responder,
 function fitForHttp2(headers: IncomingHttpHeaders, status: number): void {
   if (status === 204) delete headers['content-length']
   for (const [name, value] of Object.entries(headers)) {
-    if (typeof value === 'string') headers[name] = value.replace(TRAILING_SPACE, '')
-    // Such as the two `nosniff` of a service and its own proxy.
-    else if (Array.isArray(value) && !NEVER_JOINED.has(name)) headers[name] = [...new Set(value)].join(', ')
+    if (typeof value === 'string') headers[name] = trimmed(value)
+    else if (Array.isArray(value)) headers[name] = repeated(name, value.map(trimmed))
   }
+}
+
+/** Node refuses to send many headers twice, such as the two `nosniff` of a service and its own proxy. */
+function repeated(name: string, values: string[]): string | string[] | undefined {
+  if (NEVER_JOINED.has(name)) return values
+  // A browser takes the last type, and Fastify would replace a list of them.
+  return name === 'content-type' ? values.at(-1) : [...new Set(values)].join(', ')
+}
+
+function trimmed(value: string): string {
+  return value.replace(TRAILING_SPACE, '')
 }
 
 function joined(first: unknown, second: string): string {
