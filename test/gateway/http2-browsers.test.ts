@@ -40,7 +40,8 @@ test.each([
 })
 
 test('an answer that only HTTP/1.1 allows keeps its headers and its status', async () => {
-  const lines = 'Set-Cookie: a=1; \r\nSet-Cookie: b=2\r\nX-Name: voil\xc3\xa0\t \r\nContent-Type: text/plain\r\nContent-Type: text/html '
+  const lines =
+    'Set-Cookie: a=1; \r\nSet-Cookie: b=2\r\nX-Name: voil\xc3\xa0\t \r\nContent-Type: text/plain\r\nContent-Type: text/html '
   const upstream = await rawUpstream((socket, request) =>
     socket.write(`HTTP/1.1 ${request.slice(5, 8)} X\r\n${lines}\r\nContent-Length: 2 \r\n\r\nok`, 'latin1'),
   )
