@@ -103,8 +103,12 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
     this.answer = new UpstreamAnswer(head, this)
     this.usage?.sawHead(head.status, head.headers)
     this.#choice.sawHead(head.status, head.headers)
-    // A sign-in may have sent the client back to HTTP/1.1.
-    if (!this.#over) this.answer.begin()
+    try {
+      // A sign-in may have sent the client back to HTTP/1.1.
+      if (!this.#over) this.answer.begin()
+    } catch (error) {
+      this.exchange.crashed(error)
+    }
   }
 
   respond({ status: statusCode, headers }: UpstreamHead): void {

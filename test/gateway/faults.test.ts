@@ -29,7 +29,7 @@ test.each([
     plant(bug, ...place(policy))
     return policy
   }
-  const limits = 'limits: { a: { rate: 100/h, concurrent: 1, count: [200] } }'
+  const limits = 'limits: { a: { rate: 100/h, concurrent: 1, count: 2xx } }'
   const { url, logs, metric } = await gatewayWith(`upstream: ${upstream.url}\n${limits}`, { adaptPolicy })
   bug.on = true
   expect(await statuses(url, '/', ['/', { method: 'POST', body: 'b' }])).toEqual([500, 500])
@@ -37,6 +37,21 @@ test.each([
   expect(await statuses(url, '/')).toEqual([200])
   expect(await metric('spillway_in_flight')).toBe(0)
   expect(logs.filter(({ err }) => err?.message === 'planted')).toHaveLength(2)
+})
+
+test('a bug on hearing a status, and again on the way out, ends the request and leaks nothing', async () => {
+  const upstream = await upstreamWith()
+  const bug = { on: false }
+  const adaptPolicy = (policy) => {
+    plant(bug, [...policy.limits[0].terms.values()][0].rule.settlement, 'counts')
+    return policy
+  }
+  const limits = 'limits: { a: { rate: 100/h, concurrent: 1, count: [401] } }'
+  const { url } = await gatewayWith(`upstream: ${upstream.url}\n${limits}`, { adaptPolicy })
+  bug.on = true
+  await expect(statuses(url, '/')).rejects.toThrow()
+  bug.on = false
+  expect(await statuses(url, '/')).toEqual([200])
 })
 
 test('after a storm of aborts and upstream faults at every stage, nothing is held and no answer was wrong', async () => {
