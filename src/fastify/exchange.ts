@@ -257,7 +257,7 @@ export class Exchange implements OpenRequest, AdmissionListener {
           this.refused(controller.refusal(this.request, 'cap'))
         }),
     })
-    this.heldBody.read()
+    this.heldBody.read(this.request.upstream)
   }
 
   #asRouted(request: Classified): Classified {

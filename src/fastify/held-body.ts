@@ -3,6 +3,7 @@ import type { AdmissionController } from '../engine/admission-controller.ts'
 import type { BodyHolder, BodyMemory } from '../engine/body-memory.ts'
 import { START_BYTES } from '../engine/fields/body.ts'
 import { type ReadingPace, SMALL_BODY_BYTES } from '../engine/reading-pace.ts'
+import type { Upstream } from '../policy/model.ts'
 import type { Responder } from './responder.ts'
 
 /** What a Buffer costs beyond its bytes, so that a body which comes a byte at a time is counted at its weight. */
@@ -47,12 +48,12 @@ export class HeldBody implements BodyHolder {
     return this.#bytes > 0 && this.#client.incoming.readableLength >= this.#bytes
   }
 
-  read(): void {
+  read({ protocol, urls }: Upstream): void {
     const { incoming, policy, grpc, connection } = this.#client
     // An HTTP/2 request is `complete` only once it has been read.
     const hasArrived = connection.stream?.readableEnded ?? incoming.complete
-    // No rule can read gRPC, and a stream's body may wait for its answer.
-    if (grpc || incoming.readableDidRead) {
+    // No rule can read gRPC, and a stream's body may wait for its answer. An HTTP/1.1 upstream cannot be speaking it.
+    if ((grpc && (protocol === 'h2' || urls.length === 0)) || incoming.readableDidRead) {
       this.#owner.bodyRead(undefined)
     } else if (hasArrived && incoming.readableLength === 0) {
       this.#owner.bodyRead(Buffer.alloc(0))

@@ -226,8 +226,11 @@ limits:
   paced: { rate: 5/s, algorithm: leaky-bucket }
   free: { rate: 5/h, cost: 0 }
   open: { concurrent: 1 }`
-    for (const body of [padded, Buffer.from(padded.trim(), 'utf16le')])
-      expect((await read(policyOf(rules), body)).denials.map(({ name }) => name).sort()).toEqual(['logins', 'paced'])
+    const encoded = multipart(part('query', btoa(checkout), '\r\nContent-Transfer-Encoding: base64'))
+    for (const request of [[padded], [Buffer.from(padded.trim(), 'utf16le')], [encoded, MULTIPART]]) {
+      const { denials } = await read(policyOf(rules), ...request)
+      expect(denials.map(({ name }) => name).sort()).toEqual(['logins', 'paced'])
+    }
   })
 
   test('aliases are no way past a limit, even in a body that is not quite valid', async () => {

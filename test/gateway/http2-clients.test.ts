@@ -173,6 +173,13 @@ test("rules read an HTTP/2 request's body, and do not wait for a gRPC stream's",
   expect(`${await once(stream, 'data')}`).toBe('first')
 })
 
+test('a batch that calls itself gRPC is read on its way to an HTTP/1.1 upstream', async () => {
+  const upstream = await upstreamWith()
+  const { url } = await gatewayWith(`upstream: ${upstream.url}\nlimits: { each: { per: body.user, rate: 1/h } }`)
+  const call = http2Client(url).begin('/', { 'content-type': 'application/grpc' }).end('[{"user":"a"},{"user":"a"}]')
+  expect((await call.answer).headers['grpc-status']).toBe('8')
+})
+
 test('a client that leaves ends its calls', async () => {
   const upstream = await holdingUpstream()
   const { url } = await gatewayWith(`upstream: ${upstream.url}`)

@@ -13,12 +13,7 @@ const ALWAYS_INFLATED_BYTES = 64 * 1024
 export const START_BYTES = 512
 /** Deflate can grow a little over a thousandfold. */
 const START_ONLY: ZlibOptions = { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: 1100 * START_BYTES }
-const DECOMPRESSORS = new Map<string | undefined, typeof unzipSync>([
-  ['gzip', unzipSync],
-  ['x-gzip', unzipSync],
-  ['deflate', unzipSync],
-  ['br', (bytes, { maxOutputLength } = {}): Buffer<ArrayBuffer> => brotliDecompressSync(bytes, { maxOutputLength })],
-])
+const ZLIB_CODING = /^(?:(?:x-)?gzip|deflate)$/
 
 /** Some frameworks look for a type anywhere in the header, so one that mentions two is neither. */
 const JSON_TYPE = /^application\/(?:[\w.-]+\+)?json\s*(?:$|;(?!.*(?:urlencoded|multipart|graphql)))/i
@@ -26,6 +21,7 @@ const GRAPHQL_TYPE = /^application\/graphql\s*(?:$|;\s*charset=[\w"-]+$)/i
 const FORM_TYPE = /^application\/x-www-form-urlencoded\s*(?:$|;)/i
 const MULTIPART_TYPE = /^multipart\//i
 const OTHER_CHARSET = /charset\s*=(?!\s*"?(?:utf-?8|us-ascii|iso-8859-1)"?\s*(?:$|;))/i
+const ENCODED_PART = /encoding\s{0,64}:\s{0,64}(?!\s|binary|[78]bit)|charset=(?!"?utf-8)/i
 /** No dialect of JSON or XML begins like this, in any encoding. */
 const FORM_START = /^[\p{L}\w%&+.$-]/u
 /** An array, a comment that may stand before one, or nothing so far, in any form of Unicode. */
@@ -69,6 +65,7 @@ export class Body {
 
   /** Whether `text` shows all that a service may find in it. Ask after `read`. */
   get isLegible(): boolean {
+    if (MULTIPART_TYPE.test(this.#type) && !this.#parts && ENCODED_PART.test(this.text)) return false
     return this.#isWhole && !this.#isEncoded && !this.text.slice(0, START_BYTES).includes('\0')
   }
 
@@ -129,20 +126,23 @@ export class Body {
 
   /** All of it if it can, or else its start. */
   #decompress(): void {
-    const decompress = DECOMPRESSORS.get(this.#coding)
-    const attempt = (bytes: Buffer, options: ZlibOptions): Buffer | undefined => {
-      try {
-        return decompress?.(bytes, options)
-      } catch {
-        return undefined
-      }
-    }
+    const isZlib = ZLIB_CODING.test(this.#coding ?? '')
+    if (!isZlib && this.#coding !== 'br') return
     const grownBytes = Math.max(ALWAYS_INFLATED_BYTES, MAX_INFLATION * this.#bytes.length)
-    const whole = this.#isWhole && attempt(this.#bytes, { maxOutputLength: Math.min(this.#maxBytes, grownBytes) })
-    const bytes = whole || attempt(this.#bytes.subarray(0, START_BYTES), START_ONLY)
+    const bound = { maxOutputLength: Math.min(this.#maxBytes, grownBytes) }
+    const whole = this.#isWhole && attempt(() => (isZlib ? unzipSync : brotliDecompressSync)(this.#bytes, bound))
+    const bytes = whole || (isZlib && attempt(() => unzipSync(this.#bytes.subarray(0, START_BYTES), START_ONLY)))
     if (!bytes) return
     this.#text = utf8.decode(bytes)
     this.#coding = undefined
     this.#isWhole = bytes === whole
+  }
+}
+
+function attempt(decompress: () => Buffer): Buffer | undefined {
+  try {
+    return decompress()
+  } catch {
+    return undefined
   }
 }
