@@ -71,7 +71,7 @@ export interface ReplicaStatus {
   readonly url: string
   readonly state: ReplicaState
   readonly inFlight: number
-  /** Its latency as a multiple of what is usual for the same routes. */
+  /** Its latency as a multiple of the best replica's, on the same routes. */
   readonly slowness: number
 }
 

@@ -65,10 +65,10 @@ test('every metric and label value that the alerts and Grafana name exists on an
   for (const pattern of wanted) expect(series).toContainEqual(expect.stringMatching(pattern))
 })
 
-test('the runbook lists exactly the metrics that exist', async () => {
+test('the docs name exactly the metrics that exist', async () => {
   const page = await (await fetch(`${(await startAdmin()).url}/metrics`)).text()
   const declared = metricNames(page.match(/^# TYPE .*/gm).join())
-  expect(metricNames(read('docs/operations.md')).sort()).toEqual(declared.sort())
+  expect(metricNames(read('docs/monitoring.md') + read('docs/operations.md')).sort()).toEqual(declared.sort())
 })
 
 test("Kubernetes' policy loads, its probes answer, and a pod has time to drain", async () => {

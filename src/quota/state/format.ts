@@ -5,7 +5,7 @@ import { intern, type Kind, type Shape } from '../shape.ts'
 
 /*
  * A state file is lines of text: the header, a snapshot's lines, the end mark, then one line for each later change.
- * Of two records of one counter, the later holds. docs/redis.md describes a line.
+ * Of two records of one counter, the later holds. docs/stored-formats.md has a line.
  */
 export const HEADER = 'spillway-state 1'
 export const SNAPSHOT_END = 'end of snapshot'
