@@ -59,6 +59,8 @@ shedding: { status: 429, shadow: true }
 retryAfter: { jitter: 30s }`)
   expect(policy.server).toEqual({
     maxHeaderBytes: 32_768,
+    accessLog: false,
+    proxyProtocol: false,
     bodyReadBytes: 8 * 2 ** 20,
     maxBodyBytes: Infinity,
     headersTimeoutMs: 5000,
