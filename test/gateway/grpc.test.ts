@@ -137,6 +137,20 @@ test('a call is never forwarded past its deadline, and the service gets the time
   expect(trailers['grpc-status']).toBe(`${status.DEADLINE_EXCEEDED}`)
 })
 
+test('a unary request that ends while it waits is sent whole, and keeps its place', async () => {
+  const service = await shop()
+  const { client, url, metric } = await through(service.url, 'concurrency: 1')
+  ask(client, 'hold')
+  await eventually(() => service.held.length).toBe(1)
+  const late = http2Client(url).begin('/shop.Shop/Get', GRPC)
+  await eventually(() => metric('spillway_queued')).toBe(1)
+  late.end(MESSAGE)
+  ask(client, 'hold')
+  await eventually(() => metric('spillway_queued')).toBe(2)
+  service.held[0](null, 'done')
+  expect((await late.answer).trailers['grpc-status']).toBe('0')
+})
+
 test('a timeout is read in any unit, and written in eight digits', () => {
   const leftMs = (timeout) => grpcCallOf({ ...GRPC, 'grpc-timeout': timeout }).deadlineAtMs - performance.now()
   const minutes = ['1H', '60M', '3600S', '3600000m', '60000000u', '99999999n'].map((each) => leftMs(each) / 60_000)

@@ -90,11 +90,14 @@ test('a body that is cut short never passes for a whole one, in either direction
   })
   const { url } = await gatewayTo(upstream)
   await expect(send(url, '/cut')).rejects.toThrow()
+  // Its request is still being written, and the service reads none of it.
+  const blocked = http2Client(url).begin('/cut').end(Buffer.alloc(200_000))
+  expect((await blocked.answer).rstCode).toBe(NGHTTP2_INTERNAL_ERROR)
 
   const upload = begin(url, '/', { method: 'POST' })
   upload.write('half')
-  await eventually(() => upstream.seen.length).toBe(2)
-  const { stream } = upstream.seen[1]
+  await eventually(() => upstream.seen.length).toBe(3)
+  const { stream } = upstream.seen[2]
   const endedWhileOpen = new Promise((resolve) => stream.on('end', () => resolve(!stream.closed)).on('close', resolve))
   upload.destroy()
   expect(await endedWhileOpen).toBeFalsy()

@@ -117,7 +117,8 @@ export class Http2Call extends UpstreamCall {
       trailers = given
     })
     on('data', (chunk: Buffer) => this.listener.bodyChunk(chunk))
-    on('end', () => attempt.isWhole && this.#onEnd(stream, trailers))
+    // A stream that is reset during a write may end and never close.
+    on('end', () => (attempt.isWhole ? this.#onEnd(stream, trailers) : this.#fail(cause)))
     on('close', () => this.#fail(cause))
     stream.on('error', (error): void => {
       cause = error
