@@ -25,7 +25,7 @@ class Http2Driver extends Driver {
       while (!session.destroyed && left-- > 0) statuses.add(await this.#ask(session))
     }
     await Promise.all(times(streams, (index) => loop(sessions[index % SESSIONS] as ClientHttp2Session)))
-    for (const session of sessions) session.close()
+    for (const session of sessions) setImmediate(() => session.close())
     return { statuses, elapsedMs: performance.now() - startMs }
   }
 

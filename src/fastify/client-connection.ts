@@ -123,7 +123,8 @@ export class ClientConnection {
   /** Node ends the body of a request that was reset as if it were whole, and keeps its stream until that is read. */
   #watchForReset(stream: Http2Stream): void {
     const release = (): unknown => stream.destroy()
-    stream.on('error', release).once('aborted', (): void => {
+    stream.on('error', () => setImmediate(release))
+    stream.once('aborted', (): void => {
       this.abandonAll()
       process.nextTick(release)
     })

@@ -32,7 +32,7 @@ test("half-close.ts: Node ends a connection at its client's half-close, with a r
 test('end-of-stream.ts: an HTTP/2 body that is reset with NO_ERROR ends as a whole one does', async () => {
   const server = http2.createServer((_, outgoing) => outgoing.write('half', () => outgoing.destroy()))
   const session = http2.connect(`http://127.0.0.1:${await listening(server)}`)
-  onTestFinished(() => session.destroy())
+  onTestFinished(() => void setImmediate(() => session.destroy()))
   const stream = session.request().resume()
   await once(stream, 'end')
   expect([stream.rstCode, stream.aborted]).toEqual([0, false])

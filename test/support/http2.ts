@@ -1,5 +1,6 @@
 import { once } from 'node:events'
 import { connect, createSecureServer, createServer } from 'node:http2'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { onTestFinished } from 'vitest'
 import { answerOk, serve } from './gateway-http.ts'
 
@@ -16,7 +17,8 @@ export async function http2UpstreamWith(handle = answerOk, { tls = undefined, ..
 /** One HTTP/2 connection. */
 export function http2Client(url, options = {}) {
   const session = connect(url, options).on('error', () => {})
-  onTestFinished(() => session.destroy())
+  // Node can loop until memory runs out if a session is destroyed inside one of its own events.
+  onTestFinished(() => nextTurn().then(() => session.destroy()))
 
   /** Leaves the body open. `answer` resolves when the stream closes, however it does. */
   function begin(path = '/', headers = {}, streamOptions = { endStream: false }) {

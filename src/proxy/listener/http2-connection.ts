@@ -42,7 +42,8 @@ export class Http2Connection extends ClientConnection {
 
   /** Sends GOAWAY. The streams under way finish, and a client knows that any later one was not served. */
   override closeSoon(): void {
-    this.#session.close()
+    // Node can loop until memory runs out if a session is destroyed inside one of its own events.
+    setImmediate(() => this.#session.close())
   }
 
   override closeIdle(): void {

@@ -66,7 +66,7 @@ export class Http2Listener {
     stream.surplus = ++this.#openStreams > this.#settings().maxConnections || connection.surplus
     connection.streams.add(stream)
     // Only now, or a client would go on connecting with nothing served.
-    if (++connection.received === 1 && connection.closing) setImmediate(() => connection.closeSoon())
+    if (++connection.received === 1 && connection.closing) connection.closeSoon()
     stream.socket.once('close', () => {
       this.#openStreams--
       connection.streamClosed(stream)

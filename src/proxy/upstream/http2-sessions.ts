@@ -46,7 +46,8 @@ export class Http2Session {
 
   retire(): void {
     this.retired = true
-    if (this.calls === 0) this.client?.destroy()
+    // Node can loop until memory runs out if a session is destroyed inside one of its own events.
+    if (this.calls === 0) setImmediate(() => this.client?.destroy())
   }
 }
 
