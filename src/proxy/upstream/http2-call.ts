@@ -167,9 +167,12 @@ export class Http2Call extends UpstreamCall {
     this.#attempt = undefined
     if (!stream) return
     this.#streamed?.stopSending(stream)
-    stream.close(NGHTTP2_CANCEL)
-    // One that the replica has closed already would wait for its data to be read.
-    stream.destroy()
+    // Node 22 aborts the process if a stream that awaits trailers is destroyed inside one of its session's events.
+    setImmediate((): void => {
+      stream.close(NGHTTP2_CANCEL)
+      // One that the replica has closed already would wait for its data to be read.
+      stream.destroy()
+    })
   }
 }
 
