@@ -1,6 +1,7 @@
 import type { Counts, DashboardState, Sample } from '../live/dashboard-state.ts'
+import { OFFERED, SHED } from '../live/fates.ts'
 import { Chart, type Line } from './chart.ts'
-import { count, FAILURES, OFFERED, SHED, sum } from './fates.ts'
+import { count, FAILURES, sum } from './counts.ts'
 
 const LIMIT_COLORS = ['other', 'warn', 'good', 'bad']
 /** A sample begins where the last one ended, give or take this, unless the gateway was not running. */

@@ -1,10 +1,11 @@
 import type { ClassSample, Counts, DashboardState } from '../live/dashboard-state.ts'
+import { OFFERED, SHED } from '../live/fates.ts'
+import { count, FAILURES, sum } from './counts.ts'
 import { bar, byId, element, note, show } from './elements.ts'
-import { count, FAILURES, OFFERED, SHED, sum } from './fates.ts'
 import { formatNumber } from './format.ts'
 
 /** The cards average this many seconds, so that they can be read. */
-const RECENT_SAMPLES = 3
+const AVERAGED_SAMPLES = 3
 
 const LOSSES: readonly { readonly label: string; readonly fates: readonly (keyof Counts)[] }[] = [
   { label: 'shed', fates: SHED },
@@ -37,7 +38,7 @@ function card(priority: string, samples: readonly ClassSample[], seconds: number
 }
 
 export function showClasses({ priorities, samples }: DashboardState): void {
-  const recent = samples.slice(-RECENT_SAMPLES)
+  const recent = samples.slice(-AVERAGED_SAMPLES)
   const seconds = sum(recent.map((sample): number => sample.seconds))
   const ofRank = (rank: number): ClassSample[] => recent.flatMap(({ classes }): ClassSample | [] => classes[rank] ?? [])
   show(byId('classes'), ...priorities.map((priority, rank): HTMLElement => card(priority, ofRank(rank), seconds)))

@@ -1,16 +1,8 @@
 import type { CallerReport, RefusalGroup } from '../../telemetry/reports.ts'
+import { whyRefused } from '../live/refusal-text.ts'
 import { bar, byId, type Content, element, name, note, onPress, show, table } from './elements.ts'
 import { formatDuration, formatNumber, formatTime } from './format.ts'
 import { callApi } from './token.ts'
-
-const REASONS: Record<string, string> = {
-  quota: 'Over quota',
-  denied: 'Denied',
-  store: 'Redis away',
-  upstream: 'Shed: upstream full',
-  gateway: 'Shed: gateway full',
-  cap: 'Shed: at its cap',
-}
 
 const input = byId<HTMLInputElement>('caller-id')
 let latest = 0
@@ -32,17 +24,9 @@ function balancesOf({ balances }: CallerReport): HTMLElement {
   )
 }
 
-function refusalRow({
-  reason,
-  limits,
-  shadow,
-  endpoint,
-  priority,
-  requestId,
-  count,
-  lastUnixMs,
-}: RefusalGroup): Content[] {
-  const why = `${REASONS[reason] ?? reason}${limits.length > 0 ? `: ${limits.join(', ')}` : ''}${shadow ? ' (shadow)' : ''}`
+function refusalRow(group: RefusalGroup): Content[] {
+  const { endpoint, priority, requestId, count, lastUnixMs } = group
+  const why = whyRefused(group).replace(/^./, (first): string => first.toUpperCase())
   return [
     element('div', '', why, note(name(endpoint), ` · ${priority} · request `, name(requestId))),
     formatNumber(count),

@@ -1,9 +1,10 @@
 // What is wrong with one upstream. The shares that make a finding `bad` also page, in config/deploy/alerts.yaml.
 import type { Priority } from '../../policy/priority.ts'
 import { REASONS, type UpstreamStatus } from '../../shedding/status.ts'
-import type { Fate, Sample } from '../live/dashboard-state.ts'
+import type { Sample } from '../live/dashboard-state.ts'
+import { ADMITTED, FAILED, type Fate, FORWARDED, LIMITED, OFFERED, SHED_FOR_UPSTREAM } from '../live/fates.ts'
 import { type Finding, listed } from './finding.ts'
-import { ADMITTED, FAILED, FORWARDED, OFFERED, percent, RECENT_SAMPLES, Traffic } from './traffic.ts'
+import { percent, RECENT_SAMPLES, Traffic } from './traffic.ts'
 
 export interface UpstreamFacts extends UpstreamStatus {
   /** The last minute's, oldest first. */
@@ -13,10 +14,8 @@ export interface UpstreamFacts extends UpstreamStatus {
 /** Fewer than this are chance, whatever their share. */
 const FEW = 3
 const NAMED_REPLICAS = 3
-const SHED: readonly Fate[] = ['shed_upstream', 'shed_cap']
-const REFUSED: readonly Fate[] = ['over_quota', 'denied']
 
-const FAILURES: readonly [Fate, string][] = [
+const CAUSES: readonly [Fate, string][] = [
   ['upstream_error', 'It answers with 5xx'],
   ['unreachable', 'It cannot be reached'],
   ['timeout', 'It does not answer within its timeout'],
@@ -47,7 +46,7 @@ function failing({ upstream }: UpstreamFacts, traffic: Traffic): Finding | undef
     traffic.share(FAILED, FORWARDED, priority) > share && traffic.count(FAILED, priority) >= count
   const isBad = exceeds(0.05, FEW) || exceeds(0.05, FEW, 'critical')
   if (!isBad && !exceeds(0.02, 2 * FEW) && !exceeds(0.5, 1)) return undefined
-  const [, cause] = FAILURES.reduce((a, b): [Fate, string] => (traffic.count([b[0]]) > traffic.count([a[0]]) ? b : a))
+  const [, cause] = CAUSES.reduce((a, b): [Fate, string] => (traffic.count([b[0]]) > traffic.count([a[0]]) ? b : a))
   return {
     kind: 'failing',
     requests: traffic.count(FAILED),
@@ -92,15 +91,15 @@ function whatIsFull({ bottlenecks }: UpstreamFacts, recent: Traffic): string {
 
 function overload(facts: UpstreamFacts, recent: Traffic): Finding | undefined {
   const { upstream, samples } = facts
-  const classes = recent.classesWith(SHED).reverse()
+  const classes = recent.classesWith(SHED_FOR_UPSTREAM).reverse()
   if (classes.length > 0) {
-    const isBad = recent.share(SHED, OFFERED, 'critical') > 0.001 || recent.share(SHED, OFFERED, 'interactive') > 0.05
+    const isBad = recent.share(SHED_FOR_UPSTREAM, OFFERED, 'critical') > 0.001 || recent.share(SHED_FOR_UPSTREAM, OFFERED, 'interactive') > 0.05
     return {
       kind: 'overload',
-      requests: recent.count(SHED),
+      requests: recent.count(SHED_FOR_UPSTREAM),
       severity: isBad ? 'bad' : 'warn',
       title: `Shedding ${listed(classes)} at upstream ${upstream}`,
-      detail: `${whatIsFull(facts, recent)}. Shed: ${recent.byClass(SHED, OFFERED)}.`,
+      detail: `${whatIsFull(facts, recent)}. Shed: ${recent.byClass(SHED_FOR_UPSTREAM, OFFERED)}.`,
     }
   }
   const waiting = samples.slice(-RECENT_SAMPLES).filter(({ queued }): boolean => queued > 0)
@@ -123,15 +122,15 @@ function shadow({ upstream }: UpstreamFacts, recent: Traffic): Finding | undefin
 
 /** Refusing some is what limits are for. Refusing most is a flood, or a mistake in the policy. */
 function mostlyRefused({ upstream }: UpstreamFacts, recent: Traffic): Finding | undefined {
-  const share = recent.share(REFUSED, OFFERED)
-  if (share <= 0.5 || recent.count(REFUSED) < 50) return undefined
+  const share = recent.share(LIMITED, OFFERED)
+  if (share <= 0.5 || recent.count(LIMITED) < 50) return undefined
   const how = recent.count(['denied']) > recent.count(['over_quota']) ? 'denied' : 'over quota'
   return {
     kind: 'mostly-refused',
-    requests: recent.count(REFUSED),
+    requests: recent.count(LIMITED),
     severity: 'warn',
     title: `Limits refuse ${percent(share)} of the requests to upstream ${upstream}`,
-    detail: `Most of them are ${how}. Refused: ${recent.byClass(REFUSED, OFFERED)}.`,
+    detail: `Most of them are ${how}. Refused: ${recent.byClass(LIMITED, OFFERED)}.`,
   }
 }
 

@@ -1,9 +1,10 @@
 import { basename } from 'node:path'
 import type { Place } from '../../policy/errors.ts'
 import type { Sample } from '../live/dashboard-state.ts'
+import { OFFERED } from '../live/fates.ts'
 import { diagnoseUpstream, type UpstreamFacts } from './diagnose-upstream.ts'
 import { type Finding, worstFirst } from './finding.ts'
-import { OFFERED, Traffic } from './traffic.ts'
+import { Traffic } from './traffic.ts'
 
 /** How one gateway stands at one moment. */
 export interface Facts {

@@ -1,18 +1,6 @@
 import { PRIORITIES, type Priority, RANK } from '../../policy/priority.ts'
-import type { ClassSample, Counts, Fate, Sample } from '../live/dashboard-state.ts'
-
-export const FAILED: readonly Fate[] = ['upstream_error', 'unreachable', 'timeout']
-export const FORWARDED: readonly Fate[] = ['served', ...FAILED]
-export const ADMITTED: readonly Fate[] = [...FORWARDED, 'abandoned']
-export const OFFERED: readonly Fate[] = [
-  ...ADMITTED,
-  'shed_upstream',
-  'shed_gateway',
-  'shed_cap',
-  'over_quota',
-  'denied',
-  'store_unavailable',
-]
+import type { ClassSample, Counts, Sample } from '../live/dashboard-state.ts'
+import { ADMITTED, type Fate } from '../live/fates.ts'
 
 export const RECENT_SAMPLES = 5
 export const JUDGED_SAMPLES = 60
@@ -76,7 +64,7 @@ export class Traffic {
         const name = key as Fate
         const count = counts[name] as number
         total[name] = (total[name] ?? 0) + count
-        if (ADMITTED.includes(name)) this.#admitted += count
+        if ((ADMITTED as Names).includes(name)) this.#admitted += count
       }
     }
   }

@@ -43,6 +43,8 @@ export function addDashboardRoutes(server: FastifyInstance, sources: Sources): v
   const { resolve } = createRequire(import.meta.url)
   const files = {
     '/': new URL('index.html', BUILT),
+    '/live/fates.js': new URL('../live/fates.js', BUILT),
+    '/live/refusal-text.js': new URL('../live/refusal-text.js', BUILT),
     '/dashboard/uplot.js': resolve('uplot/dist/uPlot.iife.min.js'),
     '/dashboard/uplot.css': resolve('uplot/dist/uPlot.min.css'),
   }

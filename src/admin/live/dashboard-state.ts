@@ -2,20 +2,7 @@
 
 import type { FleetReport, Incident, UpstreamReport } from '../../telemetry/reports.ts'
 import type { DemoFacts, DemoSettings } from './demo-controls.ts'
-
-/** How a request ended, with sheds told apart by what was full. */
-export type Fate =
-  | 'served'
-  | 'upstream_error'
-  | 'unreachable'
-  | 'timeout'
-  | 'abandoned'
-  | 'over_quota'
-  | 'denied'
-  | 'store_unavailable'
-  | 'shed_upstream'
-  | 'shed_gateway'
-  | 'shed_cap'
+import type { Fate } from './fates.ts'
 
 /** Requests by their fate, and how many of them shadow mode would have shed. Zeros are left out. */
 export type Counts = Partial<Record<Fate | 'shadowShed', number>>

@@ -2,7 +2,8 @@ import type { Clock } from '../../clock.ts'
 import type { UpstreamLoad } from '../../shedding/work.ts'
 import { quantileMs } from '../../telemetry/latency-histogram.ts'
 import type { ClassTally, LimitTally, Tally } from '../../telemetry/tally.ts'
-import type { ClassSample, Counts, Fate, Sample } from './dashboard-state.ts'
+import type { ClassSample, Counts, Sample } from './dashboard-state.ts'
+import { type Fate, REFUSED } from './fates.ts'
 
 const MAX_SAMPLES = 300
 /** Most classes of most upstreams are idle, and share this. */
@@ -58,17 +59,14 @@ export class History {
   /** Over all upstreams and classes. */
   latestRates(): { servedRps: number; refusedRps: number } {
     const latest = [...this.#samples.values()].flatMap((samples): Sample[] => samples.slice(-1))
-    const rps = (...fates: Fate[]): number => {
+    const rps = (fates: readonly Fate[]): number => {
       let total = 0
       for (const { classes, seconds } of latest) {
         for (const { counts } of classes) for (const fate of fates) total += (counts[fate] ?? 0) / seconds
       }
       return tenths(total)
     }
-    return {
-      servedRps: rps('served'),
-      refusedRps: rps('shed_upstream', 'shed_gateway', 'shed_cap', 'over_quota', 'denied', 'store_unavailable'),
-    }
+    return { servedRps: rps(['served']), refusedRps: rps(REFUSED) }
   }
 
   #classSample(now: ClassTally): ClassSample {

@@ -1,30 +1,11 @@
 import { type Command, InvalidArgumentError } from 'commander'
+import { whyRefused } from '../../admin/live/refusal-text.ts'
 import { MAX_RANKED } from '../../telemetry/refusals/refusal-summary.ts'
-import type {
-  CallerReport,
-  KeyReport,
-  RefusalGroup,
-  RefusedReport,
-  ResetReport,
-  Standing,
-} from '../../telemetry/reports.ts'
+import type { CallerReport, KeyReport, RefusedReport, ResetReport, Standing } from '../../telemetry/reports.ts'
 import { ask, type OperatorOptions, operatorCommand } from './operator-client.ts'
 import { duration, type Row, tableLines, timeOfDay } from './operator-text.ts'
 
 const ID_HELP = 'SOURCE:ID, a bare id if the policy has one source, an IP address, or org:ID'
-
-const REASONS: Record<string, string> = {
-  quota: 'over quota',
-  denied: 'denied',
-  store: 'Redis away',
-  upstream: 'shed: upstream full',
-  gateway: 'shed: gateway full',
-  cap: 'shed: at its cap',
-}
-
-function why({ reason, limits, shadow }: RefusalGroup): string {
-  return `${REASONS[reason] ?? reason}${limits.length > 0 ? `: ${limits.join(', ')}` : ''}${shadow ? ' (shadow)' : ''}`
-}
 
 const nameOf = ({ limit, subject }: { limit: string; subject?: string | undefined }): string =>
   subject ? `${limit} (${subject})` : limit
@@ -55,7 +36,7 @@ function refusalLines({ refusals, refused, shadowRefused, sinceUnixMs }: CallerR
       ['LAST', 'COUNT', 'WHY', 'ENDPOINT', 'CLASS', 'RETRY-AFTER', 'REQUEST ID'],
       refusals.map((group): Row => {
         const { lastUnixMs, count, endpoint, priority, retryAfterSeconds, requestId } = group
-        return [timeOfDay(lastUnixMs), count, why(group), endpoint, priority, retryAfterSeconds, requestId]
+        return [timeOfDay(lastUnixMs), count, whyRefused(group), endpoint, priority, retryAfterSeconds, requestId]
       }),
     ),
   ]

@@ -1,4 +1,5 @@
-import type { ClassSample, Counts, Fate } from '../live/dashboard-state.ts'
+import type { ClassSample, Counts } from '../live/dashboard-state.ts'
+import type { Fate } from '../live/fates.ts'
 
 /** What can go wrong with a request, as the cards and the charts name it. */
 export const FAILURES: readonly { readonly label: string; readonly color: string; readonly fates: readonly Fate[] }[] =
@@ -9,16 +10,6 @@ export const FAILURES: readonly { readonly label: string; readonly color: string
     { label: 'abandoned', color: 'other', fates: ['abandoned'] },
     { label: 'Redis away', color: 'muted', fates: ['store_unavailable'] },
   ]
-
-export const SHED: readonly Fate[] = ['shed_upstream', 'shed_gateway', 'shed_cap']
-
-export const OFFERED: readonly Fate[] = [
-  'served',
-  'over_quota',
-  'denied',
-  ...SHED,
-  ...FAILURES.flatMap(({ fates }): readonly Fate[] => fates),
-]
 
 export function sum(values: readonly number[]): number {
   return values.reduce((total, value): number => total + value, 0)
