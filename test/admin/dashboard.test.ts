@@ -76,6 +76,7 @@ test('each trouble of an upstream leads the page in its colour, and stays in the
 
   admin.play(10, { [SEARCH]: { 200: 160, 500: 1 } })
   await expectHeadline('good: All is well')
+  expect(await text('#status')).toContain('Failed and abandoned requests, if any, are too few for a warning')
 
   admin.play(10, { ...WELL, [REPORT]: { 200: 5, upstream: 15 } })
   await expectHeadline('warn: Shedding bulk at upstream reports')
@@ -104,7 +105,7 @@ test('each trouble of an upstream leads the page in its colour, and stays in the
   expect(await text('#status')).toContain('Clients leave before an answer comes: 100% of critical')
   await soon(legend('failures')).toContain('abandoned 20')
 
-  admin.play(10, { [SEARCH]: { 200: 20, shadow: 8 } })
+  admin.play(10, { ...WELL, [SEARCH]: { 200: 20, shadow: 8 } })
   await expectHeadline('warn: Would shed interactive at upstream default')
   expect(await text('#status')).toContain('40% of interactive')
   await soon(legend('shed')).toContain('would be shed 8')

@@ -29,7 +29,7 @@ test.each([
   [
     'only checkouts fail',
     { [SEARCH]: { 200: 99 }, [CHECKOUT]: { 500: 1 } },
-    ['bad: Upstream default fails 1% of its requests'],
+    ['bad: Upstream default fails 100% of its critical requests'],
   ],
   [
     'an overloaded upstream answers only 500',
@@ -84,6 +84,27 @@ test('a quiet upstream is judged over a minute, and recovers once enough request
   admin.play(5, { [SEARCH]: { 200: 4 } })
   expect(await lasting(admin)).toEqual([])
 })
+
+test.each([
+  [CHECKOUT, 'timeout', 'Upstream default fails 100% of its critical requests', /timeout. Failed: 100% of critical/],
+  [CHECKOUT, 'abandoned', 'Clients give up waiting for upstream default', /100% of critical/],
+  [SEARCH, 'abandoned', 'Clients give up waiting for upstream default', /100% of interactive/],
+])(
+  'on a busy upstream, a rare %s that always ends in %s is judged over a minute',
+  async (line, fate, title, detail) => {
+    const admin = await startAdmin()
+    const busy = { [REPORT]: { 200: 50 } }
+    for (let each = 0; each < 3; each++) {
+      admin.play(1, { ...busy, [line]: { [fate]: 1 } })
+      admin.play(9, busy)
+    }
+    expect((await admin.dashboard()).incidents).toMatchObject([
+      { severity: 'bad', title, detail: expect.stringMatching(detail) },
+    ])
+    admin.play(5, { ...busy, [line]: { 200: 4 } })
+    expect(await lasting(admin)).toEqual([])
+  },
+)
 
 test('a client that ends a stream has not given up', async () => {
   const admin = await startAdmin()

@@ -47,8 +47,8 @@ function showCalm(state: DashboardState): void {
   const hasAnyTraffic = hasTraffic || fleet.gateways.some(({ servedRps }): boolean => servedRps > 0)
   const older = fleet.gateways.filter((gateway): boolean => !gateway.incidents).length
   const unseen = older > 0 ? ` That leaves out ${plural(older, 'gateway')} on an older release.` : ''
-  if (hasAnyTraffic)
-    banner('good', 'All is well', element('p', '', `Nothing is failing or being shed.${unseen}${past}`))
+  const calm = 'Nothing is being shed. Failed and abandoned requests, if any, are too few for a warning.'
+  if (hasAnyTraffic) banner('good', 'All is well', element('p', '', `${calm}${unseen}${past}`))
   else banner('', 'No traffic', element('p', '', `No request has come in the last few seconds.${unseen}${past}`))
 }
 

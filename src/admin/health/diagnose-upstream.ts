@@ -41,19 +41,25 @@ function replicas({ upstream, replicas: all, events }: UpstreamFacts): Finding |
   return { kind: 'replica-down', severity: 'warn', title, detail: `${down.length === 1 ? why : `${names}. `}${others}` }
 }
 
-function failing({ upstream }: UpstreamFacts, traffic: Traffic): Finding | undefined {
-  const exceeds = (share: number, count: number, priority?: Priority): boolean =>
+function failing({ upstream, samples }: UpstreamFacts, all: Traffic): Finding | undefined {
+  const exceeds = (traffic: Traffic, share: number, count: number, priority?: Priority): boolean =>
     traffic.share(FAILED, FORWARDED, priority) > share && traffic.count(FAILED, priority) >= count
-  const isBad = exceeds(0.05, FEW) || exceeds(0.05, FEW, 'critical')
-  if (!isBad && !exceeds(0.02, 2 * FEW) && !exceeds(0.5, 1)) return undefined
-  const [, cause] = CAUSES.reduce((a, b): [Fate, string] => (traffic.count([b[0]]) > traffic.count([a[0]]) ? b : a))
-  return {
-    kind: 'failing',
-    requests: traffic.count(FAILED),
-    severity: isBad ? 'bad' : 'warn',
-    title: `Upstream ${upstream} fails ${percent(traffic.share(FAILED, FORWARDED))} of its requests`,
-    detail: `${cause}. Failed: ${traffic.byClass(FAILED, FORWARDED)}.`,
+  const describe = (severity: Finding['severity'], traffic: Traffic, priority?: Priority): Finding => {
+    const countOf = ([fate]: [Fate, string]): number => traffic.count([fate], priority)
+    const [, cause] = CAUSES.reduce((a, b): [Fate, string] => (countOf(b) > countOf(a) ? b : a))
+    const share = percent(traffic.share(FAILED, FORWARDED, priority))
+    return {
+      kind: 'failing',
+      requests: traffic.count(FAILED, priority),
+      severity,
+      title: `Upstream ${upstream} fails ${share} of its ${priority ? `${priority} ` : ''}requests`,
+      detail: `${cause}. Failed: ${traffic.byClass(FAILED, FORWARDED)}.`,
+    }
   }
+  if (exceeds(all, 0.05, FEW)) return describe('bad', all)
+  const critical = Traffic.enough(samples, 'critical')
+  if (exceeds(critical, 0.05, FEW, 'critical')) return describe('bad', critical, 'critical')
+  return exceeds(all, 0.02, 2 * FEW) || exceeds(all, 0.5, 1) ? describe('warn', all) : undefined
 }
 
 function hasStalled({ bottlenecks }: UpstreamFacts): boolean {
@@ -61,19 +67,24 @@ function hasStalled({ bottlenecks }: UpstreamFacts): boolean {
 }
 
 /** Some clients always leave, and under overload the lowest classes wait until theirs do. Neither is red. */
-function hanging(facts: UpstreamFacts, traffic: Traffic): Finding | undefined {
-  const { upstream } = facts
-  const exceeds = (share: number, priority?: Priority): boolean =>
-    traffic.share(['abandoned'], ADMITTED, priority) > share && traffic.count(['abandoned'], priority) >= FEW
+function hanging(facts: UpstreamFacts, all: Traffic): Finding | undefined {
+  const { upstream, samples } = facts
+  /** The traffic that shows it, if more than this share was abandoned. */
+  const over = (share: number, priority?: Priority): Traffic | undefined => {
+    const judged = priority ? Traffic.enough(samples, priority) : all
+    const isOver = judged.share(['abandoned'], ADMITTED, priority) > share
+    return isOver && judged.count(['abandoned'], priority) >= FEW ? judged : undefined
+  }
   const isStalled = hasStalled(facts)
-  const isBad = isStalled || exceeds(0.9) || exceeds(0.2, 'critical') || exceeds(0.5, 'interactive')
-  if (!isBad && !exceeds(0.2)) return undefined
+  const bad = isStalled ? all : (over(0.9) ?? over(0.2, 'critical') ?? over(0.5, 'interactive'))
+  const traffic = bad ?? over(0.2)
+  if (!traffic) return undefined
   const lost = traffic.byClass(['abandoned'], ADMITTED)
   const stall = isStalled ? ' A bottleneck has stalled, so few calls are sent to it until it answers.' : ''
   return {
     kind: 'hanging',
     requests: traffic.count(['abandoned']),
-    severity: isBad ? 'bad' : 'warn',
+    severity: bad ? 'bad' : 'warn',
     title:
       traffic.count(FORWARDED) === 0
         ? `Upstream ${upstream} is not answering`

@@ -11,7 +11,6 @@ type Names = readonly (keyof Counts)[]
 /** What became of the requests of some seconds. */
 export class Traffic {
   readonly #byRank = PRIORITIES.map((): Counts => ({}))
-  #admitted = 0
 
   /** Of the last few seconds, over one or more upstreams. */
   static recent(...upstreams: (readonly Sample[])[]): Traffic {
@@ -20,12 +19,13 @@ export class Traffic {
     return traffic
   }
 
-  /** Reaches further back for a quiet upstream, where a few seconds hold too few requests to judge by. */
-  static enough(samples: readonly Sample[]): Traffic {
+  /** Reaches further back while the upstream, or the class that is named, has had too few requests to judge by. */
+  static enough(samples: readonly Sample[], priority?: Priority): Traffic {
     const traffic = new Traffic()
-    for (const [age, sample] of samples.slice(-JUDGED_SAMPLES).reverse().entries()) {
-      if (age >= RECENT_SAMPLES && traffic.#admitted >= ENOUGH_REQUESTS) break
-      traffic.#add(sample)
+    let admitted = 0
+    for (let age = 0; age < Math.min(samples.length, JUDGED_SAMPLES); age++) {
+      if (age >= RECENT_SAMPLES && admitted >= ENOUGH_REQUESTS) break
+      if (traffic.#add(samples[samples.length - 1 - age] as Sample)) admitted = traffic.count(ADMITTED, priority)
     }
     return traffic
   }
@@ -55,18 +55,19 @@ export class Traffic {
       .join(', ')
   }
 
-  /** A quiet upstream adds a minute of empty counts each second, so this allocates nothing. */
-  #add({ classes }: Sample): void {
+  /** False for a second with no requests. A quiet upstream adds a minute of those each second, so this allocates nothing. */
+  #add({ classes }: Sample): boolean {
+    let hasAny = false
     for (let rank = 0; rank < classes.length; rank++) {
       const total = this.#byRank[rank] as Counts
       const { counts } = classes[rank] as ClassSample
       for (const key in counts) {
         const name = key as Fate
-        const count = counts[name] as number
-        total[name] = (total[name] ?? 0) + count
-        if ((ADMITTED as Names).includes(name)) this.#admitted += count
+        total[name] = (total[name] ?? 0) + (counts[name] as number)
+        hasAny = true
       }
     }
+    return hasAny
   }
 }
 
