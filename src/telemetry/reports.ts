@@ -33,6 +33,8 @@ const incident = z.object({
   kind: z.string(),
   severity: z.enum(['bad', 'warn']).catch('warn'),
   upstream: z.string().optional(),
+  /** The replicas that it is about, since gateways may eject different ones. */
+  replicas: z.string().optional(),
   title: z.string(),
   detail: z.string().optional(),
   /** Its title while it was `bad`, if it has eased since. */

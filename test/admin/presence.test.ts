@@ -55,6 +55,7 @@ async function join(prefix) {
     serve(requests) {
       for (let each = 0; each < requests; each++) gateway.observer.ended(gateway.request('GET /'), 'answered', 200, 1)
     },
+    incidents: async () => (await gateway.dashboard()).incidents,
     others: async () => (await gateway.api('fleet')).body.gateways.slice(1),
     dashboard: async () => (await (await fetch(`${gateway.url}/dashboard/state`)).json()).fleet,
   }
@@ -170,7 +171,7 @@ test('the dashboard answers while Redis hangs', async () => {
 
 test("any gateway's dashboard leads with the worst in the fleet, and keeps what has ended", async () => {
   const [a, b, c] = await Promise.all([join('worst'), join('worst'), join('worst')])
-  const incidents = async () => (await (await fetch(`${a.url}/dashboard/state`)).json()).incidents
+  const { incidents } = a
   const idOf = async (gateway) => (await gateway.api('fleet')).body.gateways[0].id
   const fail = (gateway, count) => () => {
     for (let each = 0; each < count; each++) gateway.observer.ended(gateway.request('GET /'), 'timeout', 0, 1)
@@ -183,6 +184,18 @@ test("any gateway's dashboard leads with the worst in the fleet, and keeps what 
   ])
   await Promise.all([a, b, c].map((gateway) => gateway.pass(10, () => gateway.serve(10))))
   expect(await incidents()).toMatchObject([{ kind: 'reload-failed' }, { kind: 'failing', untilUnixMs: NOON + 8000 }])
+})
+
+test('gateways that eject different replicas each have an incident, and those that agree share one', async () => {
+  const fleet = await Promise.all([join('ejected'), join('ejected'), join('ejected')])
+  for (const [index, down] of ['http://a', 'http://b', 'http://b'].entries()) {
+    fleet[index].state.shedding = { replicas: [replica(), replica({ url: down, state: 'ejected' })] }
+    await fleet[index].pass(1)
+  }
+  expect((await fleet[0].incidents()).map(({ title, gateways }) => [title, gateways.length])).toEqual([
+    ['Replica http://a of upstream default is down', 1],
+    ['Replica http://b of upstream default is down', 2],
+  ])
 })
 
 test('a gateway in every kind of trouble sends under 2 kB, and no more often while nothing changes', async () => {

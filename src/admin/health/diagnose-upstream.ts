@@ -38,7 +38,8 @@ function replicas({ upstream, replicas: all, events }: UpstreamFacts): Finding |
       ? `Replica ${names} of upstream ${upstream} is down`
       : `${down.length} replicas of upstream ${upstream} are down`
   const others = `Calls go to the other ${left === 1 ? 'one' : left}.`
-  return { kind: 'replica-down', severity: 'warn', title, detail: `${down.length === 1 ? why : `${names}. `}${others}` }
+  const detail = `${down.length === 1 ? why : `${names}. `}${others}`
+  return { kind: 'replica-down', severity: 'warn', replicas: names, title, detail }
 }
 
 function failing({ upstream, samples }: UpstreamFacts, all: Traffic): Finding | undefined {

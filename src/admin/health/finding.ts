@@ -19,7 +19,7 @@ const KINDS = [
 ] as const
 
 /** Something that is wrong now. Its text holds only numbers and the policy's names, so anyone may read it. */
-export interface Finding extends Pick<Incident, 'severity' | 'upstream' | 'title' | 'detail' | 'requests'> {
+export interface Finding extends Pick<Incident, 'severity' | 'upstream' | 'replicas' | 'title' | 'detail' | 'requests'> {
   readonly kind: (typeof KINDS)[number]
 }
 

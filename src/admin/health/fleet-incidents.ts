@@ -23,7 +23,8 @@ function ofWholeFleet(gateways: readonly GatewayPresence[]): Finding[] {
   return findings
 }
 
-function overlap(a: FleetIncident, b: FleetIncident): boolean {
+function isSameIncident(a: FleetIncident, b: FleetIncident): boolean {
+  if (!isSameTrouble(a, b) || a.replicas !== b.replicas) return false
   if (a.untilUnixMs === undefined || b.untilUnixMs === undefined) return a.untilUnixMs === b.untilUnixMs
   return (a.sinceUnixMs ?? 0) <= b.untilUnixMs && (b.sinceUnixMs ?? 0) <= a.untilUnixMs
 }
@@ -49,7 +50,7 @@ export function fleetIncidents(gateways: readonly GatewayPresence[], own: readon
 
   const merged: FleetIncident[] = []
   for (const incident of reported.sort(worstFirst)) {
-    const known = merged.find((each): boolean => isSameTrouble(each, incident) && overlap(each, incident))
+    const known = merged.find((each): boolean => isSameIncident(each, incident))
     if (known) Object.assign(known, join(known, incident))
     else merged.push(incident)
   }
