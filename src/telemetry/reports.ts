@@ -130,8 +130,15 @@ export interface EndpointCost {
 
 export type CostReport = Scope & { readonly msPerToken: number | null; readonly endpoints: readonly EndpointCost[] }
 
-/** The gateway that answers comes first. */
-export type FleetReport = Scope & { readonly gateways: readonly GatewayPresence[] }
+/** One that stopped reporting and did not say goodbye. The time is by Redis's clock. */
+export type SilentGateway = Pick<GatewayPresence, 'id' | 'host'> & { readonly lastSeenUnixMs: number }
+
+export type FleetReport = Scope & {
+  /** The gateway that answers comes first. */
+  readonly gateways: readonly GatewayPresence[]
+  /** The one that fell silent earliest comes first. */
+  readonly silent: readonly SilentGateway[]
+}
 
 /** The policy in force on the gateway that answers, and the first errors of a reload that it has rejected since. */
 export interface PolicyReport {

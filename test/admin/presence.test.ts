@@ -37,8 +37,10 @@ async function join(prefix) {
   const link = await watchedLink(prefix)
   const gateway = await startAdmin({ link })
   const settle = async () => {
-    await Promise.allSettled(gateway.state.link.calls.map(({ reply }) => reply))
-    await setImmediate()
+    for (const { calls } of new Set([link, gateway.state.link ?? link])) {
+      await Promise.allSettled(calls.map(({ reply }) => reply))
+      await setImmediate()
+    }
   }
   await settle()
   return {
@@ -99,11 +101,11 @@ test('each change shows after one second', async () => {
   await expectShown({ ready: false })
 })
 
-test('a crashed gateway drops out after 25 seconds though nobody writes, and the next write deletes it', async () => {
+test('a crashed gateway drops out after 25 seconds though nobody writes, and is an incident for 15 minutes', async () => {
   const [a, b] = await Promise.all([join('crash'), join('crash')])
   b.state.load = { unloadedMs: new Map([['GET /search', 30]]) }
   await b.pass(10)
-  const [{ id }] = await a.others()
+  const [{ id, host }] = await a.others()
   const measured = async () => (await a.api('endpoints')).body.msPerToken
   expect(await measured()).toBe(30)
 
@@ -114,8 +116,48 @@ test('a crashed gateway drops out after 25 seconds though nobody writes, and the
   await age(15_000)
   expect([await a.others(), await measured()]).toEqual([[], null])
 
+  const sizes = () =>
+    Promise.all(['presence', 'latencies'].map((name) => redis.call('HLEN', `crash:o2:{operator}:${name}`)))
   await a.pass(10)
-  for (const name of ['presence', 'latencies']) expect(await redis.call('HLEN', `crash:o2:{operator}:${name}`)).toBe(1)
+  const expiryUnixMs = Number(await redis.call('ZSCORE', 'crash:o2:{operator}:expiries', id))
+  expect(await a.incidents()).toMatchObject([
+    { severity: 'warn', title: `Gateway ${host} (${id}) has stopped reporting`, sinceUnixMs: expiryUnixMs - 25_000 },
+  ])
+  expect(await sizes()).toEqual([2, 1])
+
+  await age(15 * 60_000)
+  await a.pass(10)
+  expect([await a.incidents(), await sizes()]).toEqual([[], [1, 1]])
+})
+
+test('a gateway that has lost Redis is an incident until it is back', async () => {
+  const [a, b] = await Promise.all([join('cut'), join('cut')])
+  const [{ id }] = await a.others()
+  await redis.call('ZINCRBY', 'cut:o2:{operator}:expiries', -25_000, id)
+  expect(await a.incidents()).toMatchObject([{ kind: 'gateway-silent' }])
+  await Promise.all([a.pass(10), b.pass(10)])
+  expect(await a.incidents()).toEqual([])
+})
+
+test('a loop of crashes leaves the last fifty in Redis', async () => {
+  const a = await join('loop')
+  const [own] = (await a.api('fleet')).body.gateways
+  for (let each = 0; each < 60; each++) {
+    await redis.call('ZADD', 'loop:o2:{operator}:expiries', Date.now() - 60_000 + each, `g${each}`)
+    await redis.call('HSET', 'loop:o2:{operator}:presence', `g${each}`, JSON.stringify({ ...own, id: `g${each}` }))
+  }
+  await a.pass(10)
+  expect(await a.incidents()).toMatchObject([
+    { title: '50 gateways have stopped reporting', detail: expect.stringMatching(/\(g10\), .* and 47 more have/) },
+  ])
+})
+
+test('a gateway says goodbye when it shuts down, and when a reload takes it to another Redis or to none', async () => {
+  const [, closed, moved, alone] = await Promise.all(Array.from({ length: 4 }, () => join('goodbye')))
+  moved.state.link = await watchedLink('elsewhere')
+  alone.state.link = undefined
+  await Promise.all([closed.close(), moved.pass(1), alone.pass(1)])
+  expect(await redis.call('ZCARD', 'goodbye:o2:{operator}:expiries')).toBe(1)
 })
 
 test.each(['losses', 'outages'])('an idle gateway is back one second after its link counts more %s', async (count) => {

@@ -39,7 +39,7 @@ export function fakeLink(others = []) {
     stats: { calls: 0, failures: 0, outages: 0, losses: 0 },
     async run(script) {
       if (!link.available) throw new Error('away')
-      return script === 'operator-gateways' ? others.map((each) => JSON.stringify(each)) : []
+      return script === 'operator-gateways' ? [others.map((each) => JSON.stringify(each)), []] : []
     },
   }
   return link

@@ -5,8 +5,6 @@ import { FleetBoard } from './fleet-board.ts'
 
 /** Some hosts charge for each command, so a gateway with no news only shows that it is alive. */
 const HEARTBEAT_MS = 10_000
-/** Outlasts one lost heartbeat. */
-const LIFETIME_MS = 25_000
 /** Latencies change slowly, and a policy may have thousands. */
 const LATENCIES_EVERY_MS = 5000
 
@@ -39,7 +37,7 @@ export class Announcer {
     const keepsLatencies = held !== undefined && atMs - held.latenciesAtMs < LATENCIES_EVERY_MS
     // A call that fails may still have run, so what Redis holds is unknown until one succeeds.
     this.#last = undefined
-    await new FleetBoard(link, presence.id).announce(presence, keepsLatencies ? undefined : latencies(), LIFETIME_MS)
+    await new FleetBoard(link, presence.id).announce(presence, keepsLatencies ? undefined : latencies())
     this.#last = { link, mishaps, presenceJson, atMs, latenciesAtMs: keepsLatencies ? held.latenciesAtMs : atMs }
   }
 }

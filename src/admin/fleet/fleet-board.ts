@@ -11,11 +11,16 @@ import {
   latencies,
   type RefusedCaller,
   refusedCaller,
+  type SilentGateway,
 } from '../../telemetry/reports.ts'
 
 /** Keeps each call short, because it shares Redis and a connection with the quota checks. */
 const RECORDS_PER_CALL = 100
 const RECORDS_PER_SPAN = 10_000
+/** Of a gateway's presence. It outlasts one lost heartbeat. */
+const LIFETIME_MS = 25_000
+
+type ByGateway = [live: string[], silent: [value: string, expiryUnixMs: number][]]
 
 function parseEach<Value>(schema: z.ZodType<Value>, reply: unknown): Value[] {
   return (reply as string[]).map((text): Value => schema.parse(JSON.parse(text)))
@@ -32,8 +37,8 @@ export class FleetBoard {
   }
 
   /** Without `measured`, the last latencies stay. */
-  async announce(presence: GatewayPresence, measured: Latencies | undefined, lifetimeMs: number): Promise<void> {
-    await this.#setPresence(lifetimeMs, JSON.stringify(presence), measured ? JSON.stringify(measured) : '')
+  async announce(presence: GatewayPresence, measured: Latencies | undefined): Promise<void> {
+    await this.#setPresence(LIFETIME_MS, JSON.stringify(presence), measured ? JSON.stringify(measured) : '')
   }
 
   async leave(): Promise<void> {
@@ -66,12 +71,20 @@ export class FleetBoard {
     return parseEach(callerRefusals, await this.#read(this.#spanKeys(page, 'rankings', 'records'), caller))
   }
 
-  async othersPresence(): Promise<GatewayPresence[]> {
-    return parseEach(gatewayPresence, await this.#readLive('presence'))
+  async othersPresence(): Promise<{ live: GatewayPresence[]; silent: SilentGateway[] }> {
+    const [live, silent] = await this.#readByGateway('presence')
+    return {
+      live: parseEach(gatewayPresence, live),
+      silent: silent.map(([text, expiryUnixMs]): SilentGateway => {
+        const { id, host } = gatewayPresence.parse(JSON.parse(text))
+        return { id, host, lastSeenUnixMs: expiryUnixMs - LIFETIME_MS }
+      }),
+    }
   }
 
   async othersLatencies(): Promise<Latencies> {
-    return parseEach(latencies, await this.#readLive('latencies')).flat()
+    const [live] = await this.#readByGateway('latencies')
+    return parseEach(latencies, live).flat()
   }
 
   #setPresence(lifetimeMs: number, presence: string, measured: string): Promise<unknown> {
@@ -79,8 +92,8 @@ export class FleetBoard {
     return this.#link.run('operator-presence', keys, [this.#gatewayId, lifetimeMs, presence, measured])
   }
 
-  #readLive(name: 'presence' | 'latencies'): Promise<unknown> {
-    return this.#link.run('operator-gateways', this.#keys('expiries', name), [this.#gatewayId])
+  #readByGateway(name: 'presence' | 'latencies'): Promise<ByGateway> {
+    return this.#link.run('operator-gateways', this.#keys('expiries', name), [this.#gatewayId]) as Promise<ByGateway>
   }
 
   #read(keys: string[], ...caller: string[]): Promise<unknown> {

@@ -34,6 +34,8 @@ export class Fleet {
   readonly #announcer: Announcer
   #publishing: Promise<void> | undefined
   #lastPublishFailed = false
+  /** The Redis in which this gateway last announced itself. */
+  #joined: RedisLink | undefined
 
   constructor(view: GatewayView, tally: Tally, book: RefusalBook, monitor: Monitor, clock: Clock) {
     this.#view = view
@@ -46,7 +48,7 @@ export class Fleet {
   /** Tells the others what is new here, if anything is. It reads nothing. */
   publish(): void {
     const link = this.#view.redis()
-    if (!link) return
+    if (!link && !this.#joined) return
     this.#publishing ??= this.#publishTo(link).finally((): void => {
       this.#publishing = undefined
     })
@@ -54,8 +56,8 @@ export class Fleet {
 
   async leave(): Promise<void> {
     await this.#publishing
-    const board = this.#board()
-    // If Redis misses this, the presence expires by itself.
+    const board = this.#joined && new FleetBoard(this.#joined, this.#id)
+    // If Redis misses this, the others report this gateway as silent.
     if (board) await Promise.allSettled([board.share(this.#book.pages()[1]), board.leave()])
   }
 
@@ -73,15 +75,16 @@ export class Fleet {
 
   async gateways(): Promise<FleetReport> {
     // A Redis that refuses writes still answers reads, with a list from which live gateways have expired.
-    if (this.#lastPublishFailed) return this.alone()
-    const [scope, others] = await this.#gather([], (board): Promise<GatewayPresence[]>[] => [board.othersPresence()])
-    others.sort((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))
-    return { ...scope, gateways: [this.#presence(), ...others] }
+    const board = this.#lastPublishFailed ? undefined : this.#board()
+    const others = await board?.othersPresence().catch((): undefined => undefined)
+    if (!others) return this.alone()
+    others.live.sort((a, b): number => a.host.localeCompare(b.host) || a.id.localeCompare(b.id))
+    return { scope: 'fleet', gateways: [this.#presence(), ...others.live], silent: others.silent }
   }
 
   /** The list of gateways when the others cannot be read. */
   alone(): FleetReport {
-    return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()] }
+    return { ...(this.#view.redis() ? REDIS_AWAY : NO_REDIS), gateways: [this.#presence()], silent: [] }
   }
 
   async ranking(): Promise<Gathered<RefusedCaller>> {
@@ -116,7 +119,12 @@ export class Fleet {
     }
   }
 
-  async #publishTo(link: RedisLink): Promise<void> {
+  async #publishTo(link: RedisLink | undefined): Promise<void> {
+    // Without a goodbye, the fleet that a reload takes it from would report it as crashed.
+    if (this.#joined && this.#joined !== link)
+      await Promise.allSettled([new FleetBoard(this.#joined, this.#id).leave()])
+    this.#joined = link
+    if (!link) return
     try {
       await this.#announcer.announce(link, this.#presence(), (): Latencies => this.#ownLatencies())
       this.#lastPublishFailed = false

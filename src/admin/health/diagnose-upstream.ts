@@ -26,8 +26,7 @@ function replicas({ upstream, replicas: all, events }: UpstreamFacts): Finding |
   if (down.length === 0) return undefined
   const ejection = events.findLast((event): boolean => event.kind === 'replica' && event.url === down[0])
   const why = ejection ? `${REASONS[ejection.reason]}. ` : ''
-  const rest = down.length - NAMED_REPLICAS
-  const names = listed([...down.slice(0, NAMED_REPLICAS), ...(rest > 0 ? [`${rest} more`] : [])])
+  const names = listed(down, NAMED_REPLICAS)
   const left = all.length - down.length
   if (left === 0) {
     const detail = `${why}No replica is in use: ${names}.`
@@ -105,7 +104,9 @@ function overload(facts: UpstreamFacts, recent: Traffic): Finding | undefined {
   const { upstream, samples } = facts
   const classes = recent.classesWith(SHED_FOR_UPSTREAM).reverse()
   if (classes.length > 0) {
-    const isBad = recent.share(SHED_FOR_UPSTREAM, OFFERED, 'critical') > 0.001 || recent.share(SHED_FOR_UPSTREAM, OFFERED, 'interactive') > 0.05
+    const isBad =
+      recent.share(SHED_FOR_UPSTREAM, OFFERED, 'critical') > 0.001 ||
+      recent.share(SHED_FOR_UPSTREAM, OFFERED, 'interactive') > 0.05
     return {
       kind: 'overload',
       requests: recent.count(SHED_FOR_UPSTREAM),

@@ -9,6 +9,7 @@ const KINDS = [
   'gateway-full',
   'redis-away',
   'overload',
+  'gateway-silent',
   'replica-down',
   'reload-failed',
   'redis-lost',
@@ -18,8 +19,9 @@ const KINDS = [
   'policies-differ',
 ] as const
 
-/** Something that is wrong now. Its text holds only numbers and the policy's names, so anyone may read it. */
-export interface Finding extends Pick<Incident, 'severity' | 'upstream' | 'replicas' | 'title' | 'detail' | 'requests'> {
+/** Something that is wrong now. Its text holds only numbers, hosts and the policy's names, so anyone may read it. */
+export interface Finding
+  extends Pick<Incident, 'severity' | 'upstream' | 'replicas' | 'title' | 'detail' | 'requests'> {
   readonly kind: (typeof KINDS)[number]
 }
 
@@ -36,6 +38,7 @@ export function isSameTrouble(a: Pick<Incident, 'kind' | 'upstream'>, b: Pick<In
   return a.kind === b.kind && a.upstream === b.upstream
 }
 
-export function listed(items: readonly string[]): string {
-  return new Intl.ListFormat('en-GB').format(items)
+export function listed(items: readonly string[], most = Infinity): string {
+  const rest = items.length > most ? [`${items.length - most} more`] : []
+  return new Intl.ListFormat('en-GB').format([...items.slice(0, most), ...rest])
 }

@@ -1,9 +1,10 @@
-import type { GatewayPresence, Incident } from '../../telemetry/reports.ts'
+import type { FleetReport, GatewayPresence, Incident, SilentGateway } from '../../telemetry/reports.ts'
 import type { FleetIncident } from '../live/dashboard-state.ts'
 import { notReady, reloadFailed } from './diagnose.ts'
-import { type Finding, isSameTrouble, worstFirst } from './finding.ts'
+import { type Finding, isSameTrouble, listed, worstFirst } from './finding.ts'
 
 const MAX_ENDED = 50
+const NAMED_GATEWAYS = 3
 
 /** What can be told of a gateway whose release reports no incidents. */
 function inferred({ ready, lastReloadSucceeded, policyDigest }: GatewayPresence): Finding[] {
@@ -23,6 +24,18 @@ function ofWholeFleet(gateways: readonly GatewayPresence[]): Finding[] {
   return findings
 }
 
+function ofSilent(silent: readonly SilentGateway[]): FleetIncident[] {
+  if (!silent[0]) return []
+  const names = silent.map(({ host, id }): string => `${host} (${id})`)
+  const [title, subject] =
+    silent.length === 1
+      ? [`Gateway ${names[0]} has stopped reporting`, 'It has']
+      : [`${silent.length} gateways have stopped reporting`, `${listed(names, NAMED_GATEWAYS)} have`]
+  const detail = `${subject} crashed, been killed or lost Redis. A gateway without Redis counts quotas alone.`
+  const sinceUnixMs = silent[0].lastSeenUnixMs
+  return [{ kind: 'gateway-silent', severity: 'warn', title, detail, sinceUnixMs, gateways: [] }]
+}
+
 function isSameIncident(a: FleetIncident, b: FleetIncident): boolean {
   if (!isSameTrouble(a, b) || a.replicas !== b.replicas) return false
   if (a.untilUnixMs === undefined || b.untilUnixMs === undefined) return a.untilUnixMs === b.untilUnixMs
@@ -40,13 +53,14 @@ function join(worse: FleetIncident, other: FleetIncident): FleetIncident {
 }
 
 /** Lists once what several gateways report. The first gateway is this one, and `own` is all that it knows. */
-export function fleetIncidents(gateways: readonly GatewayPresence[], own: readonly Incident[]): FleetIncident[] {
+export function fleetIncidents({ gateways, silent }: FleetReport, own: readonly Incident[]): FleetIncident[] {
   const reported = gateways.flatMap((gateway, index): FleetIncident[] =>
     (index === 0 ? own : (gateway.incidents ?? inferred(gateway))).map(
       (incident): FleetIncident => ({ ...incident, gateways: [gateway.id] }),
     ),
   )
   reported.push(...ofWholeFleet(gateways).map((finding): FleetIncident => ({ ...finding, gateways: [] })))
+  reported.push(...ofSilent(silent))
 
   const merged: FleetIncident[] = []
   for (const incident of reported.sort(worstFirst)) {

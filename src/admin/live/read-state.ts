@@ -45,8 +45,8 @@ function shownUpstreams({ view, monitor }: Sources): UpstreamReport[] {
 
 export async function readState(sources: Sources, query: StateQuery): Promise<DashboardState> {
   const { view, monitor, clock, apiEnabled, demo } = sources
-  const { gateways, ...scope } = await sources.fleet.gateways()
-  const incidents = fleetIncidents(gateways, monitor.log.incidents())
+  const fleet = await sources.fleet.gateways()
+  const incidents = fleetIncidents(fleet, monitor.log.incidents())
   const upstreams = shownUpstreams(sources)
   const names = upstreams.map(({ upstream }): string => upstream)
   const busy = names.filter((name): boolean => monitor.history.latest(name, RECENT_SAMPLES).some(hasRequests))
@@ -67,8 +67,8 @@ export async function readState(sources: Sources, query: StateQuery): Promise<Da
     redis: !redis ? 'none' : redis.available ? 'available' : 'fallback',
     // The merged list has their incidents. The empty list that stays tells this release from an older one.
     fleet: {
-      ...scope,
-      gateways: gateways.map((each): GatewayPresence => ({ ...each, incidents: each.incidents && [] })),
+      ...fleet,
+      gateways: fleet.gateways.map((each): GatewayPresence => ({ ...each, incidents: each.incidents && [] })),
     },
     apiEnabled,
     demo: demo ? { settings: demo.settings(), max: demo.max, rpsPerWorker: demo.rpsPerWorker } : null,
