@@ -139,6 +139,29 @@ test('a time with no zone is flagged, or placed in the zone that is given', asyn
   })
 })
 
+test('a line that only mentions a request is passed over', async () => {
+  const req = { method: 'GET', url: '/a' }
+  const pino = (fields) => ({ level: 30, time: START_MS, req: { id: 1, ...req }, ...fields })
+  const caddy = (logger) => ({ level: 'error', ts: START_MS / 1000, logger, request: req, status: 502 })
+  const asides = [
+    pino({ msg: 'looking up the cart' }),
+    pino({ statusCode: 200, duration: 5, msg: 'billing answered' }),
+    pino({ req, status: 'paid' }),
+    caddy('http.log.error.log0'),
+  ]
+  const requests = [
+    pino({ res: { statusCode: 200 }, responseTime: 5, msg: 'request completed' }),
+    pino({ res: { statusCode: null }, msg: 'request aborted' }),
+    pino({ req, requestId: 'under another label', msg: 'incoming request' }),
+    pino({ req, status: 200 }),
+    caddy('http.log.access.log0'),
+    { time: START_MS, req },
+  ]
+  const lines = [...asides, ...requests].map((record) => JSON.stringify(record))
+  expect(entriesOf(...lines).map(({ target }) => target)).toEqual([...asides.map(() => undefined), ...requests.map(() => '/a')])
+  expect((await replayed('', lines)).log).toMatchObject({ requests: requests.length, unreadable: 0 })
+})
+
 describe("Fastify's own log", () => {
   const line = (ms, pid, fields) => JSON.stringify({ level: 30, time: START_MS + ms, pid, reqId: 'req-1', ...fields })
   const incoming = (ms, pid) => line(ms, pid, { req: { method: 'GET', url: `/${ms}` }, msg: 'incoming request' })

@@ -1,6 +1,8 @@
 import { isAccessLine } from '../../../telemetry/logs/access-line.ts'
 import type { JsonObject } from '../json.ts'
 
+export const FASTIFY_ARRIVAL = 'incoming request'
+
 /** A request is taken without its answer once this many others have begun. */
 const MAX_HELD = 20_000
 
@@ -35,7 +37,7 @@ export class FastifyLines {
       if (endMs > this.#covered.toMs) this.#covered.toMs = endMs
       return false
     }
-    if (record.msg === 'incoming request') {
+    if (record.msg === FASTIFY_ARRIVAL) {
       const startMs = new Date(record.time as string | number).getTime()
       const held = { lineNumber, startMs, record: { ...record, start_time: record.time } }
       this.#byId.set(idOf(record), held)
