@@ -1,3 +1,4 @@
+import { hostname } from 'node:os'
 import type { Refusal, RefusalReason } from '../engine/refusal.ts'
 import type { Classified } from '../engine/request.ts'
 import { originOf } from '../identity/client-address.ts'
@@ -16,6 +17,7 @@ interface Recorded {
   readonly paidAsOrdinary: boolean
 }
 
+const HOSTNAME = hostname()
 /** A few long lines must not push other callers' out of the backlog. */
 const MAX_PATH_LENGTH = 2048
 const MAX_HOST_LENGTH = 261
@@ -85,6 +87,7 @@ export class AccessRecord {
     const line: AccessLine = {
       level: 'info',
       time: new Date().toISOString(),
+      hostname: HOSTNAME,
       requestId: client.id,
       method,
       host: headers.host?.slice(headers.host.lastIndexOf('@') + 1).slice(0, MAX_HOST_LENGTH) ?? null,

@@ -1,4 +1,5 @@
 import { once } from 'node:events'
+import { hostname } from 'node:os'
 import { Writable } from 'node:stream'
 import { gzipSync } from 'node:zlib'
 import Fastify from 'fastify'
@@ -63,6 +64,7 @@ test('each request has one line, with its settled cost and no secret, and replay
   expect(lines[0]).toEqual({
     level: 'info',
     time: expect.stringMatching(/^\d{4}-.*\.\d{3}Z$/),
+    hostname: hostname(),
     requestId: upstream.seen[0].headers['x-request-id'],
     method: 'GET',
     host: new URL(url).host,

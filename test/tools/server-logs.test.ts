@@ -158,7 +158,10 @@ test('a line that only mentions a request is passed over', async () => {
     { time: START_MS, req },
   ]
   const lines = [...asides, ...requests].map((record) => JSON.stringify(record))
-  expect(entriesOf(...lines).map(({ target }) => target)).toEqual([...asides.map(() => undefined), ...requests.map(() => '/a')])
+  expect(entriesOf(...lines).map(({ target }) => target)).toEqual([
+    ...asides.map(() => undefined),
+    ...requests.map(() => '/a'),
+  ])
   expect((await replayed('', lines)).log).toMatchObject({ requests: requests.length, unreadable: 0 })
 })
 
@@ -187,19 +190,24 @@ describe("Fastify's own log", () => {
     expect(entriesOf(...lines).map(({ target, status }) => `${target} ${status}`)).toEqual(['/0 201', '/1 0', '/9 202'])
   })
 
-  test("does not count a request again that Spillway's access log has too", async () => {
-    const time = new Date(START_MS + 105).toISOString()
-    const own = JSON.stringify({
-      time,
-      method: 'GET',
-      path: '/',
-      durationMs: 5,
-      outcome: 'served',
-      cost: 1,
-      msg: 'request',
-    })
-    const pair = (ms) => [incoming(ms, 1), completed(ms + 5, 1, 200)]
-    const { log } = await replayed('', [...pair(0), ...pair(100), own, ...pair(200)])
+  const own = (hostname) => {
+    const request = { method: 'GET', path: '/', durationMs: 5, outcome: 'served', cost: 1, msg: 'request' }
+    return JSON.stringify({ time: new Date(START_MS + 105).toISOString(), hostname, ...request })
+  }
+  const pair = (ms, hostname) =>
+    [incoming(ms, 1), completed(ms + 5, 1, 200)].map((text) => JSON.stringify({ ...JSON.parse(text), hostname }))
+
+  test.each([
+    ['a', 'a'],
+    ['a', undefined],
+    [undefined, 'a'],
+  ])("does not count a request of host %s again that Spillway's access log on %s has too", async (host, ownHost) => {
+    const { log } = await replayed('', [...pair(0, host), ...pair(100, host), own(ownHost), ...pair(200, host)])
     expect(log).toMatchObject({ requests: 3, unreadable: 0 })
+  })
+
+  test('keeps the requests of a host that has no access log', () => {
+    const entries = entriesOf(...pair(100, 'a'), ...pair(101, 'b'), own('a'))
+    expect(entries.map(({ target }) => target)).toEqual(['/', '/101'])
   })
 })

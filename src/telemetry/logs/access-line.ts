@@ -9,6 +9,8 @@ export interface AccessLine {
   readonly level: 'info'
   /** When the request ended, in ISO 8601. */
   readonly time: string
+  /** The machine that wrote the line, as Fastify's own log names it. */
+  readonly hostname: string
   readonly requestId: string
   readonly method: string
   readonly host: string | null

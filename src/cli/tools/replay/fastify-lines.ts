@@ -1,5 +1,5 @@
 import { isAccessLine } from '../../../telemetry/logs/access-line.ts'
-import type { JsonObject } from '../json.ts'
+import { type JsonObject, textOf } from '../json.ts'
 
 export const FASTIFY_ARRIVAL = 'incoming request'
 
@@ -12,13 +12,18 @@ interface Held {
   readonly record: Record<string, unknown>
 }
 
+interface Span {
+  fromMs: number
+  toMs: number
+}
+
 /** Fastify logs a request as it arrives and again as it ends. This joins the two, in the order of arrival. */
 export class FastifyLines {
   readonly #emit: (record: JsonObject, lineNumber: number) => void
   readonly #held: Held[] = []
   readonly #byId = new Map<string, Held>()
-  /** A service with `server.accessLog` logs each request twice over. In this span, Spillway's lines stand for both. */
-  readonly #covered = { fromMs: Infinity, toMs: 0 }
+  /** A service with `server.accessLog` logs each request twice over. By host, when Spillway's lines stand for both. */
+  readonly #covered = new Map<string, Span>()
 
   constructor(emit: (record: JsonObject, lineNumber: number) => void) {
     this.#emit = emit
@@ -33,8 +38,11 @@ export class FastifyLines {
   take(record: JsonObject, lineNumber: number): boolean {
     if (isAccessLine(record)) {
       const endMs = Date.parse(record.time)
-      if (endMs - record.durationMs < this.#covered.fromMs) this.#covered.fromMs = endMs - record.durationMs
-      if (endMs > this.#covered.toMs) this.#covered.toMs = endMs
+      const host = textOf(record.hostname)
+      const span = this.#covered.get(host) ?? { fromMs: Infinity, toMs: 0 }
+      if (endMs - record.durationMs < span.fromMs) span.fromMs = endMs - record.durationMs
+      if (endMs > span.toMs) span.toMs = endMs
+      this.#covered.set(host, span)
       return false
     }
     if (record.msg === FASTIFY_ARRIVAL) {
@@ -52,14 +60,20 @@ export class FastifyLines {
   }
 
   release(count = Infinity): void {
-    const { fromMs, toMs } = this.#covered
     for (const held of this.#held.splice(0, count)) {
-      const { record, startMs, lineNumber } = held
+      const { record, lineNumber } = held
       if (this.#byId.get(idOf(record)) === held) this.#byId.delete(idOf(record))
-      // Both clocks are rounded to the millisecond.
-      const endMs = startMs + (Number(record.responseTime) || 0) + 2
-      if (!(endMs >= fromMs && startMs <= toMs)) this.#emit(record, lineNumber)
+      if (!this.#isCovered(held)) this.#emit(record, lineNumber)
     }
+  }
+
+  /** A line that names no host may be of any. */
+  #isCovered({ record, startMs }: Held): boolean {
+    const host = textOf(record.hostname)
+    const spans = host ? [this.#covered.get(host), this.#covered.get('')] : [...this.#covered.values()]
+    // Both clocks are rounded to the millisecond.
+    const endMs = startMs + (Number(record.responseTime) || 0) + 2
+    return spans.some((span): boolean => span !== undefined && endMs >= span.fromMs && startMs <= span.toMs)
   }
 }
 
