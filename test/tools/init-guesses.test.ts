@@ -1,4 +1,6 @@
+import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { OpenApiDocument } from '../../src/cli/tools/openapi/document.ts'
 import { proposeEndpoints } from '../../src/cli/tools/openapi/endpoints.ts'
 import { readApi } from '../../src/cli/tools/openapi/operations.ts'
 import { fileWith } from './support.ts'
@@ -61,6 +63,7 @@ const CASES = {
     ['get /users/export', gives(ARRAY)],
     ['delete /messages/bulk'],
     ['post /reporting/report_runs'],
+    ['post /reports/sales', takes('start_date')],
     ['get /reports/sales', { ...asks('start_date'), ...gives(ARRAY) }],
     ['get /shops/{id}/report', givesType('text/csv')],
     ['post /reports', gives(object('id'), 202)],
@@ -80,6 +83,7 @@ const CASES = {
     ['get /tags', gives(ARRAY)],
     ['get /articles', gives({ properties: { articles: ARRAY, articlesCount: {} } })],
     ['get /shelves', { parameters: [{ $ref: '#/components/parameters/size' }] }],
+    ['post /orders', { ...takes('page'), ...gives({ properties: { orders: ARRAY, total: {} } }) }],
     ['post /users.list', { ...takes('cursor'), ...PAGE }],
     ['get /pets', { operationId: 'listPets' }],
     ['get /batches', PAGE],
@@ -99,6 +103,11 @@ const CASES = {
     ['post /repos/{id}/checkout'],
     ['post /playlists/{id}/order'],
     ['post /order', takes('positions')],
+    ['post /orders', { ...asks('offset'), ...gives(object('hits', 'total')) }],
+    ['post /orders', { ...takes('status'), ...gives({ properties: { data: ARRAY, total: {} } }) }],
+    ['post /realtime/sessions', { ...takes('prompt', 'temperature'), ...gives(object('id')) }],
+    ['post /reports/spam'],
+    ['post /reports/abuse', { ...takes('reason'), ...gives(object('id'), 202) }],
     ['post /responses/input_tokens', { ...takes('model', 'input'), ...gives(object('input_tokens')) }],
     ['post /tokens', { ...OPEN, ...takes('card') }],
     ['post /tokens', takes('name', 'password')],
@@ -143,4 +152,20 @@ test("OpenAPI 2's parameters, schemas and security are read too", () => {
 test('an operation is not made critical by another that shares its pattern', () => {
   const paths = { '/payments/{id}:capture': { post: PAYMENT }, '/payments/{id}:annotate': { post: PAYMENT } }
   expect(guesses(paths)).toEqual(['interactive 1'])
+})
+
+test('a base path such as /sandbox keeps only its own lines from being critical', () => {
+  const servers = [{ url: 'https://example.com/v1' }, { url: 'https://example.com/sandbox/v1' }, { url: '/{test}' }]
+  const paths = { '/payments': { post: PAYMENT }, '/login': { post: {} } }
+  const each = ['critical 1', 'interactive 1', 'critical 1']
+  expect(guesses(paths, { ...COMMON, servers })).toEqual([...each, ...each])
+})
+
+test('a broken file is read once, however often it is referred to', () => {
+  const [main, broken] = [fileWith('openapi: 3.1.0'), fileWith('a: [')]
+  const document = new OpenApiDocument(main)
+  const follow = () => document.resolve({ $ref: `${broken}#/a` }, main)
+  expect(follow).toThrow('invalid JSON or YAML')
+  writeFileSync(broken, 'a: {}')
+  expect(follow).toThrow('invalid JSON or YAML')
 })

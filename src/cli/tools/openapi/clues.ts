@@ -1,3 +1,4 @@
+import type { Pattern } from '../../../policy/matching/pattern.ts'
 import type { Operation } from './operations.ts'
 import type { Structure } from './structure.ts'
 
@@ -8,6 +9,8 @@ export interface Clues extends Structure {
   readonly isTokenUrl: boolean
   /** The path's fixed parts: `/v1/paymentIntents/{id}:capture` has `v1`, `payment intents` and `capture`. */
   readonly steps: readonly string[]
+  /** The same, and those of its base path. */
+  readonly stepsWithBase: readonly string[]
   readonly last: string
   readonly hasId: boolean
   /** Whether the path ends in a parameter, and so names one thing. */
@@ -19,24 +22,30 @@ export interface Clues extends Structure {
 const FILE_SUFFIX = /\.(?:json|xml|csv|php|\{[^{}]*\})$/i
 const PARAMETER = /\{[^{}]*\}|(?<=\/):\w+/g
 
-export function cluesOf({ method, path, title, isTokenUrl, structure }: Operation): Clues {
+export function cluesOf({ method, path, title, isTokenUrl, structure }: Operation, pattern: Pattern): Clues {
   const bare = path
     .replace(/\{?[?#].*/s, '')
     .replace(/\/$/, '')
     .replace(FILE_SUFFIX, '')
     .replace(PARAMETER, '{}')
-  const steps = bare.split(/[/:.]/).map(wordsOf).filter(Boolean)
+  const steps = stepsOf(bare)
   return {
     ...structure,
     method,
     isRead: ['GET', 'HEAD', 'OPTIONS', 'QUERY'].includes(method),
     isTokenUrl,
     steps,
+    // A pattern widens `{id}:simulate` to `{id}`, so it may lack some of the path's words.
+    stepsWithBase: [...stepsOf(pattern.path.replace(PARAMETER, '')), ...steps],
     last: steps.at(-1) ?? '',
     hasId: bare.includes('{}'),
     isItem: /\{\}\)?$/.test(bare),
     verb: wordsOf(title).split(' ')[0] ?? '',
   }
+}
+
+function stepsOf(path: string): string[] {
+  return path.split(/[/:.]/).map(wordsOf).filter(Boolean)
 }
 
 /** `getUserReports`, `user_reports` and `user-reports` all hold the word `reports`. */

@@ -1,4 +1,5 @@
 import { type Clues, has } from './clues.ts'
+import { givesItems, isPaged } from './workload.ts'
 
 // A class that holds everything protects nothing. So a name must match a whole step of the path, and most names need
 // the document's structure to agree: `tokens` may be a model's, and `checkout` may be git's.
@@ -17,7 +18,7 @@ const MONEY_FIELD = /amount|currency|price|payment|^(?:(?:sub|grand)?total|quant
 
 export function isSignIn(clues: Clues): boolean {
   const { method, steps, last, body, hasId } = clues
-  if (method !== 'POST' || has(steps, REHEARSAL)) return false
+  if (method !== 'POST' || has(clues.stepsWithBase, REHEARSAL)) return false
   if (clues.isTokenUrl) return true
   if (hasId) return false
   if (SIGN_IN.test(last)) return true
@@ -27,12 +28,14 @@ export function isSignIn(clues: Clues): boolean {
   return !clues.needsCredentials && (has(body, SECRET_FIELD) || AUTH_AREA.test(steps.at(-2) ?? ''))
 }
 
-export function takesMoney({ method, steps, last, body, answer, hasId, isItem }: Clues): boolean {
-  if (method !== 'POST' || isItem || has(steps, REHEARSAL)) return false
+export function takesMoney(clues: Clues): boolean {
+  const { method, steps, last, body, answer, hasId, isItem } = clues
+  if (method !== 'POST' || isItem || isPaged(clues) || has(clues.stepsWithBase, REHEARSAL)) return false
   if (last === 'pay') return true
   const before = steps.at(-2) ?? ''
   const fields = [...body, ...answer]
-  const showsMoney = has(fields, MONEY_FIELD)
+  // A list's `total` counts its items.
+  const showsMoney = has(givesItems(clues) ? body : fields, MONEY_FIELD)
   if (PAYMENT_STEP.test(last) && THING_TO_PAY.test(before)) return showsMoney || fields.length === 0
   // Such as `/checkout/sessions`, and `/payments.create` in the style of a remote call.
   const name = last === 'create' ? before : last === 'sessions' ? `${before} ${last}` : last

@@ -18,6 +18,7 @@ export interface Located {
 /** An OpenAPI document and the local files that it refers to. Nothing is ever fetched. */
 export class OpenApiDocument {
   readonly root: Located
+  /** What each holds, or the error that reading it gave. */
   readonly #files = new Map<string, unknown>()
 
   constructor(file: string) {
@@ -57,8 +58,14 @@ export class OpenApiDocument {
   }
 
   #contentsOf(file: string): unknown {
-    if (!this.#files.has(file)) this.#files.set(file, parseText(readText(file), file))
-    return this.#files.get(file)
+    try {
+      if (!this.#files.has(file)) this.#files.set(file, parseText(readText(file), file))
+    } catch (error) {
+      this.#files.set(file, error)
+    }
+    const contents = this.#files.get(file)
+    if (contents instanceof Error) throw contents
+    return contents
   }
 }
 

@@ -33,7 +33,7 @@ const statedCost = amount.refine((cost): boolean => cost <= 1e12, 'expected at m
 
 /** Operations that the gateway cannot tell apart, such as `/a/{id}` and `/A/{name}.json`, share one endpoint. */
 export function proposeEndpoints(operations: readonly Operation[], warn: (text: string) => void): ProposedEndpoint[] {
-  const byShape = new Map<string, { pattern: Pattern; members: Set<Rated> }>()
+  const byShape = new Map<string, { pattern: Pattern; members: Map<Operation, Rated> }>()
   for (const operation of operations) {
     const stated = <T>(key: 'priority' | 'cost', schema: z.ZodType<T>): T | undefined => {
       if (operation[key] === undefined) return undefined
@@ -42,16 +42,17 @@ export function proposeEndpoints(operations: readonly Operation[], warn: (text: 
         warn(oneLine(`x-${key} of ${operation.method} ${operation.path} is ignored: ${error.issues[0]?.message}`))
       return data
     }
-    const proposal = propose(operation)
-    const rated = { operation, proposal, priority: stated('priority', priority), cost: stated('cost', statedCost) }
+    const terms = { priority: stated('priority', priority), cost: stated('cost', statedCost) }
     for (const pattern of operation.patterns) {
       const shape = JSON.stringify([pattern.method, pattern.segments, pattern.rest])
-      const group = byShape.get(shape) ?? { pattern, members: new Set() }
+      const group = byShape.get(shape) ?? { pattern, members: new Map() }
       byShape.set(shape, group)
-      group.members.add(rated)
+      group.members.set(operation, { operation, proposal: propose(operation, pattern), ...terms })
     }
   }
-  return [...byShape.values()].map(({ pattern, members }): ProposedEndpoint => endpointFor(pattern, [...members]))
+  return [...byShape.values()].map(
+    ({ pattern, members }): ProposedEndpoint => endpointFor(pattern, [...members.values()]),
+  )
 }
 
 /** What the document states comes before any guess. The highest value stands, but guesses of a class must agree. */

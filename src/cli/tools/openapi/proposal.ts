@@ -1,3 +1,4 @@
+import type { Pattern } from '../../../policy/matching/pattern.ts'
 import type { Priority } from '../../../policy/priority.ts'
 import { cluesOf } from './clues.ts'
 import { isSignIn, takesMoney } from './critical.ts'
@@ -16,9 +17,9 @@ export interface Proposal {
 const HEALTH =
   /^(?:\/(?:api|v\d+|actuator|-))*\/_*(?:health[yz]?|health-?check|livez|liveness|ready|readyz|readiness|ping)$/i
 
-/** Costs are relative to a plain read. The first guess that fits stands. */
-export function propose(operation: Operation): Proposal {
-  const clues = cluesOf(operation)
+/** For one of the operation's patterns. Costs are relative to a plain read. The first guess that fits stands. */
+export function propose(operation: Operation, pattern: Pattern): Proposal {
+  const clues = cluesOf(operation, pattern)
   const priority = 'interactive'
   if (clues.isRead && HEALTH.test(operation.path)) return { priority, cost: 1, exempt: true, reason: 'a health check' }
   if (isSignIn(clues)) return { priority: 'critical', cost: 1, reason: 'looks like sign-in' }

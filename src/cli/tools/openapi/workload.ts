@@ -16,30 +16,42 @@ const BULK_WORK = /\b(?:exports?|imports?|bulk|batch(?:es)?(?! get)|backups?|dum
 /** In `export settings`, it is the last word that says what is changed. */
 const ABOUT_WORK = /\b(?:status|settings?|config\w*|polic(?:y|ies)|schedules?|cancel)\b/
 const REPORT = /^report(?:s|ing)?$/
+const RUN = /\b(?:runs?|generate|jobs?)$/
 const FILE_TYPE = /csv|pdf|zip|spreadsheet|excel/i
 const PERIOD_START = /^(?:start(?:date|time)|(?:date)?from(?:date)?|since|period)$/
 
 const SEARCH = /^search\b|\bsearch$|^(?:query|graphql)$/
 const UNATTENDED = /^(?:recommendations|telemetry|analytics|beacons?|prefetch)$/
 
-export function isList(clues: Clues): boolean {
-  const { answer, answerArrays, isItem } = clues
-  const isPaged = has([...clues.query, ...clues.body], PAGING)
+export function isPaged({ query, body }: Clues): boolean {
+  return has([...query, ...body], PAGING)
+}
+
+export function givesItems({ answer, answerArrays, answerIsArray, last }: Clues): boolean {
   // One thing with a list among its fields has an id of its own.
   const wrapsItems =
     answerArrays.length > 0 &&
     !answer.includes('id') &&
-    (has(answerArrays, ITEMS_FIELD) || has(answer, MORE_FIELD) || answerArrays.includes(plainName(clues.last)))
-  const givesItems = clues.answerIsArray || wrapsItems
-  if (!clues.isRead || isItem) return isPaged && givesItems
-  return isPaged || givesItems || (answer.length === 0 && /^(?:list|find)$/.test(clues.verb))
+    (has(answerArrays, ITEMS_FIELD) || has(answer, MORE_FIELD) || answerArrays.includes(plainName(last)))
+  return answerIsArray || wrapsItems
+}
+
+export function isList(clues: Clues): boolean {
+  if (!clues.isRead || clues.isItem) return isPaged(clues) && givesItems(clues)
+  return isPaged(clues) || givesItems(clues) || (clues.answer.length === 0 && /^(?:list|find)$/.test(clues.verb))
 }
 
 /** A request that a model answers, or whose answer is streamed as it is made. A GET that streams only listens. */
 export function generates({ method, body, answer, answerTypes, last }: Clues): boolean {
   if (method !== 'POST' || /\b(?:tokens|tokenize|count)\b/.test(last)) return false
   const asksModel = has(body, MODEL_INPUT) && has(body, MODEL_SETTING) && answer.length + answerTypes.length > 0
-  return asksModel || has(answerTypes, STREAM_TYPE) || (body.includes('stream') && has(body, MODEL_SETTING))
+  // A new session only keeps the prompt and the settings for later calls.
+  const opensSession = /\bsessions?$/.test(last)
+  return (
+    (asksModel && !opensSession) ||
+    has(answerTypes, STREAM_TYPE) ||
+    (body.includes('stream') && has(body, MODEL_SETTING))
+  )
 }
 
 /** It starts or does the work. To read, list or cancel such jobs is ordinary. */
@@ -51,8 +63,9 @@ export function isBulkWork(clues: Clues): boolean {
   if (!clues.isRead && (verb === 'import' || BULK_WORK.test(last))) return true
   const takesPeriod = has([...clues.query, ...clues.body], PERIOD_START)
   const isLong = takesPeriod || clues.statuses.includes('202') || has(clues.answerTypes, FILE_TYPE)
-  if (has(steps.slice(0, -1), REPORT) && !clues.hasId) return isLong || !isList(clues)
-  // A report may also be a complaint about a post.
+  // A report may also be a complaint about a post. So one that is sent must show that it starts work.
+  if (clues.body.includes('reason')) return false
+  if (has(steps.slice(0, -1), REPORT) && !clues.hasId) return isLong || (clues.isRead ? !isList(clues) : RUN.test(last))
   return /\breports?$/.test(last) && isLong && !isList(clues)
 }
 
