@@ -111,3 +111,16 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "Replica {{ $labels.replica }} of {{ $labels.upstream }} is ejected as unreachable, failing, silent or slow"
+
+      - alert: SpillwayKeyListStale
+        expr: spillway_key_list_stale == 1
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} cannot renew a key list, so revoked keys still work and new ones do not"
+
+      - alert: SpillwayAccessLogDropped
+        expr: increase(spillway_access_log_dropped_total[15m]) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} dropped lines of its access log"

@@ -77,6 +77,10 @@ export class PolicyReader {
     return outcome
   }
 
+  hasStaleKeyList(): boolean {
+    return this.#inUse.some((origin): boolean => this.#lists.isStale(origin))
+  }
+
   close(): void {
     this.#closed = true
     this.#lists.close()

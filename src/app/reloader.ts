@@ -85,6 +85,10 @@ export class Reloader {
     return reloaded
   }
 
+  hasStaleKeyList(): boolean {
+    return this.#reader.hasStaleKeyList()
+  }
+
   /** Resolves once a reload that is under way has ended. */
   async close(): Promise<void> {
     this.#user = undefined

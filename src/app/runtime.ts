@@ -152,6 +152,10 @@ export class Runtime implements GatewayView, PolicyUser {
     return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS or a key list'
   }
 
+  hasStaleKeyList(): boolean {
+    return this.#reloader.hasStaleKeyList()
+  }
+
   quotas(): QuotaStore {
     return this.#quotaBackend.store
   }

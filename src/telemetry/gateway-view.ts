@@ -9,6 +9,8 @@ export interface GatewayView {
   policy(): Policy
   /** Why the gateway should get no traffic, or undefined when it is ready. */
   unreadyReason(): string | undefined
+  /** Whether a URL of the running policy has failed to renew its key list. */
+  hasStaleKeyList(): boolean
   quotas(): QuotaStore
   redis(): RedisLink | undefined
   loads(): UpstreamLoad[]

@@ -220,3 +220,22 @@ tests:
           - exp_labels: { severity: page, job: pods, namespace: small, upstream: u }
             exp_annotations: { summary: 100% of requests forwarded to u fail }
       - { alertname: SpillwayPolicyMismatch, eval_time: 15m, exp_alerts: [] }
+
+  - name: a key list that stays stale and an access log that loses lines, beside a brief failure and an old loss
+    interval: 1m
+    input_series:
+      - { series: 'spillway_key_list_stale{job="j",instance="a"}', values: 0+0x5 1+0x14 }
+      - { series: 'spillway_key_list_stale{job="j",instance="b"}', values: 0+0x15 1+0x4 }
+      - { series: 'spillway_access_log_dropped_total{job="j",instance="a"}', values: 0+0x15 40+0x4 }
+      - { series: 'spillway_access_log_dropped_total{job="j",instance="b"}', values: 0 40+0x19 }
+    alert_rule_test:
+      - alertname: SpillwayKeyListStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j, instance: a }
+            exp_annotations: { summary: "a cannot renew a key list, so revoked keys still work and new ones do not" }
+      - alertname: SpillwayAccessLogDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j, instance: a }
+            exp_annotations: { summary: a dropped lines of its access log }

@@ -99,6 +99,7 @@ export async function startAdmin(options = {}) {
   const view = {
     policy: () => state.policy,
     unreadyReason: () => state.unreadyReason,
+    hasStaleKeyList: () => false,
     quotas: () => state.quotas,
     redis: () => state.link,
     loads: () => upstreams().map(({ name }) => ({ upstream: name, ...idle, ...state.load })),

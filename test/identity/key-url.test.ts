@@ -5,7 +5,7 @@ import { PolicyReader } from '../../dist/app/policy-reader.js'
 import { RemoteKeyList } from '../../src/app/keys/remote-key-list.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { folderWith, START, UPSTREAM } from '../policy/harness.ts'
-import { gatewayWith } from '../support/gateway.ts'
+import { gatewayWith, readMetric } from '../support/gateway.ts'
 import { eventually, send, upstreamWith } from '../support/gateway-http.ts'
 import { spawnCli } from '../support/gateway-process.ts'
 import { fileWith, jsonLine, policyText } from '../tools/support.ts'
@@ -81,12 +81,13 @@ test('no failed, empty or cut answer replaces the list, and no secret reaches th
 })
 
 test('a list that has shrunk counts only once the next answer has as many keys', async () => {
-  const { sizes, after } = await following(await billingWith(csvOf(9)))
+  const { remote, sizes, after } = await following(await billingWith(csvOf(9)))
   await after(30_000, csvOf(2))
   await after(2000, csvOf(5))
   await after(2000, csvOf(9))
   await after(30_000, csvOf(8))
   expect(sizes).not.toContain(8)
+  expect(remote.isStale).toBe(true)
   await after(2000)
   expect(sizes.filter((size) => size !== 9)).toEqual([8])
 })
@@ -106,13 +107,17 @@ overrides: { c1: { paid: { rate: 900/h } } }\n`
   await eventually(async () => (await send(gateway.adminUrl, '/readyz')).status).toBe(200)
   expect([await limitOf('k0'), await limitOf('k1')]).toEqual(['500', '900'])
 
+  const stale = () => readMetric(gateway.adminUrl, 'spillway_key_list_stale')
+  expect(await stale()).toBe(0)
   billing.answer = (outgoing) => outgoing.destroy()
+  await eventually(stale).toBe(1)
   expect(await gateway.replacePolicy(policy.replace('500/h', '600/h'))).toBe(true)
   expect(await limitOf('k0')).toBe('600')
 
   expect(await gateway.replacePolicy('tiers: [')).toBe(false)
   billing.answer = csvOf(2, 'free')
   await eventually(() => limitOf('k0')).toBe('50')
+  expect(await stale()).toBe(0)
   expect(JSON.stringify(gateway.logs)).not.toContain('s3cret')
 })
 

@@ -38,6 +38,10 @@ export class KeyLists {
     return read instanceof BadValue ? read : read?.list
   }
 
+  isStale(origin: KeyOrigin): boolean {
+    return this.#urls.get(idOf(origin))?.isStale === true
+  }
+
   async add(origin: KeyOrigin): Promise<void> {
     if (this.#closed.signal.aborted || this.has(origin)) return
     if (origin.kind === 'file') return this.#readFile(origin.path)

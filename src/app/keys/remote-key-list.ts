@@ -40,6 +40,11 @@ export class RemoteKeyList {
     this.fetching = this.#refresh()
   }
 
+  /** Whether the last fetch failed, or its answer was held back. */
+  get isStale(): boolean {
+    return this.#failures > 0 || this.#shortSize !== undefined
+  }
+
   repeatEvery(everyMs: number): void {
     if (everyMs === this.#everyMs) return
     this.#everyMs = everyMs

@@ -63,6 +63,11 @@ function addPolicyMetrics(registry: Registry, view: GatewayView, tally: Tally): 
     help: '0 while the policy file is bad and the last good policy stays in force.',
     read: (emit): void => emit(Number(tally.lastReloadSucceeded)),
   })
+  addGauge(registry, {
+    name: 'spillway_key_list_stale',
+    help: "1 while the last fetch of a key list's URL has not renewed it.",
+    read: (emit): void => emit(Number(view.hasStaleKeyList())),
+  })
   addCounter(registry, {
     name: 'spillway_policy_reloads_total',
     help: 'Reloads of the policy.',
