@@ -3,6 +3,13 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { promisify } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
+import { simulate } from '../../loadtest/simulator/simulate.ts'
+import { SERVICE_MS, WORKERS } from '../../src/cli/demo/demo.ts'
+import { MIX } from '../../src/cli/demo/load-generator.ts'
+import { Classifier } from '../../src/engine/classify/classify.ts'
+import { loadPolicy } from '../../src/policy/load.ts'
+import { PRIORITIES } from '../../src/policy/priority.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
 import { soon, useBrowser } from '../admin/browser.ts'
 import { readMetric } from '../support/gateway.ts'
 
@@ -62,22 +69,41 @@ test('the printed curl lines work, whatever the environment names, and the demo 
   expect(await once(demo.child, 'exit')).toEqual([0, null])
 })
 
-test('from the printed link, overloading the shop sheds bulk first and spends no quota', async () => {
+// Whether real time brings an overload depends on the machine, so this waits only for counts of requests.
+test('from the printed link, the controls send load in every class, and it spends no quota', async () => {
   const demo = await startDemo()
-  const { page, text, errors } = await open(demo.link)
-  await page.locator('#workers').fill('4')
+  const { page, errors } = await open(demo.link)
+  await page.locator('#workers').fill('2')
   await page.getByRole('button', { name: '200%' }).click()
-  await soon(demo.settings).toMatchObject({ loadRps: 160, workers: 4 })
-  await soon(() => text('#status')).toMatch(/Shedding bulk/)
-  await soon(() => demo.requests({ priority: 'bulk', outcome: 'shed' })).toBeGreaterThan(100)
+  await soon(demo.settings).toMatchObject({ loadRps: 80, workers: 2 })
+  // An anonymous caller's quota holds two reports, and a free one's twelve.
+  await soon(() => demo.requests({ priority: 'bulk' })).toBeGreaterThan(20)
+  for (const priority of PRIORITIES) await soon(() => demo.requests({ priority })).toBeGreaterThan(0)
 
   await page.getByRole('button', { name: 'Off' }).click()
-  await soon(demo.settings).toMatchObject({ loadRps: 0, workers: 4 })
-  const shedShare = async (priority) =>
-    (await demo.requests({ priority, outcome: 'shed' })) / (await demo.requests({ priority }))
-  expect(await shedShare('critical')).toBeLessThan((await shedShare('bulk')) / 2)
+  await soon(demo.settings).toMatchObject({ loadRps: 0, workers: 2 })
   expect(await demo.requests({ outcome: 'over_quota' })).toBe(0)
   expect(errors).toEqual([])
+})
+
+test("in virtual time, twice the shop's capacity of the demo's load sheds bulk and serves critical", () => {
+  const classifier = new Classifier(loadPolicy('config/policy.yaml', {}), { clock: new VirtualClock(), log: console })
+  const traffic = MIX.map(({ method, path, patienceMs }) => ({
+    priority: classifier.classify({ method, target: path, headers: {}, peer: '127.0.0.1' }).priority,
+    rps: (2 * WORKERS * 1000) / SERVICE_MS / MIX.length,
+    timeoutMs: patienceMs,
+    callers: 1,
+  }))
+  const { requests } = simulate(
+    { seconds: 20, service: { workers: WORKERS, serviceMs: { item: SERVICE_MS } }, traffic },
+    1,
+  )
+  const share = (priority, result) => {
+    const sent = requests.filter(({ stream }) => stream.priority === priority)
+    return sent.filter((request) => request.result === result).length / sent.length
+  }
+  expect(share('bulk', 'shed')).toBeGreaterThan(0.5)
+  expect(share('critical', 'served')).toBe(1)
 })
 
 test('a broken replica is named, and the flood of searches arrives', async () => {

@@ -6,8 +6,8 @@ import type { Policy } from '../../policy/model.ts'
 import { LoadGenerator } from './load-generator.ts'
 import { SEARCH_WORKERS, startShop } from './shop.ts'
 
-const WORKERS = 10
-const SERVICE_MS = 50
+export const WORKERS = 10
+export const SERVICE_MS = 50
 const MAX_SETTINGS = { loadRps: 800, workers: 20 }
 /** Twice what the search index can take. */
 const SEARCH_FLOOD_RPS = (2 * SEARCH_WORKERS * 1000) / SERVICE_MS

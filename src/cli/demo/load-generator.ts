@@ -24,7 +24,7 @@ const RECOMMEND: Call = { method: 'GET', path: '/recommendations', patienceMs: 1
 const REPORT: Call = { method: 'GET', path: '/reports/sales', patienceMs: 1000 }
 const SEARCH: Call = { method: 'GET', path: '/search?q=shoes', patienceMs: 1000 }
 /** A tenth critical, and three tenths in each other class. */
-const MIX = [CHECKOUT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT]
+export const MIX = [CHECKOUT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT, BROWSE, RECOMMEND, REPORT]
 
 /** Open-loop load on the demo's own gateway: it sends at its rate however slowly the answers come. */
 export class LoadGenerator {
