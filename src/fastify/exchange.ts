@@ -1,32 +1,16 @@
-import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import { Admission, type AdmissionListener } from '../engine/admission.ts'
-import type { AdmissionController } from '../engine/admission-controller.ts'
-import type { Classifier } from '../engine/classify/classify.ts'
-import type { OrdinaryPreflights } from '../engine/ordinary-preflights.ts'
 import type { Refusal } from '../engine/refusal.ts'
-import type { Classified, Malformed, Unread } from '../engine/request.ts'
-import type { Log } from '../log.ts'
-import type { Policy } from '../policy/model.ts'
-import type { BadRequest, Ending, Observer } from '../telemetry/observer.ts'
+import type { Classified, Malformed } from '../engine/request.ts'
+import type { BadRequest, Ending } from '../telemetry/observer.ts'
 import { AccessRecord } from './access-record.ts'
-import { Batcher } from './batcher.ts'
 import type { ClientConnection, OpenRequest } from './client-connection.ts'
-import { HeldBody } from './held-body.ts'
-import { INTERNAL_ERROR, type Problem, problem, type RefusalProblems, SLOW_BODY } from './messages/problems.ts'
-import { addNothingRemaining, addRateLimitFields, addRateLimitPolicy } from './messages/rate-limit-fields.ts'
+import { HeldBody, type HeldBodyOwner } from './held-body.ts'
+import { INTERNAL_ERROR, type Problem, problem, SLOW_BODY } from './messages/problems.ts'
 import { takeTarget } from './messages/target.ts'
+import { refusalHeaders, sendRefusal } from './refusing.ts'
 import { Responder } from './responder.ts'
-
-/** All that a request needs, as of one policy. A request keeps the snapshot that it arrived under. */
-export interface Snapshot {
-  readonly policy: Policy
-  readonly classifier: Classifier
-  readonly ordinaryPreflights: OrdinaryPreflights
-  readonly refusals: RefusalProblems
-  readonly controller: AdmissionController
-  readonly observer: Observer
-  readonly log: Log
-}
+import type { Snapshot } from './snapshot.ts'
 
 /** Serves a request that has been charged: a call to an upstream, or a route of the application. It owns the exit. */
 export interface Service {
@@ -41,13 +25,7 @@ export interface Service {
 export type RouteKind = 'forwarded' | 'own' | 'own-options'
 
 /** One request's context. Its phases are `charge`, `takeSlot`, its `service`, and `close`. */
-export class Exchange implements OpenRequest, AdmissionListener {
-  static readonly #refusals = new Batcher(
-    (exchange: Exchange, answer: Problem, headers: OutgoingHttpHeaders, waitSeconds: number | undefined) =>
-      exchange.#sendRefusal(answer, headers, waitSeconds),
-    process.nextTick,
-  )
-
+export class Exchange implements OpenRequest, AdmissionListener, HeldBodyOwner {
   readonly snapshot: Snapshot
   readonly client: Responder
   /** Its path and query, as the client wrote them. */
@@ -108,6 +86,29 @@ export class Exchange implements OpenRequest, AdmissionListener {
     this.admission.begin()
   }
 
+  charged(): void {
+    const { unread, upstream } = this.request
+    if (unread) {
+      this.heldBody = new HeldBody(this, unread)
+      this.heldBody.read(upstream)
+    } else {
+      this.client.inContext(this.#proceed)
+    }
+  }
+
+  bodyRead(request: Classified): void {
+    if (this.phase === 'closed') return
+    this.request = this.#asRouted(request)
+    this.admission.resume(this.request)
+  }
+
+  bodyEvicted(): void {
+    this.#guard((): void => {
+      this.cancel()
+      this.refused(this.snapshot.controller.refusal(this.request, 'cap'))
+    })
+  }
+
   /** A request known to be a stream takes its place among them now, so that one too many is never served. */
   takeSlot(isStream: boolean, proceed: () => void): void {
     const refusal = isStream ? this.admission.openStream() : undefined
@@ -120,31 +121,20 @@ export class Exchange implements OpenRequest, AdmissionListener {
     }
   }
 
-  charged(): void {
-    if (this.request.unread) this.#readBody(this.request.unread)
-    else this.client.inContext(this.#proceed)
-  }
-
   admitted(): void {
     this.heldBody?.handOver()
     this.client.inContext(this.#proceed)
   }
 
   refused(refusal: Refusal): void {
-    const { client, request } = this
-    const { retryAfterSeconds } = refusal
-    const headers = client.newHeaders()
-    const answer = this.snapshot.refusals.for(refusal, request.priority)
-    const counted = addRateLimitFields(headers, request.charges, this.admission.balances, retryAfterSeconds)
-    if (!counted && refusal.reason !== 'denied') addRateLimitPolicy(headers, request.charges)
-    if (!counted && answer.status === 429) addNothingRemaining(headers, retryAfterSeconds ?? 0)
+    const answer = this.snapshot.refusals.for(refusal, this.request.priority)
+    const headers = refusalHeaders(this, refusal, answer)
     this.#reported = true
     this.#access?.refused(refusal, answer.status)
     this.service?.cancel()
     this.phase = 'closed'
-    this.snapshot.observer.refused(request, refusal, client.id)
-    if (client.reply) this.#sendRefusal(answer, headers, retryAfterSeconds)
-    else Exchange.#refusals.add(this, answer, headers, retryAfterSeconds)
+    this.snapshot.observer.refused(this.request, refusal, this.client.id)
+    sendRefusal(this, answer, headers, refusal.retryAfterSeconds)
   }
 
   wouldRefuse(refusal: Refusal): void {
@@ -212,17 +202,6 @@ export class Exchange implements OpenRequest, AdmissionListener {
     else outgoing.once('finish', () => connection.forget(this))
   }
 
-  #sendRefusal(answer: Problem, headers: OutgoingHttpHeaders, waitSeconds: number | undefined): void {
-    const { connection, hasBody } = this.client
-    try {
-      this.client.sendProblem(answer, headers, waitSeconds)
-      this.close()
-      if (!hasBody && connection.open.length === 0) connection.accepted?.pacer.refusedOn(connection.socket)
-    } catch (error) {
-      this.crashed(error)
-    }
-  }
-
   #enter(request: Classified | Malformed): void {
     if (this.phase === 'closed') return
     if (request.kind === 'malformed') this.reject('malformed', problem(400, request.detail))
@@ -238,41 +217,14 @@ export class Exchange implements OpenRequest, AdmissionListener {
     else charge()
   }
 
-  #readBody({ withBody }: Unread): void {
-    const { controller } = this.snapshot
-    const resume = (request: Classified): void => {
-      if (this.phase === 'closed') return
-      this.request = this.#asRouted(request)
-      this.admission.resume(this.request)
-    }
-    this.heldBody = new HeldBody(this.client, controller, {
-      bodyRead: (bytes, isWhole): void =>
-        void withBody(bytes, controller.readingPace.timed, isWhole)
-          .then(resume)
-          .catch((error) => this.crashed(error)),
-      bodyStalled: (): void => this.bodyStalled(),
-      bodyEvicted: (): void =>
-        this.#guard((): void => {
-          this.cancel()
-          this.refused(controller.refusal(this.request, 'cap'))
-        }),
-    })
-    this.heldBody.read(this.request.upstream)
-  }
-
   #asRouted(request: Classified): Classified {
-    return this.#route === 'forwarded' ? this.#asForwarded(request) : this.#asOwn(request, this.#route)
-  }
-
-  #asForwarded(request: Classified): Classified {
     const { preflight } = request
-    this.paidAsOrdinary = preflight !== undefined && this.snapshot.ordinaryPreflights.has(preflight)
+    const { policy, ordinaryPreflights } = this.snapshot
+    // A handler that takes other methods too would run for a made-up preflight, so there it pays as any request does.
+    if (this.#route !== 'forwarded')
+      return { ...((this.#route === 'own' && preflight) || request), upstream: policy.self }
+    this.paidAsOrdinary = preflight !== undefined && ordinaryPreflights.has(preflight)
     return preflight && this.paidAsOrdinary ? { ...preflight, preflight } : request
-  }
-
-  /** A handler that takes other methods too would run for a made-up preflight, so there it pays as any request does. */
-  #asOwn(request: Classified, route: RouteKind): Classified {
-    return { ...((route === 'own' && request.preflight) || request), upstream: this.snapshot.policy.self }
   }
 
   #abandon(): void {

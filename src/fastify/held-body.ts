@@ -1,19 +1,23 @@
 import type { Timer } from '../clock.ts'
-import type { AdmissionController } from '../engine/admission-controller.ts'
 import type { BodyHolder, BodyMemory } from '../engine/body-memory.ts'
 import { START_BYTES } from '../engine/fields/body.ts'
 import { type ReadingPace, SMALL_BODY_BYTES } from '../engine/reading-pace.ts'
+import type { Classified, Unread } from '../engine/request.ts'
 import type { Upstream } from '../policy/model.ts'
 import type { Responder } from './responder.ts'
+import type { Snapshot } from './snapshot.ts'
 
 /** What a Buffer costs beyond its bytes, so that a body which comes a byte at a time is counted at its weight. */
 const CHUNK_OVERHEAD_BYTES = 256
 
 export interface HeldBodyOwner {
-  /** `bytes` is only the start of a body that is too large to hold, and undefined if no rule can have any of it. */
-  bodyRead(bytes: Buffer | undefined, isWhole?: boolean): void
+  readonly client: Responder
+  readonly snapshot: Snapshot
+  /** `request` is what the body shows it to be. */
+  bodyRead(request: Classified): void
   bodyStalled(): void
   bodyEvicted(): void
+  crashed(error: unknown): void
 }
 
 /**
@@ -25,6 +29,7 @@ export class HeldBody implements BodyHolder {
   readonly #memory: BodyMemory
   readonly #pace: ReadingPace
   readonly #owner: HeldBodyOwner
+  readonly #unread: Unread
   readonly #maxBytes: number
   #chunks: Buffer[] = []
   #bytes = 0
@@ -32,12 +37,14 @@ export class HeldBody implements BodyHolder {
   #timer: NodeJS.Timeout | undefined
   #turn: Timer | undefined
 
-  constructor(client: Responder, { bodyMemory, readingPace }: AdmissionController, owner: HeldBodyOwner) {
+  constructor(owner: HeldBodyOwner, unread: Unread) {
+    const { client, snapshot } = owner
     const { bodyReadBytes, maxBodyBytes } = client.policy.server
     this.#client = client
-    this.#memory = bodyMemory
-    this.#pace = readingPace
+    this.#memory = snapshot.controller.bodyMemory
+    this.#pace = snapshot.controller.readingPace
     this.#owner = owner
+    this.#unread = unread
     const maxBytes = Math.min(bodyReadBytes, maxBodyBytes)
     const isTooLarge = Number(client.incoming.headers['content-length']) > maxBytes
     this.#maxBytes = isTooLarge ? Math.min(maxBytes, START_BYTES) : maxBytes
@@ -54,9 +61,9 @@ export class HeldBody implements BodyHolder {
     const hasArrived = connection.stream?.readableEnded ?? incoming.complete
     // No rule can read gRPC, and a stream's body may wait for its answer. An HTTP/1.1 upstream cannot be speaking it.
     if ((grpc && (protocol === 'h2' || urls.length === 0)) || incoming.readableDidRead) {
-      this.#owner.bodyRead(undefined)
+      this.#classify(undefined)
     } else if (hasArrived && incoming.readableLength === 0) {
-      this.#owner.bodyRead(Buffer.alloc(0))
+      this.#classify(Buffer.alloc(0))
     } else {
       this.#client.inviteBody()
       this.#timer = setTimeout(() => this.#owner.bodyStalled(), policy.server.stallTimeoutMs)
@@ -103,7 +110,14 @@ export class HeldBody implements BodyHolder {
     const fits = bytes.length <= this.#maxBytes
     const read = fits ? bytes : Buffer.from(bytes.subarray(0, START_BYTES))
     const weight = read.length + (incoming.headers['content-encoding'] ? SMALL_BODY_BYTES : 0)
-    this.#turn = this.#pace.inTurn(weight, () => this.#owner.bodyRead(read, fits))
+    this.#turn = this.#pace.inTurn(weight, () => this.#classify(read, fits))
+  }
+
+  #classify(bytes: Buffer | undefined, isWhole?: boolean): void {
+    this.#unread
+      .withBody(bytes, this.#pace.timed, isWhole)
+      .then((request) => this.#owner.bodyRead(request))
+      .catch((error) => this.#owner.crashed(error))
   }
 
   #stopReading(): void {

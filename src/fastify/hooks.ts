@@ -3,9 +3,10 @@ import type { Socket } from 'node:net'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { connectionOf } from './client-connection.ts'
 import type { Decision } from './decision.ts'
-import { Exchange, type RouteKind, type Snapshot } from './exchange.ts'
+import { Exchange, type RouteKind } from './exchange.ts'
 import { OwnRoute } from './own-route.ts'
 import { routedTarget } from './routed-target.ts'
+import type { Snapshot } from './snapshot.ts'
 
 /** The `config` of the routes that forward. */
 export const FORWARDS = { spillwayForwards: true } as const

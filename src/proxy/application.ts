@@ -7,9 +7,10 @@ import Fastify, {
   type FastifyRequest,
   LogController,
 } from 'fastify'
-import { Exchange, type Snapshot } from '../fastify/exchange.ts'
+import { Exchange } from '../fastify/exchange.ts'
 import { begunFor } from '../fastify/hooks.ts'
 import { INTERNAL_ERROR, PROBLEM_TYPE, problem } from '../fastify/messages/problems.ts'
+import type { Snapshot } from '../fastify/snapshot.ts'
 import { peerAddress } from '../identity/client-address.ts'
 import { isInRanges } from '../policy/address-ranges.ts'
 import { Listener, type RequestHandler } from './listener/listener.ts'
