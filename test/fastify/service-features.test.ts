@@ -7,6 +7,7 @@ import websocket from '@fastify/websocket'
 import Fastify from 'fastify'
 import { expect, onTestFinished, test } from 'vitest'
 import spillway from '../../src/index.ts'
+import { gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, rawClient, send, statuses, upstreamWith } from '../support/gateway-http.ts'
 import { serviceWith } from '../support/service.ts'
 
@@ -53,6 +54,20 @@ test('a route costs the same however the router was led to it', async () => {
   const { url } = await serviceWith({ endpoints }, addRoutes, { fastify })
   for (const path of ['/search;a/b', '//feed', '/users/?a=/'])
     expect([path, (await send(url, path)).text]).toEqual([path, '5'])
+})
+
+test('an upstream that starts its query at a semicolon cannot be reached around a limit', async () => {
+  const upstream = Fastify({ routerOptions: { useSemicolonDelimiter: true } })
+  onTestFinished(() => upstream.close())
+  upstream.get('/search', () => 'searched').get('/report', ({ query }) => `${query.size} report`)
+  const origin = await upstream.listen({ host: '127.0.0.1', port: 0 })
+  const { url } = await gatewayWith(`upstream: ${origin}
+limits:
+  search: { match: /search, rate: deny }
+  report: { match: /report, when: { query.size: full }, rate: deny }`)
+  const [search, report] = ['/search;a/b', '/report;a&size=full']
+  expect([(await send(origin, search)).text, (await send(origin, report)).text]).toEqual(['searched', 'full report'])
+  expect(await statuses(url, search, report, '/report;size=small')).toEqual([403, 403, 200])
 })
 
 test("an error handler can turn a stream's failure into a 404", async () => {

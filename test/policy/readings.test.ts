@@ -10,6 +10,7 @@ limits:
   channel: { match: "/channels/{id}", per: param.id, rate: 1/h }
   site: { match: /site, per: header.host, rate: 1/h }
   proxied: { match: /proxied, per: header.x-forwarded-host, rate: 1/h }
+  word: { match: /word, per: query.q, rate: 1/h }
   agent: { match: /agent, per: header.user-agent, rate: 1/h }
   session: { match: /session, per: header.cookie, rate: 1/h }
   device: { match: /device, per: header.x-device, rate: 1/h }
@@ -28,9 +29,11 @@ const SAME = [
     .map((query) => [['DELETE /items/1'], [`POST /items/1?${query}`]]),
   ...['/login.json', '/LOGIN%2Ejson/', '/login.a.b', '/login.', '/login%20', '/login%00x', '/login.json;x']
     .concat('/wp-login.php/x', '/wp-login.php/x/y.css', '/wp-login.php%2Fx', '/wp-login.php.', '/cgi-bin/login/x')
-    .concat('/index.php/login', '/index.php/login.json')
+    .concat('/index.php/login', '/index.php/login.json', '/login;a/b', '/login/;/b')
     .map((path) => [['POST /login'], [`POST ${path}`]]),
   [['POST /login'], ['GET /login.json?_method=POST']],
+  [['GET /word?q=a'], ['GET /word;x&q=a']],
+  [['GET /channels/7'], ['GET /channels/7;a/b']],
   [['GET /channels/7'], ['GET /channels/007.anything']],
   [['GET /channels/john.doe'], ['GET /channels/john.doe.json']],
   ...['shop.example:81', 'SHOP.example.', 'shop.example..:', 'x@shop.example', 'sh%6fp.example', 'a, shop.example'].map(
@@ -139,7 +142,8 @@ limits:
     expect(costs(request)).toEqual(['anonymous 9', 'each 9', 'each 9', 'each 9'])
     expect(costs(classify('GET /points?_method=POST'))).toContain('points 5')
     expect(costs(classify('POST /points?_method=GET'))).toContain('points 5')
-    expect(classify('DELETE /items.json')).toMatchObject({ priority: 'background', upstream: { name: 'default' } })
+    for (const request of ['DELETE /items.json', 'DELETE /items;a/b'])
+      expect(classify(request)).toMatchObject({ priority: 'background', upstream: { name: 'default' } })
   })
 
   test('is malformed if it names more than three other methods', () => {

@@ -33,6 +33,7 @@ export function readingsOf(router: Router, methods: readonly string[], host: str
       if (!mayHaveSuffix(target.path)) continue
       readings.push(...shorterReadings(whole, (shorter): Reading => read(method, shorter, false)))
     }
+    if (target.beforeSemicolon) readings.push(read(method, target.beforeSemicolon, false))
   }
   return readings
 }

@@ -45,7 +45,7 @@ export function queryValues(name: string, query: string): string[] {
   const values: string[] = []
   for (const pair of query.split('&')) {
     const equalsAt = pair.indexOf('=')
-    const key = equalsAt < 0 ? undefined : decode(pair.slice(0, equalsAt))
+    const key = equalsAt < 0 ? undefined : decode(pair.slice(pair.startsWith(';') ? 1 : 0, equalsAt))
     // Many frameworks read id[]=1 and id[0]=1 as id.
     if (key === name || key?.startsWith(`${name}[`)) values.push(decode(pair.slice(equalsAt + 1).split('#')[0] ?? ''))
   }

@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer'
 export interface Target {
   /** As written. */
   readonly path: string
-  /** As written, without its `?`. */
+  /** As written, without its `?`. Any `;parameters` of the path follow it, each after `&;`. */
   readonly query: string
   /** Of an absolute-form target, which takes the place of the Host header. */
   readonly authority: string | undefined
@@ -13,6 +13,8 @@ export interface Target {
    * holds them has several readings. The first is that of RFC 3986.
    */
   readonly readings: readonly (readonly string[])[]
+  /** The path up to its first `;`, where Fastify can be told to start the query. Set only if segments follow. */
+  readonly beforeSemicolon?: readonly string[] | undefined
 }
 
 export const ABSOLUTE_FORM = /^https?:\/\/(?:[^/?#\\]*@)?([^/?#\\]*)/i
@@ -50,7 +52,17 @@ export function parseTarget(method: string, written: string): Target | string {
   if (segments !== undefined) return { path, query, authority, readings: [segments] }
   if (path.includes('#')) return 'The path holds a fragment.'
   if (hasDotSegment(path)) return 'The path holds a dot segment.'
-  return { path, query, authority, readings: readingsOf(path) }
+  const parsed = { path, query, authority, readings: readingsOf(path) }
+  return path.includes(';') ? withSemicolonQuery(parsed) : parsed
+}
+
+/** The `;` before each name marks it as one that only some services see, so it may meet a condition but never certainly. */
+function withSemicolonQuery(target: Target): Target {
+  const at = target.path.indexOf(';')
+  const rest = target.path.slice(at + 1)
+  const query = [target.query, ...rest.replaceAll(';', '%3B').split('&')].join('&;')
+  const beforeSemicolon = rest.includes('/') ? segmentsOf(target.path.slice(0, at).split('/')) : undefined
+  return { ...target, query, beforeSemicolon }
 }
 
 export function hasDotSegment(path: string): boolean {
