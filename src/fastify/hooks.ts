@@ -61,7 +61,9 @@ export function addOwnRouteHooks(app: FastifyInstance, source: { readonly snapsh
     if (!exchange && source.snapshot.policy.server.accessLog) beginWatched(source.snapshot, request, reply)
     exchange?.client.decideKeepAlive()
     if (exchange && !exchange.service) closeAfterHandshake(exchange, reply)
-    done(null, exchange?.service instanceof OwnRoute ? exchange.service.answering(reply, payload) : payload)
+    const service = exchange?.service
+    if (!(service instanceof OwnRoute)) done(null, payload)
+    else if (!service.shedsPayload(reply, payload)) done(null, service.answering(reply, payload))
   })
 }
 
@@ -77,8 +79,8 @@ function ensureSocket({ raw }: FastifyRequest, reply: FastifyReply): void {
 }
 
 /** Node has let go of a handshake's socket, and @fastify/websocket closes it only if its own hook came first. */
-function closeAfterHandshake({ client: { connection, incoming } }: Exchange, reply: FastifyReply): void {
-  if (connection.accepted || incoming.headers.upgrade?.toLowerCase() !== 'websocket') return
+function closeAfterHandshake({ client: { connection, asksForWebSocket } }: Exchange, reply: FastifyReply): void {
+  if (connection.accepted || !asksForWebSocket) return
   reply.header('connection', 'close').raw.once('finish', () => connection.cut())
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
 import type { FastifyReply } from 'fastify'
+import type { Refusal } from '../engine/refusal.ts'
 import { parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import { type Outcome, outcomeOf } from '../shedding/work.ts'
@@ -7,7 +8,7 @@ import type { Exchange, Service } from './exchange.ts'
 import { isEventStreamType } from './messages/event-streams.ts'
 import { addRateLimitFields } from './messages/rate-limit-fields.ts'
 import { readUpstreamLimits } from './messages/upstream-limits.ts'
-import { copyRawWrites, copyStreamed, isStreamed } from './response-copy.ts'
+import { copyRawWrites, copyStreamed, discardStreamed, isStreamed } from './response-copy.ts'
 
 /** How often a running handler is looked at, to see whether its time has become the client's. */
 const LOOK_MS = 250
@@ -30,12 +31,25 @@ export class OwnRoute implements Service {
     const exchange = this.#exchange
     if (this.#state === 'charged') {
       this.#state = 'waiting'
+      const { client, request } = exchange
+      const asksForEvents = !request.endpoint.holdSlot && isEventStreamType(client.incoming.headers.accept)
       // A slot may come inside another request's `onSend`, whose answer should leave first.
-      exchange.takeSlot(false, () => queueMicrotask(() => this.#run(proceed)))
+      exchange.takeSlot(asksForEvents || client.asksForWebSocket, () => queueMicrotask(() => this.#run(proceed)))
     } else if (exchange.phase !== 'closed') {
       // Fastify runs the hook again for `callNotFound`, which an error handler may call after `onSend`.
       proceed()
     }
+  }
+
+  /** Sends a refusal in place of a payload that is one event stream too many. */
+  shedsPayload(reply: FastifyReply, payload: unknown): boolean {
+    if (this.#state !== 'running' || !isStreamed(payload)) return false
+    const refusal = this.#refusalOfEvents(statusOf(reply, payload), headersOf(reply, payload))
+    if (!refusal) return false
+    discardStreamed(payload)
+    reply.removeHeader('content-encoding').removeHeader('transfer-encoding')
+    this.#exchange.refused(refusal)
+    return true
   }
 
   /** Returns the payload to send: the same, or a stream of it that is read as it passes. */
@@ -45,10 +59,8 @@ export class OwnRoute implements Service {
     if (this.#state === 'answered' || this.#state === 'over') return payload
     const { request, admission } = this.#exchange
     this.#stopCopying?.()
-    const isResponse = payload instanceof Response
-    const status = isResponse ? payload.status : reply.statusCode
-    const headers = reply.getHeaders() as IncomingHttpHeaders
-    if (isResponse) Object.assign(headers, Object.fromEntries(payload.headers))
+    const status = statusOf(reply, payload)
+    const headers = headersOf(reply, payload)
     const fields: OutgoingHttpHeaders = {}
     const theirs = readUpstreamLimits(status, headers, request.charges)
     addRateLimitFields(fields, request.charges, admission.balances, undefined, theirs)
@@ -91,6 +103,9 @@ export class OwnRoute implements Service {
     const prompt = parsedPrompt(request, client.reply?.request.body, client.incoming.headers)
     this.#usage = usageRecordFor(request, snapshot.observer, prompt)
     if (this.#usage?.readsBody) this.#stopCopying = copyRawWrites(client.outgoing, this.#usage.sawChunk)
+    // Node keeps what is given to `writeHead` only if a header is set already, and a hijacked stream's type now matters.
+    if (!snapshot.controller.hasRoomForStream(request.upstream) && client.outgoing.getHeaderNames().length === 0)
+      client.outgoing.setHeader('x-request-id', client.id)
     client.inContext(proceed)
     setImmediate(() => this.#watch())
   }
@@ -115,8 +130,22 @@ export class OwnRoute implements Service {
     const { incoming, outgoing, reply } = this.#exchange.client
     const hasBegun = outgoing.headersSent || (reply?.sent && incoming.headers.upgrade !== undefined)
     if (this.#state !== 'running' || outgoing.writableEnded || !hasBegun) return
-    this.#sawHead(outgoing.statusCode, outgoing.getHeaders())
-    this.#becomeStream()
+    const refusal = this.#refusalOfEvents(outgoing.statusCode, outgoing.getHeaders() as IncomingHttpHeaders)
+    if (refusal) {
+      this.#exchange.refused(refusal)
+    } else {
+      this.#sawHead(outgoing.statusCode, outgoing.getHeaders())
+      this.#becomeStream()
+    }
+  }
+
+  /** Events that nobody asked for show only in the answer's head. Their handler has run, so their charge stands. */
+  #refusalOfEvents(status: number, headers: IncomingHttpHeaders): Refusal | undefined {
+    const { request, admission } = this.#exchange
+    if (request.endpoint.holdSlot || !isEventStreamType(headers['content-type'])) return undefined
+    const refusal = admission.openStream()
+    if (refusal) this.#usage?.sawHead(status, headers)
+    return refusal
   }
 
   #becomeStream(): void {
@@ -150,4 +179,13 @@ export class OwnRoute implements Service {
     if (ran) admission.finish(outcome, this.#usage, complete)
     else admission.withdraw()
   }
+}
+
+function statusOf(reply: FastifyReply, payload: unknown): number {
+  return payload instanceof Response ? payload.status : reply.statusCode
+}
+
+function headersOf(reply: FastifyReply, payload: unknown): IncomingHttpHeaders {
+  const headers = reply.getHeaders() as IncomingHttpHeaders
+  return payload instanceof Response ? Object.assign(headers, Object.fromEntries(payload.headers)) : headers
 }

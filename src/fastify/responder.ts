@@ -45,6 +45,10 @@ export class Responder {
     this.grpc = connection.stream && grpcCallOf(incoming.headers)
   }
 
+  get asksForWebSocket(): boolean {
+    return this.incoming.headers.upgrade?.toLowerCase() === 'websocket'
+  }
+
   /** A request resumes inside other requests' callbacks. Plugins that use `AsyncLocalStorage` must see its own context. */
   keepContext(): void {
     this.#context = new AsyncResource('spillway')

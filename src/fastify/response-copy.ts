@@ -23,6 +23,13 @@ export function copyStreamed(payload: unknown, read: Reader): unknown {
   return pipeline(payload, copied, (): void => {})
 }
 
+/** Tells the source of a streamed payload that nobody will read it. */
+export function discardStreamed(payload: unknown): void {
+  const body = payload instanceof Response ? payload.body : payload
+  if (body instanceof ReadableStream) body.cancel().catch((): void => {})
+  else (body as Readable).on('error', (): void => {}).destroy?.()
+}
+
 function canPipe(payload: unknown): payload is Readable {
   return typeof (payload as Readable | undefined)?.pipe === 'function'
 }

@@ -1,6 +1,7 @@
 // The plugin beside the rest of Fastify: contexts, router options, payloads, `inject` and other plugins.
 import { once } from 'node:events'
 import { createReadStream } from 'node:fs'
+import { PassThrough } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import rateLimit from '@fastify/rate-limit'
 import websocket from '@fastify/websocket'
@@ -119,6 +120,45 @@ test('events that begin after a wait, and an upload that the handler reads, hold
   events.destroy()
   expect((await upload.end('b').answer()).text).toBe('ab')
   await eventually(gauges).toEqual([0, 0])
+})
+
+test('over maxStreams a stream is shed, unserved if it was asked for, and others pass', async () => {
+  const type = { 'content-type': 'text/event-stream' }
+  const opened = []
+  let cancelled = false
+  const { url, metric } = await serviceWith({ server: { maxStreams: 1 }, ...HUNDRED }, async (app) => {
+    await app.register(websocket)
+    app.get('/socket', { websocket: true }, (socket) => opened.push(socket))
+    app.get('/events', async (_, reply) => {
+      opened.push(new PassThrough())
+      opened.at(-1).write('data: 1\n\n')
+      reply.headers(type)
+      return opened.at(-1)
+    })
+    app.get('/web', () => new Response(new ReadableStream({ cancel: () => (cancelled = true) }), { headers: type }))
+    app.get('/raw', (_, reply) => void reply.hijack().raw.writeHead(200, type).write('data: 1\n\n'))
+    app.get('/download', (_, { raw }) => void raw.write('a', () => setTimeout(() => raw.end('b'), 20)))
+  })
+  const asking = { headers: { accept: 'text/event-stream' } }
+  const first = begin(url, '/events', asking).end()
+  await first.response
+  const left = async () => /r=(\d+)/.exec((await send(url, '/absent')).headers.ratelimit)[1]
+
+  expect((await begin(url, '/events', asking).end().response).statusCode).toBe(503)
+  const handshake = 'GET /socket HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n'
+  expect(await (await rawClient(url, handshake)).ended).toMatch(/^HTTP\/1.1 503/)
+  expect([opened.length, await left()]).toEqual([1, '98'])
+
+  for (const path of ['/events', '/web']) expect((await send(url, path)).json().status).toBe(503)
+  await expect(send(url, '/raw')).rejects.toThrow('aborted')
+  expect([opened[1].destroyed, cancelled, await left()]).toEqual([true, true, '94'])
+  expect((await send(url, '/download')).text).toBe('ab')
+
+  first.destroy()
+  await eventually(() => metric('spillway_streams')).toBe(0)
+  expect([await metric('spillway_in_flight'), (await begin(url, '/events').end().response).statusCode]).toEqual([
+    0, 200,
+  ])
 })
 
 test("the application's own tighter limit stays visible", async () => {

@@ -19,7 +19,8 @@ const SELF = '(self)'
 export function compilePolicy(draft: Draft, written: WrittenPolicy, findings: Findings): Policy {
   // A file that is being written may be empty for a moment, and must not lift every limit.
   if (Object.keys(written).length === 0 && draft.isWhole([])) draft.error([], NO_UPSTREAM)
-  const self = { ...compileUpstream(draft, [], SELF, undefined), shared: false }
+  const own = compileUpstream(draft, [], SELF, undefined)
+  const self = { ...own, shared: false, maxStreams: written.server?.maxStreams ?? own.maxStreams }
   const hasUpstream = written.upstream !== undefined || !draft.isWhole(['upstream'])
   const defaultUpstream = hasUpstream ? compileUpstream(draft, ['upstream'], DEFAULT_UPSTREAM, written.upstream) : self
   const upstreams = compileUpstreams(draft, written, defaultUpstream)

@@ -172,6 +172,7 @@ export const serverSchema = fields({
     .optional()
     .describe("How long a connection is kept between requests. Default: 75s, and 20min for a proxy's."),
   maxConnections: count.optional().describe('Default: 50000.'),
+  maxStreams: count.optional().describe("Open streams of a Fastify application's own routes. Default: 10000."),
   drainDelay: duration.optional().describe('How long readiness fails before the listener closes. Default: 0s.'),
   drainTimeout: duration.optional().describe('How long requests in flight may take at shutdown. Default: 25s.'),
   accessLog: flag.optional().describe('Writes a JSON line to standard output for every request. Default: false.'),
