@@ -4,6 +4,8 @@ import { START_BYTES } from '../engine/fields/body.ts'
 import { type ReadingPace, SMALL_BODY_BYTES } from '../engine/reading-pace.ts'
 import type { Classified, Unread } from '../engine/request.ts'
 import type { Upstream } from '../policy/model.ts'
+import { GRPC_START_BYTES, startsAsGrpc } from './messages/grpc.ts'
+import { NOT_GRPC, type Problem } from './messages/problems.ts'
 import type { Responder } from './responder.ts'
 import type { Snapshot } from './snapshot.ts'
 
@@ -17,6 +19,7 @@ export interface HeldBodyOwner {
   bodyRead(request: Classified): void
   bodyStalled(): void
   bodyEvicted(): void
+  reject(reason: 'malformed', answer: Problem): void
   crashed(error: unknown): void
 }
 
@@ -34,6 +37,7 @@ export class HeldBody implements BodyHolder {
   #chunks: Buffer[] = []
   #bytes = 0
   #isWhole = false
+  #isHandedOver = false
   #timer: NodeJS.Timeout | undefined
   #turn: Timer | undefined
 
@@ -55,12 +59,15 @@ export class HeldBody implements BodyHolder {
     return this.#bytes > 0 && this.#client.incoming.readableLength >= this.#bytes
   }
 
-  read({ protocol, urls }: Upstream): void {
-    const { incoming, policy, grpc, connection } = this.#client
+  read(upstream: Upstream): void {
+    const { incoming, policy, connection } = this.#client
     // An HTTP/2 request is `complete` only once it has been read.
     const hasArrived = connection.stream?.readableEnded ?? incoming.complete
-    // No rule can read gRPC, and a stream's body may wait for its answer. An HTTP/1.1 upstream cannot be speaking it.
-    if ((grpc && (protocol === 'h2' || urls.length === 0)) || incoming.readableDidRead) {
+    if (incoming.readableDidRead) {
+      this.#classify(undefined)
+    } else if (mayBeGrpc(this.#client, upstream)) {
+      // No rule can read gRPC, and a stream's body may wait for its answer. So its start is checked as it passes.
+      incoming.prependListener('data', this.#onGrpcData)
       this.#classify(undefined)
     } else if (hasArrived && incoming.readableLength === 0) {
       this.#classify(Buffer.alloc(0))
@@ -75,12 +82,14 @@ export class HeldBody implements BodyHolder {
 
   /** Its request has a slot. The start of a body that is still arriving counts until the rest has passed. */
   handOver(): void {
+    this.#isHandedOver = true
     this.#stopReading()
     if (this.#isWhole) this.#memory.release(this)
     else this.#client.incoming.once('end', () => this.#memory.release(this))
   }
 
   stop(): void {
+    this.#client.incoming.off('data', this.#onGrpcData)
     this.#stopReading()
     this.#memory.release(this)
   }
@@ -113,6 +122,18 @@ export class HeldBody implements BodyHolder {
     this.#turn = this.#pace.inTurn(weight, () => this.#classify(read, fits))
   }
 
+  /** A service that ignores the type could otherwise be sent a whole batch for the price of one call. */
+  readonly #onGrpcData = (chunk: Buffer | string): void => {
+    const { incoming } = this.#client
+    const start = Buffer.concat([...this.#chunks, Buffer.from(chunk.slice(0, GRPC_START_BYTES))])
+    this.#chunks = [start]
+    if (start.length >= GRPC_START_BYTES) incoming.off('data', this.#onGrpcData)
+    if (startsAsGrpc(start)) return
+    this.#owner.reject('malformed', NOT_GRPC)
+    // A handler that is reading the body itself must not see it end.
+    if (this.#isHandedOver) incoming.on('error', () => {}).destroy(new Error(NOT_GRPC.detail))
+  }
+
   #classify(bytes: Buffer | undefined, isWhole?: boolean): void {
     this.#unread
       .withBody(bytes, this.#pace.timed, isWhole)
@@ -129,4 +150,10 @@ export class HeldBody implements BodyHolder {
     this.#chunks = []
     this.#client.incoming.off('readable', this.#onReadable)
   }
+}
+
+/** An HTTP/1.1 upstream cannot be speaking gRPC. A call has no query or content coding, in which others could hide. */
+function mayBeGrpc({ grpc, incoming: { url = '', headers } }: Responder, { protocol, urls }: Upstream): boolean {
+  if (!grpc || (protocol !== 'h2' && urls.length > 0)) return false
+  return !/[?;]/.test(url) && (headers['content-encoding'] ?? 'identity') === 'identity'
 }

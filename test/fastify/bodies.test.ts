@@ -1,11 +1,13 @@
 import { once } from 'node:events'
 import { connect } from 'node:http2'
 import { buffer, text } from 'node:stream/consumers'
+import { gzipSync } from 'node:zlib'
 import Fastify from 'fastify'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import spillway from '../../src/index.ts'
 import { folderWith, gatewayWith } from '../support/gateway.ts'
 import { begin, eventually, rawClient, send, upstreamWith } from '../support/gateway-http.ts'
+import { http2Client, http2UpstreamWith } from '../support/http2.ts'
 
 const JSON_TYPE = { 'content-type': 'application/json' }
 const RULES = {
@@ -98,6 +100,58 @@ test('a body is read under inject and over HTTP/2', async () => {
   const [headers] = await once(stream, 'response')
   expect([headers['x-priority'], (await text(stream)) === body]).toEqual(['critical', true])
 })
+
+/** Each greets a call to `/late` before its body, and adds to `served` the bodies that it has read whole. */
+const IGNORING_TYPES = {
+  async 'an h2 upstream'(served) {
+    const { url } = await http2UpstreamWith((incoming, outgoing) => {
+      if (incoming.url === '/late') outgoing.write('hello')
+      buffer(incoming).then((body) => incoming.aborted || (served.push(body) && outgoing.end()), String)
+    })
+    return gateway(BATCHES, { url, protocol: 'h2' })
+  },
+  async "a service's own route"(served) {
+    const app = Fastify({ http2: true, forceCloseConnections: true })
+    onTestFinished(() => app.close())
+    await app.register(spillway, { policy: BATCHES })
+    app.addContentTypeParser('*', ({ url }, body) => (url === '/late' ? Promise.resolve(body) : buffer(body)))
+    app.post('/rpc', ({ body }) => `${served.push(body)}`)
+    app.post('/late', ({ body }, reply) => {
+      reply.hijack().raw.write('hello')
+      buffer(body).then((bytes) => served.push(bytes) && reply.raw.end(), String)
+    })
+    return { url: await app.listen({ host: '127.0.0.1', port: 0 }) }
+  },
+}
+const BATCHES = { limits: { calls: { when: { 'graphql.field': 'a' }, rate: '20/min' } } }
+
+test.each(Object.keys(IGNORING_TYPES))(
+  'a batch that calls itself gRPC is not served as one call by %s',
+  async (name) => {
+    const served = []
+    const { begin } = http2Client((await IGNORING_TYPES[name](served)).url)
+    const call = (path, more = {}) => begin(path, { 'content-type': 'application/grpc', ...more })
+    const codeOf = async ({ answer }) => (await answer).headers['grpc-status']
+    const batch = JSON.stringify(Array(21).fill({ query: '{a}' }))
+    const message = Buffer.from('\0\0\0\0\x01a')
+    const utf32 = Buffer.from(batch.replace(/./g, '\0\0\0$&'))
+    for (const body of [batch, Buffer.from(batch, 'utf16le').swap16(), utf32])
+      expect(await codeOf(call('/rpc').end(body))).toBe('3')
+    expect(await codeOf(call('/rpc', { 'content-encoding': 'gzip' }).end(gzipSync(batch)))).toBe('8')
+    expect(await codeOf(call(`/rpc?query={${Array.from({ length: 21 }, (_, i) => `k${i}:a`)}}`).end(message))).toBe('8')
+
+    for (const [start, rest] of [
+      [utf32.subarray(0, 5), utf32.subarray(5)],
+      [message.subarray(0, 2), message.subarray(2)],
+    ]) {
+      const late = call('/late')
+      await once(late, 'data')
+      await new Promise((written) => late.write(start, written))
+      await late.end(rest).answer
+    }
+    expect(served).toEqual([message])
+  },
+)
 
 test('a body on its way holds no slot and no quota, is invited once, and may not stall', async () => {
   const limits = { one: { concurrent: 1 } }

@@ -169,8 +169,8 @@ test("rules read an HTTP/2 request's body, and do not wait for a gRPC stream's",
   const answers = [await post('a'), await post('b'), await post('a')]
   expect(answers).toMatchObject([{ text: '{"user":"a"}' }, { text: '{"user":"b"}' }, { status: 429 }])
   const stream = begin('/', { 'content-type': 'application/grpc' })
-  stream.write('first')
-  expect(`${await once(stream, 'data')}`).toBe('first')
+  stream.write('\0\0\0\0\x05first')
+  expect(`${await once(stream, 'data')}`).toBe('\0\0\0\0\x05first')
 })
 
 test('a batch that calls itself gRPC is read on its way to an HTTP/1.1 upstream', async () => {

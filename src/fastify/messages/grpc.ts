@@ -3,6 +3,9 @@ import type { Problem } from './problems.ts'
 
 /** Not gRPC-Web, which is ordinary HTTP to a proxy. */
 const GRPC_TYPE = /^application\/grpc(?:$|[+;])/i
+/** JSON in big-endian UTF-16 or UTF-32, which some parsers detect, begins with a zero as a message does. */
+const WIDE_JSON = /^\0(?:\0(?:\0[\t\n\r [{]|\xfe\xff)\0\0\0)?[\t\n\r [{]/
+export const GRPC_START_BYTES = 8
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/
 const MAX_TIMEOUT_UNITS = 99_999_999
 const UNIT_MS: Readonly<Record<string, number>> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 }
@@ -39,6 +42,11 @@ export interface GrpcCall {
 
 export function isGrpcType(value: unknown): boolean {
   return typeof value === 'string' && GRPC_TYPE.test(value)
+}
+
+/** Whether a body can go on from these bytes as gRPC's messages, each of which begins with a 0 or a 1. */
+export function startsAsGrpc(start: Buffer): boolean {
+  return (start[0] ?? 0) <= 1 && !WIDE_JSON.test(start.toString('latin1'))
 }
 
 /** Undefined for a request that is none. A timeout that cannot be read is left for the service to judge. */

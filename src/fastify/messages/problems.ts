@@ -33,6 +33,7 @@ export const BAD_HOST = problem(400, 'The request must have one Host header, wit
 export const SLOW_HEADERS = problem(408, "The request's headers took too long to arrive.")
 export const SLOW_BODY = problem(408, "The request's body took too long to arrive.")
 export const UNREADABLE_BODY = problem(400, "The request's body cannot be read.")
+export const NOT_GRPC = problem(400, "The request's Content-Type is gRPC, but its body is not.")
 export const UNKNOWN_EXPECTATION = problem(417, 'The only supported expectation is 100-continue.')
 export const INTERNAL_ERROR = problem(500, 'The gateway could not handle this request.')
 export const NO_CONNECT = problem(501, 'CONNECT is not supported.')
