@@ -1,4 +1,5 @@
 import { join } from 'node:path'
+import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { unclassified } from '../../src/cli/tools/openapi/endpoints.ts'
@@ -93,14 +94,14 @@ test('operations that match the same requests share a line that names them all',
   expect(text).toContain('/a/{id}.json and /A/{name}/ and /%61/{id}.csv')
 })
 
-test('YAML as people save it, with references within and across files', () => {
+test.each(['\r\n', '\r'])('YAML with %j line ends, and references within and across files', (lineEnd) => {
   const main = `\ufeffopenapi: 3.1.0
 x-base: &base { x-cost: 7 }
 paths:
   /a: { $ref: '#/components/pathItems/a~1b%20c', put: { <<: *base } }
   /b: { $ref: ./b.yaml }
   x-note: { get: {} }
-components: { pathItems: { a/b c: { get: {} } } }`.replaceAll('\n', '\r\n')
+components: { pathItems: { a/b c: { get: {} } } }`.replaceAll('\n', lineEnd)
   const folder = folderWith({ 'api.yaml': main, 'b.yaml': "get: { $ref: '#/x-get' }\nx-get: { x-cost: 3 }" })
   expect(init(join(folder, 'api.yaml'))).toMatchObject({
     names: ['GET /a', 'PUT /a', 'GET /b'],
@@ -109,6 +110,12 @@ components: { pathItems: { a/b c: { get: {} } } }`.replaceAll('\n', '\r\n')
 })
 
 test.each([
+  ['```yaml\nopenapi: 3.0.0\n```', ':1:1: invalid JSON or YAML: remove this Markdown fence'],
+  [
+    'openapi: 3.0.0\npaths:\n  /a:\n  \u00a0\u00a0get: {}',
+    ':4:1: invalid JSON or YAML: this line holds a no-break space',
+  ],
+  ['openapi: 3.0.0\npaths: *gone', 'invalid JSON or YAML: Unresolved alias'],
   ['name: x', 'expected an OpenAPI document'],
   ['openapi: 3.0.0\npaths: {}', 'no operations'],
   ['openapi: 3.0.0\npaths:\n\t/a: {}', ':3:1: invalid JSON or YAML'],
@@ -118,6 +125,10 @@ test.each([
   ['openapi: 3.0.0\npaths: { /a: { $ref: gone.yaml } }', 'gone.yaml: cannot read'],
 ])('%j is refused', (text, message) => {
   expect(() => readApi(fileWith(text))).toThrow(message)
+})
+
+test('a compressed document is not taken for text in another encoding', () => {
+  expect(() => readApi(fileWith(gzipSync('openapi: 3.0.0'), 'api.yaml.gz'))).toThrow('unpack it first')
 })
 
 test('unclassified lists what no endpoint covers in full', () => {

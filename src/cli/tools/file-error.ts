@@ -17,7 +17,6 @@ export class FileError extends Error {
 /** Why a file operation failed, such as `no such file or directory`. */
 export function reasonOf(error: unknown): string {
   const { code, errno, message } = error as NodeJS.ErrnoException
-  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'it is not UTF-8 text; save it as UTF-8'
   if (code?.startsWith('Z_')) return `its gzip data is cut short or damaged (${message})`
   return getSystemErrorMap().get(errno ?? 0)?.[1] ?? message
 }

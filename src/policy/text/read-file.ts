@@ -4,14 +4,14 @@ import { BadValue } from '../errors.ts'
 
 const MAX_FILE_BYTES = 4 * 2 ** 20
 
-export function checkFileSize(bytes: number): void {
-  if (bytes > MAX_FILE_BYTES) throw new BadValue(`it is larger than the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB`)
+export function checkFileSize(bytes: number, maxBytes = MAX_FILE_BYTES): void {
+  if (bytes > maxBytes) throw new BadValue(`it is larger than the limit of ${maxBytes / 2 ** 20} MiB`)
 }
 
 /** Throws `BadValue` with the reason, which does not repeat the path. */
-export function readTextFile(path: string): string {
+export function readTextFile(path: string, maxBytes = MAX_FILE_BYTES): string {
   try {
-    checkFileSize(statSync(path).size)
+    checkFileSize(statSync(path).size, maxBytes)
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path))
   } catch (error) {
     throw unreadable(error)

@@ -27,26 +27,43 @@ interface SyntaxFault {
   readonly message: string
 }
 
-interface Parsed {
-  readonly contents: Node | null
+/** A parser, and what its errors call the text. */
+export interface Syntax<Contents> {
+  readonly name: string
+  parse(text: string, lines?: LineCounter): { contents: Contents; errors: YAMLError[] }
+}
+
+const POLICY_YAML: Syntax<Node | null> = { name: 'YAML', parse: parseBounded }
+
+interface Parsed<Contents> {
+  readonly contents: Contents | null
   readonly lines: LineCounter
   readonly faults: SyntaxFault[]
 }
 
-/** Parses with every scalar left a string. There is at most one fault for each line. */
-export function parseYaml(saved: string): Parsed {
+/** Parses with every scalar left a string. */
+export function parseYaml(saved: string): Parsed<Node | null> {
+  return parseAs(POLICY_YAML, saved)
+}
+
+/** There is at most one fault for each line. */
+export function parseAs<Contents>(syntax: Syntax<Contents>, saved: string): Parsed<Contents> {
   const lines = new LineCounter()
   try {
     // A lone CR is a line break in YAML, but not to this parser.
-    return parseAndExplain(saved.replace(/\r\n?/g, '\n'), lines)
+    return parseAndExplain(syntax, saved.replace(/\r\n?/g, '\n'), lines)
   } catch (error) {
     if (!(error instanceof OverLimit)) throw error
     return { contents: null, lines, faults: [{ offset: error.offset, message: error.message }] }
   }
 }
 
-function parseAndExplain(text: string, lines: LineCounter): Parsed {
-  const { contents, errors } = parseBounded(text, lines)
+function parseAndExplain<Contents>(
+  { name, parse }: Syntax<Contents>,
+  text: string,
+  lines: LineCounter,
+): Parsed<Contents> {
+  const { contents, errors } = parse(text, lines)
   if (errors.length === 0) return { contents, lines, faults: [] }
   const lineAt = (offset: number): number => lines.linePos(offset).line
   // Braces inside a flow map derail the parser for lines to come. What it still finds without them is really wrong.
@@ -56,11 +73,11 @@ function parseAndExplain(text: string, lines: LineCounter): Parsed {
     if (!faults.has(lineAt(offset))) faults.set(lineAt(offset), { offset, message })
   }
   const addError = ({ pos, code, message }: YAMLError): void =>
-    add(pos[0], `invalid YAML: ${MESSAGES[code] ?? message}`)
+    add(pos[0], `invalid ${name}: ${MESSAGES[code] ?? message}`)
   for (const [pattern, message] of PASTED) {
-    for (const { index } of text.matchAll(pattern)) add(index, `invalid YAML: ${message}`)
+    for (const { index } of text.matchAll(pattern)) add(index, `invalid ${name}: ${message}`)
   }
-  for (const error of masked === text ? errors : parseBounded(masked).errors) addError(error)
+  for (const error of masked === text ? errors : parse(masked).errors) addError(error)
   for (const offset of bracesInFlow(text, masked)) {
     const example = text[offset - 1] === '$' ? `"\${NAME}"` : '"GET /users/{id}"'
     add(offset, `inside { … } or [ … ], a value with braces needs quotes around it, as in ${example}`)

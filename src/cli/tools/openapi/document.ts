@@ -1,12 +1,9 @@
-import { readFileSync, statSync } from 'node:fs'
 import { dirname, isAbsolute, join } from 'node:path'
 import { unescape as percentDecode } from 'node:querystring'
-import { LineCounter, parse, YAMLParseError } from 'yaml'
-import { FileError, reasonOf } from '../file-error.ts'
+import { FileError } from '../file-error.ts'
 import { isObject, type JsonObject, objectOf } from '../json.ts'
+import { readData } from './read-data.ts'
 
-const MAX_BYTES = 64 * 2 ** 20
-const MAX_ALIASES = 10_000
 const MAX_REFERENCE_HOPS = 32
 
 /** An object, and the file that its references are relative to. */
@@ -59,40 +56,12 @@ export class OpenApiDocument {
 
   #contentsOf(file: string): unknown {
     try {
-      if (!this.#files.has(file)) this.#files.set(file, parseText(readText(file), file))
+      if (!this.#files.has(file)) this.#files.set(file, readData(file))
     } catch (error) {
       this.#files.set(file, error)
     }
     const contents = this.#files.get(file)
     if (contents instanceof Error) throw contents
     return contents
-  }
-}
-
-function readText(file: string): string {
-  try {
-    if (statSync(file).size > MAX_BYTES) throw new Error(`it is larger than the limit of ${MAX_BYTES / 2 ** 20} MiB`)
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file))
-  } catch (error) {
-    throw new FileError(file, `cannot read the OpenAPI document: ${reasonOf(error)}`)
-  }
-}
-
-/** JSON is YAML too, but its own parser is far quicker on documents of this size. */
-function parseText(text: string, file: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return parseYaml(text, file)
-  }
-}
-
-function parseYaml(text: string, file: string): unknown {
-  const lineCounter = new LineCounter()
-  try {
-    return parse(text, { lineCounter, merge: true, maxAliasCount: MAX_ALIASES, prettyErrors: false, logLevel: 'error' })
-  } catch (error) {
-    const at = error instanceof YAMLParseError ? lineCounter.linePos(error.pos[0]) : undefined
-    throw new FileError(at ? `${file}:${at.line}:${at.col}` : file, `invalid JSON or YAML: ${(error as Error).message}`)
   }
 }
