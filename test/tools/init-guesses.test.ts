@@ -40,7 +40,7 @@ function guesses(paths, common = COMMON) {
 }
 
 const CASES = {
-  exempt: [['get /healthz']],
+  exempt: [['get /healthz'], ['get /actuator/health/readiness']],
   'critical 1': [
     ['post /grants'],
     ['post /users/login'],
@@ -56,6 +56,7 @@ const CASES = {
     ['post /store/order', takes('petId', 'quantity')],
     ['post /shop.Billing/CreatePayment', takes('amountCents')],
     ['post /payments.create'],
+    ['post /events/{id}/orders', PAYMENT],
   ],
   'bulk 50': [
     ['post /batches'],
@@ -92,6 +93,11 @@ const CASES = {
   ],
   'interactive 1': [
     ['post /things'],
+    ['post /shops/{id}/export/orders', PAYMENT],
+    ['post /estimate/order', PAYMENT],
+    ['post /orders', { operationId: 'validateOrder', ...PAYMENT }],
+    ['post /dry-run/payments', PAYMENT],
+    ['post /audit/login'],
     ['get /patients/{id}/health'],
     ['get /orders/latest', PAYMENT],
     ['post /test_helpers/payments', PAYMENT],

@@ -12,6 +12,8 @@ export interface Clues extends Structure {
   /** The same, and those of its base path. */
   readonly stepsWithBase: readonly string[]
   readonly last: string
+  /** The steps that lead to the last, with no parameter between: `export` in `/shops/{id}/export/orders`. */
+  readonly leading: readonly string[]
   readonly hasId: boolean
   /** Whether the path ends in a parameter, and so names one thing. */
   readonly isItem: boolean
@@ -38,6 +40,7 @@ export function cluesOf({ method, path, title, isTokenUrl, structure }: Operatio
     // A pattern widens `{id}:simulate` to `{id}`, so it may lack some of the path's words.
     stepsWithBase: [...stepsOf(pattern.path.replace(PARAMETER, '')), ...steps],
     last: steps.at(-1) ?? '',
+    leading: stepsOf(bare.split('{}').at(-1) ?? '').slice(0, -1),
     hasId: bare.includes('{}'),
     isItem: /\{\}\)?$/.test(bare),
     verb: wordsOf(title).split(' ')[0] ?? '',

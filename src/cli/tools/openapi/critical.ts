@@ -4,7 +4,11 @@ import { givesItems, isPaged } from './workload.ts'
 // A class that holds everything protects nothing. So a name must match a whole step of the path, and most names need
 // the document's structure to agree: `tokens` may be a model's, and `checkout` may be git's.
 
-const REHEARSAL = /\b(?:tests?|testing|sandbox|simulat\w+|mocks?|debug|preview|admin)\b/
+const REHEARSAL = /\b(?:tests?|testing|sandbox|simulat\w+|mocks?|fake|demo|dev|staging|dry ?run|debug|preview|admin)\b/
+/** In `/export/orders` or `/audit/login`, the last step is only what some other work is about. */
+const OTHER_WORK =
+  /^(?:search|query|export|import|bulk|batch|report|stat|metric|analytic|track|event|audit|log|setting|config|validate|estimate|calculate|quote|draft|refund|cancel)s?$/
+const ONLY_LOOKS = /^(?:list|find|search|query|export|validate|estimate|calculate|preview|simulate)$/
 
 const SIGN_IN = /^(?:user |password )?(?:log ?in|log ?on|sign ?in|authenticate)$/
 const CREDENTIAL = /^(?:(?:access |auth |api )?tokens?(?: auth)?|sessions?|auth|jwt|refresh(?: token)?)$/
@@ -20,7 +24,7 @@ export function isSignIn(clues: Clues): boolean {
   const { method, steps, last, body, hasId } = clues
   if (method !== 'POST' || has(clues.stepsWithBase, REHEARSAL)) return false
   if (clues.isTokenUrl) return true
-  if (hasId) return false
+  if (hasId || has(clues.leading, OTHER_WORK)) return false
   if (SIGN_IN.test(last)) return true
   if (!CREDENTIAL.test(last)) return false
   if (body.includes('granttype')) return true
@@ -31,6 +35,7 @@ export function isSignIn(clues: Clues): boolean {
 export function takesMoney(clues: Clues): boolean {
   const { method, steps, last, body, answer, hasId, isItem } = clues
   if (method !== 'POST' || isItem || isPaged(clues) || has(clues.stepsWithBase, REHEARSAL)) return false
+  if (has(clues.leading, OTHER_WORK) || ONLY_LOOKS.test(clues.verb)) return false
   if (last === 'pay') return true
   const before = steps.at(-2) ?? ''
   const fields = [...body, ...answer]

@@ -15,7 +15,7 @@ export interface Proposal {
 }
 
 const HEALTH =
-  /^(?:\/(?:api|v\d+|actuator|-))*\/_*(?:health[yz]?|health-?check|livez|liveness|ready|readyz|readiness|ping)$/i
+  /^(?:\/(?:api|v\d+|actuator|-))*\/_*(?:health[yz]?|health-?check|livez|liveness|ready|readyz|readiness|ping)(?:\/(?:live|liveness|ready|readiness))?$/i
 
 /** For one of the operation's patterns. Costs are relative to a plain read. The first guess that fits stands. */
 export function propose(operation: Operation, pattern: Pattern): Proposal {
