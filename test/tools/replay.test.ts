@@ -208,6 +208,7 @@ describe('reading', () => {
   test.each([
     ['it is empty', Buffer.alloc(0)],
     ['line 1: not in a known format', Buffer.from('hello')],
+    ['no line is a request;', Buffer.from('{"level":30,"msg":"up"}')],
     ['a JSON array', Buffer.from(`[${jsonLine()}]`)],
     ['not UTF-8', Buffer.from(log.join('\n'), 'utf16le')],
     ['gzip data is cut short', gzipSync(log.join('\n')).subarray(0, 40)],

@@ -1,4 +1,5 @@
 import { Writable } from 'node:stream'
+import { gzipSync } from 'node:zlib'
 import Fastify from 'fastify'
 import { describe, expect, test } from 'vitest'
 import { withoutPrefix } from '../../src/cli/tools/replay/prefixes.ts'
@@ -119,6 +120,10 @@ test.each([
   '<134>1 2025-03-04T10:00:02Z lb-1 app - - [origin ip="a\\]"][meta x="1"] \ufeff',
   '<6>2025-03-04T10:00:02.464432+09:00 ',
   'shop_web_1    | ',
+  'web.1.k3x@node-1    | ',
+  '[pod/web-1/nginx] ',
+  'Tue 2025-03-04 10:00:02 UTC lb-1 nginx: ',
+  'Mar 04 10:00:02 lb-1 docker[12]: web-1  | ',
   '\x1b[36mweb-1  | \x1b[0m2025-03-04T10:00:02.000000001Z <134>Mar  4 10:00:02 haproxy[8]: ',
   '2025-03-04T10:00:02.000000001Z ',
   '2025-03-04T10:00:02.000000001Z stdout F ',
@@ -128,9 +133,43 @@ test.each([
   expect(lines.map((line) => withoutPrefix(prefix + line))).toEqual(lines)
 })
 
+test("Docker's own files are unwrapped", () => {
+  const line = JSON.stringify({ log: `${ENVOY}\r\n`, stream: 'stdout', time: '2025-03-04T10:00:09Z' })
+  expect(entriesOf(line, `{"log":"access",${jsonLine().slice(1)}`)).toMatchObject([REQUEST, { target: '/' }])
+})
+
+test('an unknown prefix is not taken for the client', () => {
+  const lines = [`Mar  4 10:00:02 lb-1 local7.info nginx: ${commonLine()}`, commonLine({ user: 'Ann - Lee' })]
+  expect(entriesOf(...lines)).toMatchObject([expect.stringContaining('unknown prefix'), { user: 'Ann - Lee' }])
+})
+
+test('lines that rsyslog folded all count', async () => {
+  const lines = [commonLine(), `message repeated 40 times: [ ${commonLine()}]`]
+  const { log } = await replayed(
+    '',
+    lines.map((line) => `Mar  4 10:00:00 lb-1 nginx: ${line}`),
+  )
+  expect(log).toMatchObject({ requests: 41, unreadable: 0 })
+})
+
+test('several logs are played as one, each in its own encoding', async () => {
+  const logs = [
+    fileWith(gzipSync(commonLine({ second: 9 }))),
+    fileWith(Buffer.from(`\ufeff${IIS.join('\r\n')}\r\nhello`, 'utf16le')),
+    fileWith(''),
+  ]
+  const play = (paths) => replay(policyOf(''), paths, { top: 1, progress() {} })
+  expect((await play(logs)).log).toMatchObject({
+    requests: 2,
+    outOfOrder: 1,
+    firstUnreadable: [{ file: logs[1], line: 4 }],
+  })
+  await expect(play([...logs, logs[0]])).rejects.toThrow('listed twice')
+})
+
 test('a time with no zone is flagged, or placed in the zone that is given', async () => {
   const log = fileWith([HAPROXY.replace('Mar', 'Jul'), HAPROXY].join('\n'))
-  const summary = async (timeZone) => (await replay(policyOf(''), log, { top: 1, timeZone, progress() {} })).log
+  const summary = async (timeZone) => (await replay(policyOf(''), [log], { top: 1, timeZone, progress() {} })).log
   expect(await summary(undefined)).toMatchObject({ withoutZone: 2, from: '2025-03-04T10:00:00.000Z' })
   expect(await summary('Europe/Paris')).toMatchObject({
     withoutZone: 0,
@@ -183,6 +222,11 @@ describe("Fastify's own log", () => {
       { ...common, target: '/broken', status: 500 },
       { ...common, target: '/none', status: 404 },
     ])
+  })
+
+  test('may call its messages `message`', () => {
+    const lines = [incoming(0, 1), completed(5, 1, 201)].map((text) => text.replace('"msg"', '"message"'))
+    expect(entriesOf(...lines)).toMatchObject([{ target: '/0', status: 201 }])
   })
 
   test('keeps apart processes and restarts that use one id, and keeps a request that never ended', () => {

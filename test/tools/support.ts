@@ -30,5 +30,5 @@ export const times = (count: number, line: string) => Array(count).fill(line)
 
 export function replayed(policy: string, log: string[] | Buffer, { against = undefined, byUser = false } = {}) {
   const options = { against: against && policyOf(against), byUser, top: 10, progress() {} }
-  return replay(policyOf(policy), fileWith(Array.isArray(log) ? log.join('\n') : log), options)
+  return replay(policyOf(policy), [fileWith(Array.isArray(log) ? log.join('\n') : log)], options)
 }

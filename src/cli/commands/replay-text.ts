@@ -1,3 +1,4 @@
+import { oneLine } from '../tools/file-error.ts'
 import type { Changes, Gap, LimitOutcome, Ranking, ReplayReport } from '../tools/replay/report.ts'
 import { type Row, tableLines } from './operator-text.ts'
 
@@ -36,7 +37,9 @@ function logLines({ log }: ReplayReport): string[] {
   return [
     ...lines,
     `Skipped ${counted(log.unreadable, 'unreadable line')}${log.unreadable > log.firstUnreadable.length ? ', first' : ''}:`,
-    ...log.firstUnreadable.map(({ line, reason }): string => `  line ${line}: ${reason}`),
+    ...log.firstUnreadable.map(
+      ({ file, line, reason }): string => `  ${file ? `${oneLine(file)}, ` : ''}line ${line}: ${reason}`,
+    ),
   ]
 }
 

@@ -24,18 +24,18 @@ export function registerReplay(program: Command): void {
     .command('replay')
     .description("run an access log through a policy's quotas, and report who would have been refused")
     .argument('<policy>', 'the policy file')
-    .argument('<log>', 'an access log, plain or gzip; - for standard input')
+    .argument('<logs...>', 'access logs, plain or gzip; - for standard input')
     .option('--against <policy>', 'an older policy to compare with')
     .option('--by-user', "take the log's user for the caller's id, where the log has no keys or tokens")
     .option('--fetch-keys', 'fetch the key lists that the policy names by URL')
     .option('--time-zone <name>', 'the zone of times that name none, as in a log of HAProxy (default: UTC)', parseZone)
     .option('--top <count>', 'how many callers to list', parseCount, 10)
     .option('--json', 'print JSON')
-    .action(async (path: string, log: string, options: Options): Promise<void> => {
+    .action(async (path: string, logs: string[], options: Options): Promise<void> => {
       const { against, top, byUser = false, fetchKeys = false, timeZone, json } = options
       const policy = await loadAndFetch(path, (): boolean => fetchKeys)
       const older = against === undefined ? undefined : await loadAndFetch(against, (): boolean => fetchKeys)
-      const report = await replay(policy, log, {
+      const report = await replay(policy, logs, {
         against: older,
         top,
         byUser,

@@ -1,9 +1,8 @@
-import { resolve } from 'node:path'
 import { type AccessLine, isAccessLine, wasRefused } from '../../telemetry/logs/access-line.ts'
 import { DROPPED_MESSAGE } from '../../telemetry/logs/log-output.ts'
 import { FileError } from './file-error.ts'
 import { parseObject, textOf } from './json.ts'
-import { logName, readLog } from './replay/lines.ts'
+import { demandDistinct, logName, readLog } from './replay/lines.ts'
 import { withoutPrefix } from './replay/prefixes.ts'
 import { parseTime } from './replay/time.ts'
 
@@ -37,8 +36,7 @@ export interface UsageReport {
 
 /** Sums Spillway's access logs. Throws `FileError`. */
 export async function sumUsage(paths: readonly string[], options: UsageOptions): Promise<UsageReport> {
-  const twice = paths.find((path, index): boolean => paths.findIndex((each) => resolve(each) === resolve(path)) < index)
-  if (twice) throw new FileError(logName(twice), 'it is listed twice, which would count its requests twice')
+  demandDistinct(paths)
   const sum = new UsageSum(options)
   for (const path of paths) {
     let lineNumber = 0

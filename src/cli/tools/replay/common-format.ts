@@ -1,3 +1,4 @@
+import { isIP } from 'node:net'
 import { type Entry, isBlank, parseRequestLine, type Unreadable, withoutPort } from './entry.ts'
 import { parseTime } from './time.ts'
 
@@ -16,6 +17,8 @@ export function parseCommonLine(line: string): Entry | Unreadable {
   const match = LINE.exec(line)
   if (match === null) return UNKNOWN_FORMAT
   const [, host, peer = '', user = '', stamp = '', requestLine = '', status, referer, agent, forwardedFor] = match
+  // An unknown prefix passes for the address, and pushes the real one into the user's name.
+  if (user.includes(' - ') && !isIP(withoutPort(peer))) return 'an unknown prefix before the address; cut it off'
   const time = parseTime(stamp)
   if (time === undefined) return 'no time that can be read'
   const request = parseRequestLine(unescaped(requestLine))

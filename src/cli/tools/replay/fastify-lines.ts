@@ -3,6 +3,9 @@ import { type JsonObject, textOf } from '../json.ts'
 
 export const FASTIFY_ARRIVAL = 'incoming request'
 
+/** Many services rename pino's `msg` for their log collector. */
+export const messageOf = ({ msg, message }: JsonObject): unknown => msg ?? message
+
 /** A request is taken without its answer once this many others have begun. */
 const MAX_HELD = 20_000
 
@@ -45,7 +48,7 @@ export class FastifyLines {
       this.#covered.set(host, span)
       return false
     }
-    if (record.msg === FASTIFY_ARRIVAL) {
+    if (messageOf(record) === FASTIFY_ARRIVAL) {
       const startMs = new Date(record.time as string | number).getTime()
       const held = { lineNumber, startMs, record: { ...record, start_time: record.time } }
       this.#byId.set(idOf(record), held)

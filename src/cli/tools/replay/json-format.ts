@@ -11,7 +11,7 @@ import {
   type Unreadable,
   withoutPort,
 } from './entry.ts'
-import { FASTIFY_ARRIVAL } from './fastify-lines.ts'
+import { FASTIFY_ARRIVAL, messageOf } from './fastify-lines.ts'
 import { withDecision } from './own-format.ts'
 import { parseTime } from './time.ts'
 import { fromW3c } from './w3c-format.ts'
@@ -121,8 +121,10 @@ export function entryOf(record: JsonObject): Entry | Unreadable {
   const { values, headers, responseHeaders } = fields
 
   const request = parseRequestLine(values.requestLine ?? '') ?? requestOf(values.method, values.target)
-  if (request === undefined)
-    return 'msg' in record && 'level' in record && values.method === undefined ? OTHER_MESSAGE : 'no method and path'
+  if (request === undefined) {
+    const isMessage = messageOf(record) !== undefined && 'level' in record && values.method === undefined
+    return isMessage ? OTHER_MESSAGE : 'no method and path'
+  }
   if (isAside(record, values.status)) return OTHER_MESSAGE
   const { method, target } = request
   const time = parseTime(values.start ?? values.end ?? values.finish ?? '')
@@ -157,7 +159,7 @@ export function entryOf(record: JsonObject): Entry | Unreadable {
 /** A logger may put the request on every line that is written while serving it. Only one of them stands for it. */
 function isAside(record: JsonObject, status: string | undefined): boolean {
   const request = record.req ?? record.request
-  if (!('level' in record) || !isObject(request) || record.msg === FASTIFY_ARRIVAL) return false
+  if (!('level' in record) || !isObject(request) || messageOf(record) === FASTIFY_ARRIVAL) return false
   // Caddy's error lines repeat the status too.
   if (textOf(record.logger).startsWith('http.')) return !textOf(record.logger).startsWith('http.log.access')
   if (isObject(record.res ?? record.response) || 'responseTime' in record) return false

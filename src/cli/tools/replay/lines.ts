@@ -1,6 +1,9 @@
 import { createReadStream } from 'node:fs'
+import { resolve } from 'node:path'
 import { pipeline, Readable } from 'node:stream'
+import { TextDecoder } from 'node:util'
 import { createGunzip } from 'node:zlib'
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js'
 import { FileError, reasonOf } from '../file-error.ts'
 
 /** Far above any header limit, so that only a file that is no log has such a line. */
@@ -10,6 +13,16 @@ const GZIP_FIRST_BYTE = 0x1f
 const LINE_BREAK = /\r?\n|\r(?!$)/
 
 export const logName = (path: string): string => (path === '-' ? 'standard input' : path)
+
+/** Throws `FileError` for a log that is listed twice, as when two patterns of the shell overlap. */
+export function demandDistinct(paths: readonly string[]): void {
+  const seen = new Set<string>()
+  for (const path of paths) {
+    if (seen.has(resolve(path)))
+      throw new FileError(logName(path), 'it is listed twice, which would count its requests twice')
+    seen.add(resolve(path))
+  }
+}
 
 /** The lines of a log, plain or gzip, in batches. `-` is standard input. Throws `FileError`. */
 export async function* readLog(path: string): AsyncGenerator<string[]> {
@@ -35,9 +48,11 @@ async function inflated(source: Readable): Promise<AsyncIterable<Buffer>> {
 
 /** A line longer than `maxLength` is cut short, to a length that is still above it. */
 export async function* linesOf(chunks: AsyncIterable<Buffer>, maxLength = MAX_LINE_LENGTH): AsyncGenerator<string[]> {
-  const decoder = new TextDecoder()
+  let decoder: TextDecoder | undefined
   let unfinished = ''
   for await (const chunk of chunks) {
+    // Windows PowerShell's `>` writes UTF-16.
+    decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? 'utf-8')
     const lines = (unfinished.slice(0, maxLength + 1) + decoder.decode(chunk, { stream: true })).split(LINE_BREAK)
     unfinished = lines.pop() ?? ''
     if (lines.length > 0) yield lines

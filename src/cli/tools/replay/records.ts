@@ -8,6 +8,8 @@ import { parseTextLine } from './text-formats.ts'
 import { columnsIn, fromW3c, parseRow } from './w3c-format.ts'
 
 const DIRECTIVE = /^#[\w-]+:/
+/** rsyslog folds identical lines, which is what a flood writes within a second. */
+const REPEATED = /^message repeated (\d{1,5}) times: \[ ?(.{1,800})\]$/
 
 /** Turns a log's lines into records: texts that each stand alone, and so can be sorted. Some formats need other lines. */
 export class Records {
@@ -19,8 +21,15 @@ export class Records {
     this.#emit = emit
   }
 
-  add(line: string, lineNumber: number): void {
+  /** Returns how many lines this one stands for. */
+  add(line: string, lineNumber: number): number {
     const text = line.length > MAX_LINE_LENGTH ? line : withoutPrefix(line)
+    const [, count = 1, repeated = text] = REPEATED.exec(text) ?? []
+    for (let left = Number(count); left > 0; left--) this.#take(repeated, lineNumber)
+    return Number(count)
+  }
+
+  #take(text: string, lineNumber: number): void {
     if (DIRECTIVE.test(text)) {
       this.#columns = columnsIn(text) ?? this.#columns
     } else if (text.startsWith('{')) {

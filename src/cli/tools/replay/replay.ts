@@ -20,11 +20,11 @@ interface ReplayOptions extends SurveyOptions {
   readonly byUser: boolean
 }
 
-/** Plays an access log through a policy's quotas in virtual time. It opens no connection. Throws `FileError`. */
-export async function replay(policy: Policy, path: string, options: ReplayOptions): Promise<ReplayReport> {
+/** Plays access logs through a policy's quotas in virtual time. It opens no connection. Throws `FileError`. */
+export async function replay(policy: Policy, paths: readonly string[], options: ReplayOptions): Promise<ReplayReport> {
   const order = new TimeOrder()
   try {
-    return await play(policy, order, await survey(path, order, options), options)
+    return await play(policy, order, await survey(paths, order, options), options)
   } finally {
     await order.close()
   }

@@ -15,7 +15,14 @@ export interface LogSummary {
   /** Requests whose time names no zone, and was taken for UTC. */
   readonly withoutZone: number
   readonly unreadable: number
-  readonly firstUnreadable: readonly { readonly line: number; readonly reason: string }[]
+  readonly firstUnreadable: readonly UnreadableLine[]
+}
+
+export interface UnreadableLine {
+  /** Only when there are several logs. */
+  readonly file?: string
+  readonly line: number
+  readonly reason: string
 }
 
 /** Every request is one of `admitted`, `refused` and `malformed`. */

@@ -1,12 +1,15 @@
 import { FileError } from '../file-error.ts'
 import { OTHER_MESSAGE } from './entry.ts'
-import { logName, readLog } from './lines.ts'
+import { demandDistinct, logName, readLog } from './lines.ts'
 import { parseRecord, Records } from './records.ts'
-import type { LogSummary } from './report.ts'
+import type { LogSummary, UnreadableLine } from './report.ts'
 import { fromLocal } from './time.ts'
 import type { TimeOrder } from './time-order.ts'
 
 const UNREADABLE_SHOWN = 5
+/** A batch with folded lines can stand for far more than its size, so room is also made within it. */
+const BATCH_CHARACTERS = 2 ** 20
+const NOT_TEXT = 'not UTF-8 text, or compressed with something other than gzip'
 const FORMATS =
   'an access log: common, combined, JSON lines, W3C, or that of ALB, CloudFront, HAProxy or Envoy. A W3C or CloudFront log needs its #Fields line'
 
@@ -17,20 +20,29 @@ export interface SurveyOptions {
   progress(done: number, total: number | undefined): void
 }
 
-/** Reads the whole log into `order`. Throws `FileError`. */
+/** Reads the logs, as one, into `order`. Throws `FileError`. */
 export async function survey(
-  path: string,
+  paths: readonly string[],
   order: TimeOrder,
   { timeZone, progress }: SurveyOptions,
 ): Promise<LogSummary> {
+  demandDistinct(paths)
   const counts = { requests: 0, outOfOrder: 0, withoutZone: 0, unreadable: 0 }
-  const firstUnreadable: { line: number; reason: string }[] = []
-  let [lineNumber, firstMs, lastMs] = [0, Infinity, 0]
+  const firstUnreadable: UnreadableLine[] = []
+  /** Lines are numbered through all the logs, since a record may come out after its log has ended. */
+  const starts: { file: string; after: number }[] = []
+  const placeOf = (line: number): Omit<UnreadableLine, 'reason'> => {
+    const start = paths.length > 1 && starts.findLast(({ after }): boolean => after < line)
+    return start ? { file: start.file, line: line - start.after } : { line }
+  }
+  let [lineNumber, firstMs, lastMs, isEmpty] = [0, Infinity, 0, true]
   const records = new Records((record, line): void => {
+    isEmpty = false
     const entry = parseRecord(record)
     if (typeof entry === 'string') {
-      const reason = record.includes('\0') ? 'not UTF-8 text' : entry
-      if (entry !== OTHER_MESSAGE && counts.unreadable++ < UNREADABLE_SHOWN) firstUnreadable.push({ line, reason })
+      const reason = record.includes('\0') ? NOT_TEXT : entry
+      if (entry !== OTHER_MESSAGE && counts.unreadable++ < UNREADABLE_SHOWN)
+        firstUnreadable.push({ ...placeOf(line), reason })
       return
     }
     const unixMs = entry.isLocal && timeZone ? fromLocal(entry.unixMs, timeZone) : entry.unixMs
@@ -41,17 +53,26 @@ export async function survey(
     lastMs = Math.max(lastMs, unixMs)
     order.add(unixMs, record)
   })
-  for await (const lines of readLog(path)) {
-    for (const line of lines) records.add(line, ++lineNumber)
-    await order.makeRoom(lines.reduce((characters, line): number => characters + line.length + 1, 0))
-    progress(lineNumber, undefined)
+  for (const path of paths) {
+    starts.push({ file: logName(path), after: lineNumber })
+    for await (const lines of readLog(path)) {
+      let characters = 0
+      for (const line of lines) {
+        characters += (line.length + 1) * records.add(line, ++lineNumber)
+        if (characters < BATCH_CHARACTERS) continue
+        await order.makeRoom(characters)
+        characters = 0
+      }
+      await order.makeRoom(characters)
+      progress(lineNumber, undefined)
+    }
   }
   records.end()
   if (counts.requests === 0) {
     const [first] = firstUnreadable
     const where = first ? ` (line ${first.line}: ${first.reason})` : ''
-    const problem = first || lineNumber > 1 ? `no line is a request${where}` : 'it is empty'
-    throw new FileError(logName(path), `${problem}; expected ${FORMATS}`)
+    const problem = isEmpty ? 'it is empty' : `no line is a request${where}`
+    throw new FileError(first?.file ?? logName(paths[0] ?? '-'), `${problem}; expected ${FORMATS}`)
   }
   return { ...counts, from: new Date(firstMs).toISOString(), to: new Date(lastMs).toISOString(), firstUnreadable }
 }
