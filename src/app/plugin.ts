@@ -20,7 +20,7 @@ export async function protect(app: FastifyInstance, runtime: Runtime, host: Host
     app.server.on('connection', runtime.handlers.turns.noteConnection)
     addOwnRouteHooks(app, runtime)
   }
-  if (forwards(runtime.policy()))
+  if (forwards(runtime.snapshot.policy))
     await app.register(proxyRoutes, {
       upstreams: runtime.upstreams,
       screened: host.hasListener,

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { isDeepStrictEqual } from 'node:util'
 import { Admin } from '../admin/admin.ts'
 import type { DemoControls } from '../admin/live/demo-controls.ts'
 import { systemClock as clock } from '../clock.ts'
@@ -15,22 +14,15 @@ import { forwards } from '../policy/own-routes.ts'
 import type { Address, Listener } from '../proxy/listener/listener.ts'
 import { Upstreams } from '../proxy/upstream/upstreams.ts'
 import type { Place } from '../quota/state/place.ts'
-import type { QuotaStore } from '../quota/store.ts'
-import type { RedisLink } from '../redis/connection/link.ts'
 import { Shedding } from '../shedding/shedding.ts'
-import type { UpstreamStatus } from '../shedding/status.ts'
-import type { UpstreamLoad } from '../shedding/work.ts'
-import type { GatewayView } from '../telemetry/gateway-view.ts'
 import { ListenError } from './listen-error.ts'
-import { QuotaBackend } from './quota-backend.ts'
-import { QuotaState } from './quota-state.ts'
+import { Quotas } from './quotas.ts'
 import { NotApplied, type PolicySource, type PolicyUser, Reloader } from './reloader.ts'
+import { viewOf } from './view.ts'
 
 /** How long a reload waits for a new JWKS or key list, without whose keys its callers would all be anonymous. */
 const KEYS_WAIT_MS = 5000
 const KEYS_POLL_MS = 20
-/** How long a replaced store stays open for the requests that were charged to it. */
-const RETIREMENT_MS = 60_000
 
 export interface RuntimeSettings extends PolicySource {
   /** `option` is how the user chooses another address. */
@@ -43,7 +35,7 @@ export interface RuntimeSettings extends PolicySource {
 }
 
 /** The parts that enforce a policy, in a gateway or in a service, and how they move from one policy to the next. */
-export class Runtime implements GatewayView, PolicyUser {
+export class Runtime implements PolicyUser {
   readonly upstreams: Upstreams
   /** Undefined for a gateway with no plugins, which has no routes of its own. */
   readonly handlers: HandlerQueue | undefined
@@ -51,15 +43,13 @@ export class Runtime implements GatewayView, PolicyUser {
   adminUrl: string | undefined
   /** A gateway's. A service has a server of its own. */
   listener: Listener | undefined
-  #phase: 'starting' | 'serving' | 'shutting down' = 'starting'
+  phase: 'starting' | 'serving' | 'shutting down' = 'starting'
   readonly #log: Log
   readonly #reloader: Reloader
   readonly #admin: Admin
   readonly #shedding: Shedding
   readonly #controller: AdmissionController
-  readonly #retiring = new Set<QuotaBackend>()
-  readonly #quotaState: QuotaState
-  #quotaBackend: QuotaBackend
+  readonly #quotas: Quotas
   #closing: Promise<void> | undefined
 
   /** Throws `PolicyError` or `ListenError`, and then leaves nothing running. */
@@ -85,22 +75,22 @@ export class Runtime implements GatewayView, PolicyUser {
       onEvent: (event): void => this.#admin.observer.sheddingChanged(event),
     })
     this.upstreams = new Upstreams({ clock, log, judge: this.#shedding })
-    this.#quotaState = new QuotaState(settings.statePlace, { clock, log })
-    this.#quotaBackend = new QuotaBackend(policy.redis, this.#quotaState, { clock, log })
+    this.#quotas = new Quotas(policy, settings.statePlace, { clock, log })
     const tools = { clock, random: Math.random }
     this.handlers = policy.upstreams.has(policy.self.name) ? new HandlerQueue(this.#shedding, tools) : undefined
-    this.#controller = new AdmissionController(this.handlers ?? this.#shedding, this.#quotaBackend.store, tools)
-    this.#admin = new Admin(this, { clock, log, demo, token: env.SPILLWAY_ADMIN_TOKEN })
+    this.#controller = new AdmissionController(this.handlers ?? this.#shedding, this.#quotas.backend.store, tools)
+    const view = viewOf(this, reloader, this.#quotas, this.#shedding)
+    this.#admin = new Admin(view, { clock, log, demo, token: env.SPILLWAY_ADMIN_TOKEN })
     this.snapshot = this.#enforce(policy, new Classifier(policy, { clock, log }))
   }
 
   beginServing(): void {
-    this.#phase = 'serving'
+    this.phase = 'serving'
   }
 
   /** Fails readiness, and reloads no more. */
   beginShutdown(): void {
-    this.#phase = 'shutting down'
+    this.phase = 'shutting down'
     void this.#reloader.close()
   }
 
@@ -124,8 +114,7 @@ export class Runtime implements GatewayView, PolicyUser {
       classifier.close()
       throw error
     }
-    await this.#quotaState.follow(policy)
-    if (!isDeepStrictEqual(policy.redis, this.#quotaBackend.settings)) await this.#switchQuotaBackend(policy)
+    await this.#quotas.follow(policy, this.#shedding)
 
     this.snapshot = this.#enforce(policy, classifier)
     old.classifier.close()
@@ -143,54 +132,9 @@ export class Runtime implements GatewayView, PolicyUser {
     return this.#closing
   }
 
-  policy(): Policy {
-    return this.snapshot.policy
-  }
-
-  unreadyReason(): string | undefined {
-    if (this.#phase !== 'serving') return this.#phase
-    return this.snapshot.classifier.ready ? undefined : 'waiting for the keys of a JWKS or a key list'
-  }
-
-  hasStaleKeyList(): boolean {
-    return this.#reloader.hasStaleKeyList()
-  }
-
-  quotas(): QuotaStore {
-    return this.#quotaBackend.store
-  }
-
-  redis(): RedisLink | undefined {
-    return this.#quotaBackend.redis
-  }
-
-  loads(): UpstreamLoad[] {
-    const { name } = this.policy().self
-    return this.#shedding
-      .loads()
-      .map((load) => (load.upstream === name ? { ...load, queued: load.queued + (this.handlers?.queued ?? 0) } : load))
-  }
-
-  quotaWaiting(): number {
-    return this.#controller.quotaQueues.waiting
-  }
-
-  heldBodyBytes(): number {
-    return this.#controller.bodyMemory.bytes
-  }
-
-  streams(): ReadonlyMap<string, number> {
-    return this.#controller.streams
-  }
-
-  shedding(includeRoutes: boolean): UpstreamStatus[] {
-    return this.#shedding.status(includeRoutes)
-  }
-
   async #start({ admin, sharesEventLoop }: RuntimeSettings): Promise<void> {
-    await this.#quotaState.follow(this.policy())
-    await Promise.all([this.#quotaBackend.waitForRedis(), this.upstreams.settled()])
-    this.#quotaBackend.joinFleet(this.#shedding)
+    await Promise.all([this.#quotas.open(this.snapshot.policy), this.upstreams.settled()])
+    this.#quotas.backend.joinFleet(this.#shedding)
     if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.listener?.pacer.delayMs ?? 0)
     this.adminUrl =
       admin && (await this.#admin.listen(admin.address).catch(ListenError.for(admin.option, admin.address)))
@@ -199,16 +143,13 @@ export class Runtime implements GatewayView, PolicyUser {
   }
 
   async #close(): Promise<void> {
-    this.#phase = 'shutting down'
+    this.phase = 'shutting down'
     await this.#reloader.close()
     this.snapshot.classifier.close()
     this.upstreams.close()
     // The admin port says goodbye to the fleet, so Redis outlasts it.
     await this.#admin.close()
-    const backends = [this.#quotaBackend, ...this.#retiring]
-    this.#retiring.clear()
-    await Promise.all(backends.map((backend) => backend.close()))
-    await this.#quotaState.close()
+    await this.#quotas.close()
     this.#shedding.close()
     this.handlers?.close()
   }
@@ -218,7 +159,7 @@ export class Runtime implements GatewayView, PolicyUser {
     this.upstreams.configure(policy)
     this.#shedding.configure(policy, (upstream): readonly string[] => this.upstreams.replicasOf(upstream).urls)
     this.handlers?.configure(policy)
-    controller.store = this.#quotaBackend.store
+    controller.store = this.#quotas.backend.store
     controller.jitterMs = policy.jitterMs
     return {
       policy,
@@ -233,7 +174,7 @@ export class Runtime implements GatewayView, PolicyUser {
 
   async #awaitKeys(classifier: Classifier): Promise<void> {
     for (let waitedMs = 0; !classifier.ready; waitedMs += KEYS_POLL_MS) {
-      if (waitedMs >= KEYS_WAIT_MS || this.#phase === 'shutting down') {
+      if (waitedMs >= KEYS_WAIT_MS || this.phase === 'shutting down') {
         throw new NotApplied(
           'A JWKS or key list that the new policy names has given no keys. It will be tried again.',
           true,
@@ -241,16 +182,5 @@ export class Runtime implements GatewayView, PolicyUser {
       }
       await sleep(KEYS_POLL_MS)
     }
-  }
-
-  async #switchQuotaBackend(policy: Policy): Promise<void> {
-    const old = this.#quotaBackend
-    const next = new QuotaBackend(policy.redis, this.#quotaState, { clock, log: this.#log })
-    await next.waitForRedis()
-    await old.retire()
-    next.joinFleet(this.#shedding)
-    this.#quotaBackend = next
-    this.#retiring.add(old)
-    clock.after(RETIREMENT_MS, () => this.#retiring.delete(old) && old.close())
   }
 }
