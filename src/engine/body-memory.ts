@@ -1,5 +1,5 @@
 /** For all the bodies that rules have a gateway hold. */
-export const MAX_HELD_BYTES = 128 * 2 ** 20
+const MAX_HELD_BYTES = 128 * 2 ** 20
 
 export interface BodyHolder {
   /** Its bytes no longer count. It must let go of them, and refuse its request. */

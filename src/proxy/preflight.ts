@@ -3,6 +3,7 @@ import { MAX_PREFLIGHT_BYTES, ranHandler } from '../engine/preflight-answer.ts'
 import type { Classified } from '../engine/request.ts'
 import { UsageRecord } from '../engine/usage/usage-record.ts'
 import type { Exchange } from '../fastify/exchange.ts'
+import { HOP_BY_HOP } from './messages/request-headers.ts'
 import { rewriteForClient, type UpstreamHead } from './messages/response-headers.ts'
 
 /** A body that takes longer than this is no preflight's. */
@@ -10,7 +11,6 @@ const BODY_WAIT_MS = 1000
 /** All that a browser or a cache reads of a preflight's answer. */
 const PREFLIGHT_HEADER = /^(?:access-control-.*|allow|vary|cache-control|expires|date)$/
 const BODY_HEADER = /^(?:content-(?:length|type|encoding|range|disposition|digest)|etag)$/
-const HOP_HEADER = /^(?:connection|keep-alive|transfer-encoding|upgrade|proxy-connection)$/
 
 /** The answer to a request that claims to be a CORS preflight. Its body is counted and never passed on. */
 export class PreflightAnswer {
@@ -74,7 +74,7 @@ export class PreflightAnswer {
   #headersShown(): IncomingHttpHeaders {
     const { isOrdinary } = this
     const passes = ([name]: [string, unknown]): boolean =>
-      isOrdinary ? !BODY_HEADER.test(name) && !HOP_HEADER.test(name) : PREFLIGHT_HEADER.test(name)
+      isOrdinary ? !BODY_HEADER.test(name) && !HOP_BY_HOP.test(name) : PREFLIGHT_HEADER.test(name)
     return Object.fromEntries(Object.entries(this.#head.headers).filter(passes))
   }
 }

@@ -1,8 +1,7 @@
-import { METHODS } from 'node:http'
+import { KNOWN_METHODS } from '../engine/classify/method.ts'
 import type { Exchange } from '../fastify/exchange.ts'
 import * as problems from '../fastify/messages/problems.ts'
 
-const KNOWN_METHODS = new Set(METHODS)
 /** A longer timer would fire at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1
 

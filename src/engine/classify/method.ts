@@ -14,7 +14,7 @@ export const OVERRIDE_NAME =
   String.raw`(?:d|%[46]4)(?:(?:\[|%5b|%00)[^=&;]{0,32})?=`
 const OVERRIDE_PARAMETER = new RegExp(`${OVERRIDE_NAME}([^&;#]*)`, 'gi')
 
-const KNOWN_METHODS = new Set(METHODS)
+export const KNOWN_METHODS = new Set(METHODS)
 const NONE: readonly string[] = []
 
 /** The other methods that a framework may take this request for. Some honour an override on any method, not only POST. */

@@ -25,8 +25,8 @@ export interface Condition extends FieldName {
 export const FIELDS = 'query.NAME, header.NAME, cookie.NAME, body.PATH or graphql.field'
 export const GRAPHQL_FIELD = 'graphql.field'
 
-const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/
-const NAMES = { query: /./, header: TOKEN, cookie: /^[^\s;=]+$/, body: /^[^.]+(?:\.[^.]+)*$/, graphql: /^field$/ }
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
+const NAMES = { query: /./, header: HEADER_NAME, cookie: /^[^\s;=]+$/, body: /^[^.]+(?:\.[^.]+)*$/, graphql: /^field$/ }
 const FLAGS = [
   ['true', '1', 'yes', 'on', 't', 'y'],
   ['false', '0', 'no', 'off', 'f', 'n'],

@@ -1,5 +1,6 @@
+import { HEADER_NAME } from '../matching/condition.ts'
 import type { ActualCost, TokenPart } from '../model.ts'
-import { demand, HEADER_NAME, oneOrMany, scalar } from './fields.ts'
+import { demand, oneOrMany, scalar } from './fields.ts'
 
 export const ACTUAL_COSTS = 'tokens, tokens.input, tokens.output, header.NAME, body.JSON.PATH or seconds'
 

@@ -1,11 +1,11 @@
 import { z } from 'zod'
 import { parseAddressRange } from '../address-ranges.ts'
+import { HEADER_NAME } from '../matching/condition.ts'
 import {
   choice,
   demand,
   duration,
   fields,
-  HEADER_NAME,
   headerName,
   list,
   matching,

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
+import { HEADER_NAME } from '../matching/condition.ts'
 import { parseHost } from '../matching/host.ts'
 import type { Affinity } from '../model.ts'
 import { nearest } from '../text/wording.ts'
@@ -11,7 +12,6 @@ import {
   fields,
   filePath,
   flag,
-  HEADER_NAME,
   matching,
   numeric,
   oneOrMany,

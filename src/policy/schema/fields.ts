@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { BadValue } from '../errors.ts'
+import { HEADER_NAME } from '../matching/condition.ts'
 import { PRIORITIES } from '../priority.ts'
 import { listOf, nearest } from '../text/wording.ts'
 import { parseAmount, parseDurationMs } from './units.ts'
@@ -99,7 +100,6 @@ export function numeric(
 
 export const NAME = /^[A-Za-z0-9_][\w.-]{0,63}$/
 export const NAME_RULE = 'up to 64 letters, digits, "_", "-" and "."'
-export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
 
 export const text = matching('some text', /./)
 export const secret = matching('a value that is not empty', /./, { secret: true })

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { FIELDS, parseFieldName } from '../matching/condition.ts'
+import { FIELDS, HEADER_NAME, parseFieldName } from '../matching/condition.ts'
 import { parsePattern } from '../matching/pattern.ts'
 import type { KeyPart } from '../model.ts'
 import { nearest } from '../text/wording.ts'
@@ -13,7 +13,6 @@ import {
   duration,
   fields,
   flag,
-  HEADER_NAME,
   matching,
   named,
   numeric,

@@ -37,7 +37,7 @@ const TRUSTED_ONLY = new Set([
   'x-rewrite-url',
 ])
 
-const HOP_BY_HOP = /^(?:connection|keep-alive|transfer-encoding|upgrade|proxy-connection|http2-settings)$/
+export const HOP_BY_HOP = /^(?:connection|keep-alive|transfer-encoding|upgrade|proxy-connection|http2-settings)$/
 const NOT_VISIBLE_ASCII = /[^\x21-\x24\x26-\x7e]+/g
 
 /** Turns the client's end-to-end headers into the upstream's, in place. */
