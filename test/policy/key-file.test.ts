@@ -1,10 +1,12 @@
 import { hash } from 'node:crypto'
 import { writeFileSync } from 'node:fs'
 import fc from 'fast-check'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { PolicyReader } from '../../src/app/policy-reader.ts'
+import { systemClock } from '../../src/clock.ts'
 import { parseKeyList } from '../../src/policy/keys/key-list.ts'
 import { KeyTable } from '../../src/policy/keys/table.ts'
-import { errorsFrom, folderWith, policyOf } from './harness.ts'
+import { errorsFrom, folderWith, policyOf, UPSTREAM } from './harness.ts'
 
 const TIERS = 'tiers: { anonymous: {}, free: {}, paid: {} }\n'
 
@@ -69,6 +71,45 @@ test('YAML and JSON files read the environment, and anchors reach across other r
   )
   expect(entriesOf(yaml)[hash('sha256', 'from-env')]).toEqual({ id: 'c', org: 'x' })
   expect(Object.keys(entriesOf(read(at, '[{"id": "a", "key": "${KEY}"}]')))).toEqual([hash('sha256', 'from-env')])
+})
+
+test('YAML rows may be loosely written, and a repeated key names the lines of both rows', () => {
+  const policy = read(
+    folderWith({}),
+    '- id: a\n\n# the key\n  key: a\n',
+    '- # a comment first\n  id: b\n  key: b\n',
+    '-\n  id: c\n  key: c\n',
+    '- { id: d, org: &org x, key: d }\r\n',
+    '- { id: e, org: &org y, key: e }\n',
+    '- id: f\n  org: *org\n  key: f\n',
+    '- id: g\n  key: f\n',
+  )
+  expect([idsOf(policy).join(''), entriesOf(policy)[hash('sha256', 'f')].org]).toEqual(['abcdef', 'y'])
+  expect(warningsOf(policy)).toEqual([expect.stringMatching(/^16 the same key is on line 13/)])
+})
+
+test('after any edit a gateway reads its key file as it would the first time, warnings and digest too', async () => {
+  const at = folderWith({})
+  const reader = new PolicyReader(at('p.yaml'), {}, { clock: systemClock, onKeyFile() {} })
+  onTestFinished(() => reader.close())
+  const outcome = (policy) => [entriesOf(policy), warningsOf(policy), policy.digest]
+  const [a, b, bad] = ['- { id: a, tier: paid, key: a }\n', '- id: b\n  key: b\n', '- { id: c, kye: c }\n']
+  const noPaid = TIERS.replace(', paid: {}', '')
+  for (const [rows, tiers, ids, warnings] of [
+    [a + b, TIERS, 'ab', 0],
+    [a + b, noPaid, 'ab', 1],
+    [a + b, TIERS, 'ab', 0],
+    [bad + b, TIERS, 'b', 1],
+    [bad + b, TIERS, 'b', 1],
+    [b + bad + a, TIERS, 'ab', 1],
+  ]) {
+    const text = `${tiers}callers: [{ apiKey: { keys: ./keys } }]`
+    writeFileSync(at('keys'), rows)
+    const loaded = await reader.read(UPSTREAM + text)
+    reader.use(loaded)
+    expect([idsOf(loaded.policy).join(''), loaded.policy.warnings.length]).toEqual([ids, warnings])
+    expect(outcome(loaded.policy)).toEqual(outcome(policyOf(text, {}, at('p.yaml'))))
+  }
 })
 
 test('a YAML row means the same whether or not it is plain enough to skip the parser', () => {
