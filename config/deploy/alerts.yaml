@@ -112,6 +112,13 @@ groups:
         annotations:
           summary: "Replica {{ $labels.replica }} of {{ $labels.upstream }} is ejected as unreachable, failing, silent or slow"
 
+      - alert: SpillwayEndpointFailing
+        expr: max by (job, namespace, upstream) (spillway_failing_endpoints) > 0
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: "Endpoints of {{ $labels.upstream }} that fail every request: {{ $value }}"
+
       - alert: SpillwayKeyListStale
         expr: spillway_key_list_stale == 1
         for: 10m

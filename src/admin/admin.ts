@@ -39,7 +39,7 @@ export interface AdminOptions {
 export class Admin {
   readonly observer: Observer
   readonly #server = Fastify({ forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS })
-  readonly #tally = new Tally()
+  readonly #tally: Tally
   readonly #view: GatewayView
   readonly #clock: Clock
   readonly #requestLog: RequestLog
@@ -50,6 +50,7 @@ export class Admin {
 
   constructor(view: GatewayView, { clock, log, token, demo }: AdminOptions) {
     const book = new RefusalBook(clock)
+    this.#tally = new Tally(clock)
     this.#view = view
     this.#clock = clock
     this.#requestLog = new RequestLog(clock, log)

@@ -62,11 +62,16 @@ export class Recorder implements Observer {
     if (ending === 'answered') counts.latency.add(latencyMs)
     // Leaving is how a client ends an event stream, so only one that got no status has given up.
     const end = ending === 'abandoned' && status > 0 ? 'answered' : ending
-    if (end === 'answered' && status < 500) counts.outcomes.served++
-    else if (end === 'abandoned') counts.outcomes.abandoned++
+    if (end === 'answered' && status < 500) {
+      counts.outcomes.served++
+      this.#tally.failingEndpoints.served(request)
+    } else if (end === 'abandoned') counts.outcomes.abandoned++
     else {
       const failure = end === 'answered' ? 'upstream_error' : end
       counts.outcomes[failure]++
+      const classes = this.#tally.upstreams.get(request.upstream.name) ?? []
+      const served = classes.reduce((total, { outcomes }): number => total + outcomes.served, 0)
+      this.#tally.failingEndpoints.failed(request, served)
       this.#requestLog.failed(request, failure, status, latencyMs, requestId)
     }
   }

@@ -1,6 +1,8 @@
+import type { Clock } from '../clock.ts'
 import type { Policy } from '../policy/model.ts'
 import { PRIORITIES, type Priority } from '../policy/priority.ts'
 import type { SheddingEvent } from '../shedding/status.ts'
+import { FailingEndpoints } from './failing-endpoints.ts'
 import { LatencyHistogram } from './latency-histogram.ts'
 import type { BadRequest } from './observer.ts'
 
@@ -77,7 +79,12 @@ export class Tally {
   readonly reloads = { succeeded: 0, failed: 0 }
   lastReloadSucceeded = true
   lastReloadError: Error | undefined
+  readonly failingEndpoints: FailingEndpoints
   #policy: Policy | undefined
+
+  constructor(clock: Clock) {
+    this.failingEndpoints = new FailingEndpoints(clock)
+  }
 
   /** Starts this policy's upstreams and limits at zero, and forgets those that it no longer has. */
   follow(policy: Policy): void {

@@ -239,3 +239,16 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, job: j, instance: a }
             exp_annotations: { summary: a dropped lines of its access log }
+
+  - name: an endpoint that keeps failing on one gateway, beside one that soon recovers
+    interval: 1m
+    input_series:
+      - { series: 'spillway_failing_endpoints{job="j",instance="a",upstream="u"}', values: 1+0x12 }
+      - { series: 'spillway_failing_endpoints{job="j",instance="b",upstream="u"}', values: 0+0x12 }
+      - { series: 'spillway_failing_endpoints{job="j",instance="a",upstream="v"}', values: 0+0x8 1+0x3 }
+    alert_rule_test:
+      - alertname: SpillwayEndpointFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: j, upstream: u }
+            exp_annotations: { summary: "Endpoints of u that fail every request: 1" }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { standardOutput } from '../../src/telemetry/logs/log-output.ts'
 import { gatewayWith } from '../support/gateway.ts'
 import { soon, useBrowser } from './browser.ts'
 import {
@@ -155,6 +156,60 @@ test("Redis's outage is told from a quota, its loss is remembered, and another g
   await expectHeadline(`bad: ${MARKUP}`)
   expect(await text('#status')).toContain('on gateway-2 (b2)')
   expect(await text('#fleet')).toMatch(/gateway-2.*1 incident.*gateway-3.*older release/s)
+})
+
+test('each other warning leads the page, and nothing of the past reads as the present', async () => {
+  const admin = await startAdmin()
+  const { page, text, expectHeadline } = await open(admin.url)
+  const busy = { [CHECKOUT]: { 200: 99 } }
+
+  admin.state.shedding = { bottlenecks: [bottleneck({ state: 'limited', inFlight: 1, shedding: ['bulk'] })] }
+  admin.play(5, { ...busy, [REPORT]: { upstream: 1 } })
+  await expectHeadline('warn: Shedding bulk at upstream default')
+  expect(await text('#upstreams')).toContain('shedding bulk')
+  admin.play(6, { [SEARCH]: { quota: 50 } })
+  await expectHeadline('warn: Limits refuse 100% of the requests to upstream default')
+  expect(await text('#upstreams')).not.toContain('shedding bulk')
+  expect(await text('#timeline')).toContain('At the time: It is full.')
+
+  admin.state.load = { queued: 3 }
+  admin.play(6, busy)
+  await expectHeadline('warn: Requests are queueing for upstream default')
+  admin.state.load = {}
+  admin.play(1, { [REPORT]: { gateway: 1 } })
+  await expectHeadline('bad: A gateway is overloaded')
+  admin.state.unreadyReason = 'draining'
+  admin.play(6, busy)
+  await expectHeadline('bad: No gateway is ready for traffic')
+  expect(await text('#status')).toMatch(/A gateway is not ready.*draining/s)
+  admin.state.unreadyReason = undefined
+
+  standardOutput.dropped.add({ lines: 1, requests: 1 })
+  admin.play(1, busy)
+  await expectHeadline('warn: The access log has lost lines')
+  admin.state.hasStaleKeyList = true
+  admin.play(1, busy)
+  await expectHeadline('warn: A key list is out of date')
+  for (let each = 0; each < 3; each++) {
+    admin.play(1, { ...busy, [REPORT]: { 500: 1 } })
+    admin.play(9, busy)
+  }
+  await expectHeadline('warn: An endpoint of upstream default fails every request')
+  expect(await text('#status')).toContain('line 12 of the policy (bulk)')
+
+  // No two of those reports came in neighbouring seconds, so their latencies make no line.
+  const showsBulk = () => {
+    const canvas = document.querySelector('#latency canvas')
+    return canvas
+      .getContext('2d')
+      .getImageData(0, 0, canvas.width, canvas.height)
+      .data.join()
+      .includes('217,87,138,255')
+  }
+  await soon(() => page.evaluate(showsBulk)).toBe(true)
+
+  admin.play(5, { [SEARCH]: { 200: 20, shadow: 8 } })
+  await expectHeadline('warn: Would shed interactive at upstream default')
 })
 
 test("a real gateway's rejected policy shows its line to all, and its text with the token", async () => {

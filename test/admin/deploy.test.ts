@@ -65,6 +65,14 @@ test('every metric and label value that the alerts and Grafana name exists on an
   for (const pattern of wanted) expect(series).toContainEqual(expect.stringMatching(pattern))
 })
 
+test('Grafana shows every metric that an alert reads, for one fleet at a time', () => {
+  const alerted = metricNames(alerts.map((rule) => rule.expr).join())
+  expect(metricNames(queries.join())).toEqual(expect.arrayContaining(alerted))
+  for (const selector of queries.join().match(/\b(spillway_\w+|ALERTS)(\{[^}]*\})?/g)) {
+    expect(selector).toContain('{job="$job", namespace=~"$namespace"')
+  }
+})
+
 test('the docs name exactly the metrics that exist', async () => {
   const page = await (await fetch(`${(await startAdmin()).url}/metrics`)).text()
   const declared = metricNames(page.match(/^# TYPE .*/gm).join())

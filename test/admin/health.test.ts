@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { standardOutput } from '../../src/telemetry/logs/log-output.ts'
 import {
   bottleneck,
   bottleneckEvent,
@@ -7,6 +8,7 @@ import {
   POLICY,
   replica,
   replicaEvent,
+  scrape,
   startAdmin,
   TWO_UPSTREAMS,
 } from './rig.ts'
@@ -98,13 +100,71 @@ test.each([
       admin.play(1, { ...busy, [line]: { [fate]: 1 } })
       admin.play(9, busy)
     }
-    expect((await admin.dashboard()).incidents).toMatchObject([
-      { severity: 'bad', title, detail: expect.stringMatching(detail) },
-    ])
+    const [worst] = (await admin.dashboard()).incidents
+    expect(worst).toMatchObject({ severity: 'bad', title, detail: expect.stringMatching(detail) })
     admin.play(5, { ...busy, [line]: { 200: 4 } })
     expect(await lasting(admin)).toEqual([])
   },
 )
+
+test('a rare endpoint that always fails is placed by its line, though the rest of its class is served', async () => {
+  const policy = POLICY.replace('limits:', '  - { match: /exports/**, priority: bulk }\nlimits:')
+  const admin = await startAdmin({ policy })
+  const busy = { [REPORT]: { 200: 20 } }
+  const call = (status) => [admin.play(1, { ...busy, 'GET /exports/1': { [status]: 1 } }), admin.play(120, busy)]
+  const counted = async () => (await scrape(admin.url)).get('spillway_failing_endpoints{upstream="default"}')
+  for (const status of [500, 500, 200, 500, 500]) call(status)
+  expect([await lasting(admin), await counted()]).toEqual([[], 0])
+
+  call(500)
+  expect([await lasting(admin), await counted()]).toEqual([
+    ['warn: An endpoint of upstream default fails every request'],
+    1,
+  ])
+  expect((await admin.dashboard()).incidents[0].detail).toContain('line 13 of the policy (bulk)')
+  expect(JSON.stringify(await admin.dashboard())).not.toContain('exports')
+  admin.usePolicy(`\n${policy}`)
+  admin.play(1, busy)
+  expect((await admin.dashboard()).incidents[0].detail).toContain('line 14 ')
+
+  admin.play(13 * 60)
+  expect(await lasting(admin)).toEqual([])
+  call(500)
+  expect(await lasting(admin)).toHaveLength(1)
+  call(200)
+  expect(await lasting(admin)).toEqual([])
+})
+
+test("an outage of the whole upstream, or a short run of failures, is no endpoint's fault", async () => {
+  const admin = await startAdmin()
+  admin.play(30, { [SEARCH]: { 500: 9 }, [REPORT]: { 500: 1 } })
+  admin.play(6, { [SEARCH]: { 200: 50 } })
+  expect(await lasting(admin)).toEqual([])
+  admin.play(5, { [SEARCH]: { 200: 99 }, 'GET /other': { 500: 1 } })
+  expect(await lasting(admin)).toEqual([])
+})
+
+test('dropped lines of the access log stay a warning for 15 minutes', async () => {
+  const admin = await startAdmin()
+  standardOutput.dropped.add({ lines: 1, requests: 1 })
+  admin.play(15 * 60)
+  expect(await lasting(admin)).toEqual(['warn: The access log has lost lines'])
+  admin.play(1)
+  expect(await lasting(admin)).toEqual([])
+})
+
+test('an incident that has ended keeps its detail when another gateway had more of it', async () => {
+  const span = { sinceUnixMs: NOON, untilUnixMs: NOON + 9000 }
+  const incidents = [{ kind: 'failing', upstream: 'default', severity: 'bad', title: 'Worse', requests: 99, ...span }]
+  const other = { id: 'b', host: 'h', lastReloadSucceeded: true, ready: true, servedRps: 0, refusedRps: 0, incidents }
+  const admin = await startAdmin({ link: fakeLink([other]) })
+  other.policyDigest = admin.state.policy.digest
+  admin.play(5, { [SEARCH]: { 500: 9 } })
+  admin.play(10, { [SEARCH]: { 200: 9 } })
+  expect((await admin.dashboard()).incidents).toMatchObject([
+    { detail: 'It answers with 5xx. Failed: 100% of interactive.', gateways: ['b', expect.any(String)] },
+  ])
+})
 
 test('a client that ends a stream has not given up', async () => {
   const admin = await startAdmin()

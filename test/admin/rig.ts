@@ -80,6 +80,7 @@ export async function startAdmin(options = {}) {
   const log = { info: writeAt('info'), warn: writeAt('warn'), error: writeAt('error') }
   const state = {
     unreadyReason: undefined,
+    hasStaleKeyList: false,
     quotas: new MemoryStore(clock),
     load: {},
     /** For all upstreams, or under the name of one. */
@@ -99,7 +100,7 @@ export async function startAdmin(options = {}) {
   const view = {
     policy: () => state.policy,
     unreadyReason: () => state.unreadyReason,
-    hasStaleKeyList: () => false,
+    hasStaleKeyList: () => state.hasStaleKeyList,
     quotas: () => state.quotas,
     redis: () => state.link,
     loads: () => upstreams().map(({ name }) => ({ upstream: name, ...idle, ...state.load })),

@@ -4,8 +4,9 @@ import { formatNumber, formatTime } from './format.ts'
 import { hasToken, whyLocked } from './token.ts'
 
 function row({ caller, tier, refused, shadowRefused, causes }: RefusedCaller): Content[] {
+  const refusers = causes.map((cause): string => (cause === 'shed' ? 'shedding' : cause)).join(', ')
   return [
-    element('div', '', button('link', caller, name(caller)), note(`tier ${tier} · by ${causes.join(', ')}`)),
+    element('div', '', button('link', caller, name(caller)), note(`tier ${tier} · refused by ${refusers}`)),
     formatNumber(refused),
     formatNumber(shadowRefused),
   ]

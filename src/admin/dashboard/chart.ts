@@ -30,6 +30,13 @@ function followTouch(plot: uPlot): void {
   }
 }
 
+/** A value between two gaps makes no line, and a class with few requests has only such values. */
+function lonePoints({ data }: uPlot, series: number): number[] {
+  const values = [...(data[series] ?? [])]
+  const has = (index: number): boolean => typeof values[index] === 'number'
+  return [...values.keys()].filter((index): boolean => has(index) && !has(index - 1) && !has(index + 1))
+}
+
 function stack(lines: readonly Line[]): (number | null)[][] {
   let floor: (number | null)[] = []
   return lines.map(({ style, values }): (number | null)[] => {
@@ -110,7 +117,7 @@ export class Chart {
   #series({ label, color, style }: Line, index: number): uPlot.Series {
     return {
       label,
-      points: { show: false },
+      points: { show: false, filter: style === 'solid' ? lonePoints : null, size: 4, fill: themeColor(color) },
       value: (_plot, _stacked, _series, at): string => formatNumber(this.#lines[index]?.values.at(at ?? -1)),
       ...(style === 'area'
         ? { width: 0, fill: themeColor(color) }

@@ -18,8 +18,8 @@ function entryOf(incident: FleetIncident, state: DashboardState): Entry | [] {
       ? 'Ongoing'
       : `Ended at ${formatMoment(untilUnixMs, state.unixMs)}, after ${formatDuration(untilUnixMs - sinceUnixMs)}`
   // The top of the page has the detail of one that lasts.
-  const past = untilUnixMs ? (detail ?? '') : peakTitle ? `At its worst: ${peakTitle}.` : ''
-  const more = `${[span, where(incident, state)].filter(Boolean).join(', ')}. ${past}`
+  const past = untilUnixMs ? detail && `At the time: ${detail}` : peakTitle && `At its worst: ${peakTitle}.`
+  const more = `${[span, where(incident, state)].filter(Boolean).join(', ')}. ${past ?? ''}`
   return { unixMs: sinceUnixMs, text: title, tone: severity, more }
 }
 

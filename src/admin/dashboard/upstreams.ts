@@ -75,10 +75,12 @@ function more(summary: string, items: HTMLElement[]): HTMLElement[] {
 
 function bottleneckItem(
   { id, state, limit, inFlight, queued, shedding }: BottleneckReport,
-  { changes }: UpstreamReport,
+  { upstream, changes }: UpstreamReport,
   routes: readonly RouteReport[],
-  nowUnixMs: number,
+  dashboard: DashboardState,
 ): HTMLElement {
+  // A bottleneck stands ready to shed a class for some time after it last had to.
+  const isShedding = lasting(dashboard).some((each): boolean => each.kind === 'overload' && each.upstream === upstream)
   const own = changes.filter((each): boolean => each.kind === 'bottleneck' && each.bottleneck === id).reverse()
   const [latest, ...earlier] = own.map((change): HTMLElement => {
     const to =
@@ -88,14 +90,14 @@ function bottleneckItem(
     return element(
       'li',
       'note',
-      `${formatMoment(change.unixMs, nowUnixMs)} ${change.state}${to}: ${change.explanation}.`,
+      `${formatMoment(change.unixMs, dashboard.unixMs)} ${change.state}${to}: ${change.explanation}.`,
     )
   })
   const facts = [
     ...(limit === null || state === 'open' ? [] : [`limit ${limit}`]),
     `${inFlight} in flight`,
     ...(queued > 0 ? [`${queued} queued`] : []),
-    ...(shedding.length > 0 && inFlight > 0 ? [`shedding ${shedding.join(', ')}`] : []),
+    ...(isShedding && shedding.length > 0 && inFlight > 0 ? [`shedding ${shedding.join(', ')}`] : []),
   ]
   const items = routes.slice(0, MAX_ROUTES).map(routeItem)
   const rest = items.splice(SHOWN_ROUTES)
@@ -144,11 +146,7 @@ function card(report: UpstreamReport, state: DashboardState, learned: SheddingRe
       element('small', '', facts),
     ),
     element('ul', 'replicas', ...replicas.map((each): HTMLElement => replicaItem(each, report, state.unixMs))),
-    element(
-      'ul',
-      '',
-      ...bottlenecks.map((each): HTMLElement => bottleneckItem(each, report, routesOf(each), state.unixMs)),
-    ),
+    element('ul', '', ...bottlenecks.map((each): HTMLElement => bottleneckItem(each, report, routesOf(each), state))),
   )
   // The reader may fold a card. The id makes it a new one, and so open, when its upstream gets into trouble.
   const isWell = tone === 'good'

@@ -1,6 +1,7 @@
 // What is wrong with one upstream. The shares that make a finding `bad` also page, in config/deploy/alerts.yaml.
 import type { Priority } from '../../policy/priority.ts'
 import { REASONS, type UpstreamStatus } from '../../shedding/status.ts'
+import type { FailingEndpoint } from '../../telemetry/failing-endpoints.ts'
 import type { Sample } from '../live/dashboard-state.ts'
 import { ADMITTED, FAILED, type Fate, FORWARDED, LIMITED, OFFERED, SHED_FOR_UPSTREAM } from '../live/fates.ts'
 import { type Finding, listed } from './finding.ts'
@@ -9,11 +10,12 @@ import { percent, RECENT_SAMPLES, Traffic } from './traffic.ts'
 export interface UpstreamFacts extends UpstreamStatus {
   /** The last minute's, oldest first. */
   readonly samples: readonly Sample[]
+  readonly failingEndpoints: readonly FailingEndpoint[]
 }
 
 /** Fewer than this are chance, whatever their share. */
 const FEW = 3
-const NAMED_REPLICAS = 3
+const MOST_NAMED = 3
 
 const CAUSES: readonly [Fate, string][] = [
   ['upstream_error', 'It answers with 5xx'],
@@ -26,7 +28,7 @@ function replicas({ upstream, replicas: all, events }: UpstreamFacts): Finding |
   if (down.length === 0) return undefined
   const ejection = events.findLast((event): boolean => event.kind === 'replica' && event.url === down[0])
   const why = ejection ? `${REASONS[ejection.reason]}. ` : ''
-  const names = listed(down, NAMED_REPLICAS)
+  const names = listed(down, MOST_NAMED)
   const left = all.length - down.length
   if (left === 0) {
     const detail = `${why}No replica is in use: ${names}.`
@@ -62,8 +64,22 @@ function failing({ upstream, samples }: UpstreamFacts, all: Traffic): Finding | 
   return exceeds(all, 0.02, 2 * FEW) || exceeds(all, 0.5, 1) ? describe('warn', all) : undefined
 }
 
-function hasStalled({ bottlenecks }: UpstreamFacts): boolean {
-  return bottlenecks.some(({ state }): boolean => state === 'stalled')
+function endpoints({ upstream, failingEndpoints: all }: UpstreamFacts): Finding | undefined {
+  if (all.length === 0) return undefined
+  const places = all.map(
+    ({ line, priority }): string => `${line ? `line ${line} of the policy` : 'unmatched requests'} (${priority})`,
+  )
+  const [subject, verb] = all.length === 1 ? ['An endpoint', 'fails'] : [`${all.length} endpoints`, 'fail']
+  return {
+    kind: 'endpoint-failing',
+    severity: 'warn',
+    title: `${subject} of upstream ${upstream} ${verb} every request`,
+    detail: `Failing: ${listed(places, MOST_NAMED)}. The log's "upstream failed" lines give the cause.`,
+  }
+}
+
+function stalledId({ bottlenecks }: UpstreamFacts): number | undefined {
+  return bottlenecks.find(({ state }): boolean => state === 'stalled')?.id
 }
 
 /** Some clients always leave, and under overload the lowest classes wait until theirs do. Neither is red. */
@@ -75,12 +91,12 @@ function hanging(facts: UpstreamFacts, all: Traffic): Finding | undefined {
     const isOver = judged.share(['abandoned'], ADMITTED, priority) > share
     return isOver && judged.count(['abandoned'], priority) >= FEW ? judged : undefined
   }
-  const isStalled = hasStalled(facts)
-  const bad = isStalled ? all : (over(0.9) ?? over(0.2, 'critical') ?? over(0.5, 'interactive'))
+  const stalled = stalledId(facts)
+  const bad = stalled ? all : (over(0.9) ?? over(0.2, 'critical') ?? over(0.5, 'interactive'))
   const traffic = bad ?? over(0.2)
   if (!traffic) return undefined
   const lost = traffic.byClass(['abandoned'], ADMITTED)
-  const stall = isStalled ? ' A bottleneck has stalled, so few calls are sent to it until it answers.' : ''
+  const stall = stalled ? ` Bottleneck ${stalled} has stalled: none of its calls is answered.` : ''
   return {
     kind: 'hanging',
     requests: traffic.count(['abandoned']),
@@ -116,7 +132,7 @@ function overload(facts: UpstreamFacts, recent: Traffic): Finding | undefined {
     }
   }
   const waiting = samples.slice(-RECENT_SAMPLES).filter(({ queued }): boolean => queued > 0)
-  if (waiting.length < RECENT_SAMPLES || hasStalled(facts)) return undefined
+  if (waiting.length < RECENT_SAMPLES || stalledId(facts)) return undefined
   const detail = `Waiting for a slot: ${waiting.at(-1)?.queued}. None is being shed.`
   return { kind: 'overload', severity: 'warn', title: `Requests are queueing for upstream ${upstream}`, detail }
 }
@@ -153,6 +169,7 @@ export function diagnoseUpstream(facts: UpstreamFacts): Finding[] {
   return [
     replicas(facts),
     failing(facts, enough),
+    endpoints(facts),
     hanging(facts, enough),
     overload(facts, recent),
     shadow(facts, recent),

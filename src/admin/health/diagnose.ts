@@ -17,9 +17,12 @@ export interface Facts {
   readonly isRedisAway: boolean
   /** When Redis was last found emptied. */
   readonly redisLostUnixMs: number | undefined
+  readonly hasStaleKeyList: boolean
+  /** When the access log last dropped a line. */
+  readonly logDroppedUnixMs: number | undefined
 }
 
-/** As long as SpillwayRedisDataLost fires. */
+/** As long as SpillwayRedisDataLost and SpillwayAccessLogDropped fire. */
 const LOSS_MATTERS_MS = 15 * 60_000
 
 export function reloadFailed(policyDigest: string, place?: Place): Finding {
@@ -54,6 +57,20 @@ const REDIS_LOST: Finding = {
     'It was flushed, or came back empty. Gateways put back the long quotas that they knew. The rest are full again.',
 }
 
+const KEY_LIST_STALE: Finding = {
+  kind: 'key-list-stale',
+  severity: 'warn',
+  title: 'A key list is out of date',
+  detail: 'Its URL has not renewed it, so revoked keys still work and new ones do not.',
+}
+
+const ACCESS_LOG_DROPPED: Finding = {
+  kind: 'access-log-dropped',
+  severity: 'warn',
+  title: 'The access log has lost lines',
+  detail: 'Standard output was blocked or broken, so usage that is summed from the log will be too low.',
+}
+
 function gatewayFull(recent: Traffic): Finding {
   return {
     kind: 'gateway-full',
@@ -66,12 +83,21 @@ function gatewayFull(recent: Traffic): Finding {
 
 /** All that is wrong on one gateway, the worst first. */
 export function diagnose(facts: Facts): Finding[] {
-  const { unixMs, upstreams, unreadyReason, failedReload, redisLostUnixMs = -Infinity } = facts
+  const {
+    unixMs,
+    upstreams,
+    unreadyReason,
+    failedReload,
+    redisLostUnixMs = -Infinity,
+    logDroppedUnixMs = -Infinity,
+  } = facts
   const recent = Traffic.recent(...upstreams.map(({ samples }): readonly Sample[] => samples))
   const findings = upstreams.flatMap(diagnoseUpstream)
   if (recent.count(['shed_gateway']) > 0) findings.push(gatewayFull(recent))
   if (facts.isRedisAway) findings.push(redisAway(recent))
   if (unixMs - redisLostUnixMs < LOSS_MATTERS_MS) findings.push(REDIS_LOST)
+  if (facts.hasStaleKeyList) findings.push(KEY_LIST_STALE)
+  if (unixMs - logDroppedUnixMs < LOSS_MATTERS_MS) findings.push(ACCESS_LOG_DROPPED)
   if (failedReload) findings.push(reloadFailed(facts.policyDigest, failedReload.place))
   if (unreadyReason !== undefined) findings.push(notReady(unreadyReason))
   return findings.sort(worstFirst)

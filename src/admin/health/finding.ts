@@ -9,13 +9,16 @@ const KINDS = [
   'gateway-full',
   'redis-away',
   'overload',
+  'shadow',
   'gateway-silent',
   'replica-down',
+  'endpoint-failing',
   'reload-failed',
+  'key-list-stale',
   'redis-lost',
+  'access-log-dropped',
   'not-ready',
   'mostly-refused',
-  'shadow',
   'policies-differ',
 ] as const
 

@@ -44,8 +44,10 @@ function isSameIncident(a: FleetIncident, b: FleetIncident): boolean {
 
 function join(worse: FleetIncident, other: FleetIncident): FleetIncident {
   const starts = [worse.sinceUnixMs ?? [], other.sinceUnixMs ?? []].flat()
+  // Other gateways share no detail of an incident that has ended, so this one's account is the fuller.
+  const isFuller = worse.detail === undefined && other.detail !== undefined && other.severity === worse.severity
   return {
-    ...worse,
+    ...(isFuller ? other : worse),
     sinceUnixMs: starts.length > 0 ? Math.min(...starts) : undefined,
     untilUnixMs: worse.untilUnixMs && Math.max(worse.untilUnixMs, other.untilUnixMs ?? 0),
     gateways: [...new Set([...worse.gateways, ...other.gateways])],

@@ -2,6 +2,7 @@ import type { Clock } from '../../clock.ts'
 import { PolicyError } from '../../policy/errors.ts'
 import type { RedisLink } from '../../redis/connection/link.ts'
 import type { GatewayView } from '../../telemetry/gateway-view.ts'
+import { standardOutput } from '../../telemetry/logs/log-output.ts'
 import type { Incident } from '../../telemetry/reports.ts'
 import type { Tally } from '../../telemetry/tally.ts'
 import { History } from '../live/history.ts'
@@ -26,6 +27,7 @@ export class Monitor {
   /** At the last look. A reload can bring another link, which counts from zero. */
   readonly #redisStats = new WeakMap<RedisLink, Pick<RedisLink['stats'], 'outages' | 'losses'>>()
   #redisLostUnixMs: number | undefined
+  #logDropped: { readonly requests: number; readonly unixMs?: number } = { requests: standardOutput.dropped.requests }
 
   constructor(view: GatewayView, tally: Tally, clock: Clock) {
     this.#view = view
@@ -57,14 +59,24 @@ export class Monitor {
     const unixMs = this.#clock.unixMs()
     const { lastReloadSucceeded, lastReloadError: error } = this.#tally
     const place = error instanceof PolicyError ? error.problems[0] : undefined
+    const { requests } = standardOutput.dropped
+    if (requests > this.#logDropped.requests) this.#logDropped = { requests, unixMs }
     return {
       unixMs,
       upstreams: view
         .shedding(false)
-        .map((status): UpstreamFacts => ({ ...status, samples: this.history.latest(status.upstream, JUDGED_SAMPLES) })),
+        .map(
+          (status): UpstreamFacts => ({
+            ...status,
+            samples: this.history.latest(status.upstream, JUDGED_SAMPLES),
+            failingEndpoints: this.#tally.failingEndpoints.of(status.upstream, view.policy()),
+          }),
+        ),
       unreadyReason: view.unreadyReason(),
       policyDigest: view.policy().digest,
       failedReload: lastReloadSucceeded ? undefined : { place },
+      hasStaleKeyList: view.hasStaleKeyList(),
+      logDroppedUnixMs: this.#logDropped.unixMs,
       ...this.#redisFacts(unixMs),
     }
   }

@@ -64,6 +64,16 @@ function addPolicyMetrics(registry: Registry, view: GatewayView, tally: Tally): 
     read: (emit): void => emit(Number(tally.lastReloadSucceeded)),
   })
   addGauge(registry, {
+    name: 'spillway_failing_endpoints',
+    help: 'Endpoints that fail every request while their upstream answers others.',
+    labelNames: ['upstream'],
+    read(emit): void {
+      for (const upstream of tally.upstreams.keys()) {
+        emit(tally.failingEndpoints.of(upstream, view.policy()).length, { upstream })
+      }
+    },
+  })
+  addGauge(registry, {
     name: 'spillway_key_list_stale',
     help: "1 while the last fetch of a key list's URL has not renewed it.",
     read: (emit): void => emit(Number(view.hasStaleKeyList())),
