@@ -45,6 +45,15 @@ export class FailingEndpoints {
     this.#streaks.set(upstream.name, streaks)
   }
 
+  /** Forgets what this policy no longer has. */
+  follow({ upstreams, endpoints, unmatched }: Policy): void {
+    const names = new Set([...endpoints, unmatched].map(({ name }): string => name))
+    for (const [upstream, streaks] of this.#streaks) {
+      if (!upstreams.has(upstream)) this.#streaks.delete(upstream)
+      for (const name of streaks.keys()) if (!names.has(name)) streaks.delete(name)
+    }
+  }
+
   /** In the policy's order. */
   of(upstream: string, { endpoints, unmatched }: Policy): FailingEndpoint[] {
     const streaks = this.#streaks.get(upstream)

@@ -90,6 +90,7 @@ export class Tally {
   follow(policy: Policy): void {
     if (policy === this.#policy) return
     this.#policy = policy
+    this.failingEndpoints.follow(policy)
     const limitNames = policy.limits.map((limit): string => limit.name)
     if (policy.preflight.rule) limitNames.push(policy.preflight.rule.name)
     this.limits = carryOver(this.limits, limitNames, (): LimitTally => ({ enforced: 0, shadow: 0, estimated: 0 }))

@@ -121,7 +121,8 @@ test('each trouble of an upstream leads the page in its colour, and stays in the
 
 test("Redis's outage is told from a quota, its loss is remembered, and another gateway's trouble is placed", async () => {
   const others = []
-  const link = fakeLink(others)
+  const silent = []
+  const link = fakeLink(others, silent)
   const admin = await startAdmin({ link })
   link.available = false
   admin.play(5, { [CHECKOUT]: { store: 7 }, [SEARCH]: { denied: 2 } })
@@ -149,12 +150,18 @@ test("Redis's outage is told from a quota, its loss is remembered, and another g
     servedRps: 1,
     refusedRps: 0,
   }
-  others.push({ ...usual, id: 'b2', host: 'gateway-2', incidents }, { ...usual, id: 'c3', host: 'gateway-3' })
+  others.push(
+    { ...usual, id: 'b2', host: 'gateway-2', incidents },
+    { ...usual, id: 'c3', host: 'gateway-3', policyDigest: 'other' },
+  )
+  silent.push({ ...usual, id: 'd4', host: 'gateway-4' })
   admin.play(1, WELL)
   await soon(async () => (await admin.api('fleet')).body.gateways).toHaveLength(3)
   admin.play(1, WELL)
   await expectHeadline(`bad: ${MARKUP}`)
-  expect(await text('#status')).toContain('on gateway-2 (b2)')
+  expect(await text('#status')).toMatch(
+    /on gateway-2 \(b2\).*gateway-4 \(d4\) has stopped reporting.*2 different policies/s,
+  )
   expect(await text('#fleet')).toMatch(/gateway-2.*1 incident.*gateway-3.*older release/s)
 })
 

@@ -111,7 +111,7 @@ test('a rare endpoint that always fails is placed by its line, though the rest o
   const policy = POLICY.replace('limits:', '  - { match: /exports/**, priority: bulk }\nlimits:')
   const admin = await startAdmin({ policy })
   const busy = { [REPORT]: { 200: 20 } }
-  const call = (status) => [admin.play(1, { ...busy, 'GET /exports/1': { [status]: 1 } }), admin.play(120, busy)]
+  const call = (status) => [admin.play(1, { 'GET /exports/1': { [status]: 1 } }), admin.play(65), admin.play(5, busy)]
   const counted = async () => (await scrape(admin.url)).get('spillway_failing_endpoints{upstream="default"}')
   for (const status of [500, 500, 200, 500, 500]) call(status)
   expect([await lasting(admin), await counted()]).toEqual([[], 0])
@@ -127,11 +127,14 @@ test('a rare endpoint that always fails is placed by its line, though the rest o
   admin.play(1, busy)
   expect((await admin.dashboard()).incidents[0].detail).toContain('line 14 ')
 
-  admin.play(13 * 60)
+  admin.play(14 * 60)
   expect(await lasting(admin)).toEqual([])
   call(500)
   expect(await lasting(admin)).toHaveLength(1)
-  call(200)
+  for (const text of [POLICY, policy]) {
+    admin.usePolicy(text)
+    admin.play(1)
+  }
   expect(await lasting(admin)).toEqual([])
 })
 

@@ -31,15 +31,16 @@ export const TWO_UPSTREAMS = `${POLICY.replace('/reports/**,', '/reports/**, ups
   reports: [http://a.invalid, http://b.invalid]
 `
 
-/** Stands in for Redis. `others` is the presence of the other gateways. */
-export function fakeLink(others = []) {
+/** Stands in for Redis. `others` is the presence of the other gateways, and `silent` that of those that have gone. */
+export function fakeLink(others = [], silent = []) {
   const link = {
     prefix: 'test',
     available: true,
     stats: { calls: 0, failures: 0, outages: 0, losses: 0 },
     async run(script) {
       if (!link.available) throw new Error('away')
-      return script === 'operator-gateways' ? [others.map((each) => JSON.stringify(each)), []] : []
+      if (script !== 'operator-gateways') return []
+      return [others.map((each) => JSON.stringify(each)), silent.map((each) => [JSON.stringify(each), NOON])]
     },
   }
   return link
