@@ -4,8 +4,9 @@ import { createServer } from 'node:http'
 import { promisify } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
 import { simulate } from '../../loadtest/simulator/simulate.ts'
-import { SERVICE_MS, WORKERS } from '../../src/cli/demo/demo.ts'
-import { MIX } from '../../src/cli/demo/load-generator.ts'
+import { SEARCH_FLOOD_RPS, SERVICE_MS, WORKERS } from '../../src/cli/demo/demo.ts'
+import { CALM_START, MIX, USUAL_SEARCH_RPS } from '../../src/cli/demo/load-generator.ts'
+import { SEARCH_WORKERS } from '../../src/cli/demo/shop.ts'
 import { Classifier } from '../../src/engine/classify/classify.ts'
 import { loadPolicy } from '../../src/policy/load.ts'
 import { PRIORITIES } from '../../src/policy/priority.ts'
@@ -86,27 +87,68 @@ test('from the printed link, the controls send load in every class, and it spend
   expect(errors).toEqual([])
 })
 
-test("in virtual time, twice the shop's capacity of the demo's load sheds bulk and serves critical", () => {
-  const classifier = new Classifier(loadPolicy('config/policy.yaml', {}), { clock: new VirtualClock(), log: console })
-  const traffic = MIX.map(({ method, path, patienceMs }) => ({
+const classifier = new Classifier(loadPolicy('config/policy.yaml', {}), { clock: new VirtualClock(), log: console })
+const CAPACITY_RPS = (WORKERS * 1000) / SERVICE_MS
+
+/** The generator's mix at one rate, as the simulator's streams. */
+const mixAt = (rps) =>
+  MIX.map(({ method, path, patienceMs }) => ({
     priority: classifier.classify({ method, target: path, headers: {}, peer: '127.0.0.1' }).priority,
-    rps: (2 * WORKERS * 1000) / SERVICE_MS / MIX.length,
+    route: path.split('/')[1],
+    rps: rps / MIX.length,
     timeoutMs: patienceMs,
-    callers: 1,
   }))
-  const { requests } = simulate(
-    { seconds: 20, service: { workers: WORKERS, serviceMs: { item: SERVICE_MS } }, traffic },
-    1,
+const searchesAt = (rps) => ({ priority: 'interactive', route: 'search', rps, timeoutMs: 1000 })
+
+/** The generator's load from its start. Each step is a second, a rate for the mix, and one for searches. */
+function load(...steps) {
+  const [[, firstRps, firstSearchRps], ...later] = steps
+  const all = [[0, CALM_START.maxRps], [CALM_START.ms / 1000, firstRps, firstSearchRps], ...later]
+  return all.flatMap(([from, rps, searchRps = USUAL_SEARCH_RPS], index) =>
+    [...mixAt(rps), searchesAt(searchRps)].map((stream) => ({ ...stream, from, to: all[index + 1]?.[0] })),
   )
-  const share = (priority, result) => {
-    const sent = requests.filter(({ stream }) => stream.priority === priority)
+}
+
+/** Plays the streams against the demo's shop. The result gives the share of some requests that ended in one way. */
+function playShop(traffic, seconds, seed) {
+  const each = (ms) => Object.fromEntries(mixAt(0).map(({ route }) => [route, ms]))
+  const { requests } = simulate(
+    {
+      seconds,
+      service: { workers: 1000, serviceMs: { ...each(0), search: 0 } },
+      dependencies: {
+        pool: { workers: WORKERS, serviceMs: each(SERVICE_MS), sigma: 0.02 },
+        index: { workers: SEARCH_WORKERS, serviceMs: { search: SERVICE_MS }, sigma: 0.02 },
+      },
+      traffic: traffic.map((stream) => ({ ...stream, callers: 1 })),
+    },
+    seed,
+  )
+  return (result, picks) => {
+    const sent = requests.filter(({ stream, atMs }) => picks(stream, atMs))
     return sent.filter((request) => request.result === result).length / sent.length
   }
-  expect(share('bulk', 'shed')).toBeGreaterThan(0.5)
-  expect(share('critical', 'served')).toBe(1)
+}
+
+test("in virtual time, twice the shop's capacity of the demo's load sheds bulk and serves critical", () => {
+  const share = playShop(load([0, 2 * CAPACITY_RPS]), 20, 1)
+  expect(share('shed', ({ priority }) => priority === 'bulk')).toBeGreaterThan(0.5)
+  expect(share('served', ({ priority }) => priority === 'critical')).toBe(1)
 })
 
-test('a broken replica is named, and the flood of searches arrives', async () => {
+test.each([
+  ['as the first load', 2, []],
+  ['after an overload', 8, [[0, 2 * CAPACITY_RPS]]],
+])('in virtual time, a flood of searches %s sheds only searches', (_name, from, before) => {
+  for (const seed of [1, 2, 3]) {
+    const share = playShop(load(...before, [from, 0.6 * CAPACITY_RPS, SEARCH_FLOOD_RPS]), from + 12, seed)
+    const isSettled = (atMs) => atMs > 1000 * (from + 8)
+    expect(share('shed', ({ route }, atMs) => route === 'search' && isSettled(atMs))).toBeGreaterThan(0.3)
+    expect(share('served', ({ route }, atMs) => route !== 'search' && isSettled(atMs))).toBe(1)
+  }
+})
+
+test('a broken replica is named, and flooding search brings the load down to 60%', async () => {
   const demo = await startDemo()
   const { page, text, errors } = await open(demo.link)
   await page.check('#breaks-replica')

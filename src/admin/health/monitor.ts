@@ -63,15 +63,13 @@ export class Monitor {
     if (requests > this.#logDropped.requests) this.#logDropped = { requests, unixMs }
     return {
       unixMs,
-      upstreams: view
-        .shedding(false)
-        .map(
-          (status): UpstreamFacts => ({
-            ...status,
-            samples: this.history.latest(status.upstream, JUDGED_SAMPLES),
-            failingEndpoints: this.#tally.failingEndpoints.of(status.upstream, view.policy()),
-          }),
-        ),
+      upstreams: view.shedding(false).map(
+        (status): UpstreamFacts => ({
+          ...status,
+          samples: this.history.latest(status.upstream, JUDGED_SAMPLES),
+          failingEndpoints: this.#tally.failingEndpoints.of(status.upstream, view.policy()),
+        }),
+      ),
       unreadyReason: view.unreadyReason(),
       policyDigest: view.policy().digest,
       failedReload: lastReloadSucceeded ? undefined : { place },

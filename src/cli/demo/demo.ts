@@ -10,7 +10,7 @@ export const WORKERS = 10
 export const SERVICE_MS = 50
 const MAX_SETTINGS = { loadRps: 800, workers: 20 }
 /** Twice what the search index can take. */
-const SEARCH_FLOOD_RPS = (2 * SEARCH_WORKERS * 1000) / SERVICE_MS
+export const SEARCH_FLOOD_RPS = (2 * SEARCH_WORKERS * 1000) / SERVICE_MS
 
 export interface Demo extends Gateway {
   readonly policyPath: string

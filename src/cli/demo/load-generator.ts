@@ -13,6 +13,13 @@ const MAX_IN_FLIGHT = 500
 /** A demo that was left running goes quiet. */
 const MAX_RUN_MS = 15 * 60_000
 
+/**
+ * Spillway tells routes apart by comparing their latency with what it was before an overload. A real shop has such a
+ * past. The demo gives itself one: all load includes some searches, and begins with a spell that the shop can take.
+ */
+export const USUAL_SEARCH_RPS = 20
+export const CALM_START = { ms: 2000, maxRps: 120 }
+
 interface Call extends Pick<Dispatcher.RequestOptions, 'method' | 'path'> {
   /** Clients give up, as real ones do. Spillway sheds nothing while they can all wait. */
   readonly patienceMs: number
@@ -35,6 +42,7 @@ export class LoadGenerator {
   #reachesOnlyShop = false
   #rps = 0
   #searchRps = 0
+  #calmUntilMs = 0
   #inFlight = 0
 
   get rps(): number {
@@ -66,23 +74,26 @@ export class LoadGenerator {
     this.#gateway = new Pool(gatewayUrl)
   }
 
-  /** The searches come on top of the usual mix, which has none. */
+  /** Searches come on top of the mix, since they use none of its workers. `searchRps` replaces the usual few. */
   setRate(rps: number, searchRps = 0): void {
     this.#ticker?.cancel()
+    let lastMs = systemClock.nowMs()
+    if (this.#rps + this.#searchRps === 0) this.#calmUntilMs = lastMs + CALM_START.ms
     this.#rps = rps
     this.#searchRps = searchRps
-    const totalRps = rps + searchRps
-    if (totalRps === 0) return
-    let lastMs = systemClock.nowMs()
+    if (rps + searchRps === 0) return
     const endMs = lastMs + MAX_RUN_MS
     let due = 0
     this.#ticker = every(systemClock, TICK_MS, (): void => {
       const nowMs = systemClock.nowMs()
+      const isCalm = nowMs < this.#calmUntilMs
+      const searches = isCalm ? USUAL_SEARCH_RPS : Math.max(USUAL_SEARCH_RPS, searchRps)
+      const totalRps = searches + (isCalm ? Math.min(CALM_START.maxRps, rps) : rps)
       due += (totalRps * Math.min(MAX_CATCH_UP_MS, nowMs - lastMs)) / 1000
       lastMs = nowMs
       for (; due >= 1; due--) {
         const mixed = MIX[Math.floor(Math.random() * MIX.length)] as Call
-        void this.#send(Math.random() * totalRps < searchRps ? SEARCH : mixed)
+        void this.#send(Math.random() * totalRps < searches ? SEARCH : mixed)
       }
       if (nowMs > endMs) this.setRate(0)
     })
