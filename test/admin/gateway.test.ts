@@ -30,7 +30,10 @@ async function call({ url }, path, headers = { 'x-api-key': KEY }) {
 
 test('1,000 distinct paths and keys add no series, and no secret reaches the log', async () => {
   const gateway = await gatewayWith(await policyWith(), { env })
-  const before = [...(await scrape(gateway.adminUrl)).keys()]
+  // A slow machine can change a bottleneck's state, and that counter's series appear with their first change.
+  const series = async () =>
+    [...(await scrape(gateway.adminUrl)).keys()].filter((name) => !name.startsWith('spillway_shedding_changes_total'))
+  const before = await series()
   const client = async (first) => {
     for (let each = first; each < first + 100; each++) {
       const headers = { 'x-api-key': `secret-${each}`, 'x-forwarded-for': `2001:db8:${each >> 1}::1` }
@@ -39,7 +42,7 @@ test('1,000 distinct paths and keys add no series, and no secret reaches the log
   }
   await Promise.all(Array.from({ length: 10 }, (_, index) => client(100 * index)))
   await soon(() => gateway.metric('spillway_requests_total')).toBe(1000)
-  expect([...(await scrape(gateway.adminUrl)).keys()]).toEqual(before)
+  expect(await series()).toEqual(before)
   expect(gateway.logs).toContainEqual(expect.objectContaining({ message: 'request refused', limits: ['anonymous'] }))
   expect(JSON.stringify(gateway.logs)).not.toContain('secret')
 })
