@@ -36,6 +36,8 @@ export class Bottleneck {
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
   readonly #silence = new Silence(this.routes)
+  /** The pacer that raised the present suspicion, so that a false alarm forgets nothing. */
+  #pacer: Pacer | undefined
 
   constructor(id: number, state: State, owner: Owner) {
     this.id = id
@@ -67,6 +69,7 @@ export class Bottleneck {
 
   enter(state: State, reason: Reason, nowMs: number): void {
     this.state = state
+    if (state.name !== 'suspected' && state.name !== 'probing') this.#pacer = undefined
     this.limit = limitOf(state, nowMs)
     this.#window = new ThroughputWindow(this.routes)
     this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
@@ -75,6 +78,7 @@ export class Bottleneck {
   /** Starts the search over, because its routes have changed. */
   suspect(reason: Reason, nowMs: number): void {
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
+    this.#pacer = undefined
     this.enter(
       { name: 'suspected', limit: Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots) },
       reason,
@@ -111,14 +115,11 @@ export class Bottleneck {
     if (state.name === 'open') {
       const queueing = state.pacer.update(routes, reading, pressure, tick)
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
-      if (queueing || rejecting)
-        this.enter(
-          { ...state, name: 'suspected', limit: state.pacer.limit },
-          queueing ? 'calls-late' : 'calls-refused',
-          nowMs,
-        )
+      if (!queueing && !rejecting) return
+      this.#pacer = state.pacer
+      this.enter({ name: 'suspected', limit: state.pacer.limit }, queueing ? 'calls-late' : 'calls-refused', nowMs)
     } else if (state.name === 'suspected' && window) {
-      this.#judgeSuspicion(state.limit, state.pacer, window, tick)
+      this.#judgeSuspicion(state.limit, window, tick)
     } else if (state.name === 'probing') {
       const result = state.probe.result(routes, reading, state.capacity !== undefined, tick)
       if (result) this.#conclude(state, result, nowMs)
@@ -133,21 +134,20 @@ export class Bottleneck {
     }
   }
 
-  #judgeSuspicion(limit: number, pacer: Pacer | undefined, window: ThroughputWindow, { mode, nowMs }: Tick): void {
+  #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, nowMs }: Tick): void {
     const finding = secondLook(this, window)
     // After a stall or a merge, it is the old calls among the new that make latencies differ.
-    const reason = finding === 'long-tail' && !pacer ? 'calls-late' : finding
+    const reason = finding === 'long-tail' && !this.#pacer ? 'calls-late' : finding
     if (reason === 'long-tail') {
       window.rebase(nowMs)
-      this.#open(limit, reason, nowMs, pacer)
+      this.#open(limit, reason, nowMs)
     } else if (reason === 'queue-cleared') {
-      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason, nowMs, pacer)
+      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason, nowMs)
     } else if (reason === 'calls-late' && mode === 'partitioned') {
       const capacity = new Capacity(window.estimatedWorkers, nowMs, FLEET.partitionGains[window.waitingRank])
-      capacity.probed = false
       this.enter({ name: 'limited', capacity }, reason, nowMs)
     } else if (mode !== 'shadow') {
-      this.#probe(window, reason, nowMs, pacer)
+      this.#probe(window, reason, nowMs)
     }
   }
 
@@ -172,11 +172,11 @@ export class Bottleneck {
     return true
   }
 
-  #open(limit: number, reason: Reason, nowMs: number, earlier?: Pacer): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit, earlier) }, reason, nowMs)
+  #open(limit: number, reason: Reason, nowMs: number): void {
+    this.enter({ name: 'open', pacer: new Pacer(limit, this.#pacer) }, reason, nowMs)
   }
 
-  #probe(before: ThroughputWindow, reason: Reason, nowMs: number, pacer?: Pacer): void {
+  #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
     const { capacity } = this
     const { meanInFlight: inFlight, estimatedWorkers: workers } = before
     const rejected = reason === 'calls-refused' ? before.excess('rejected') / before.count('ended') : 0
@@ -187,7 +187,7 @@ export class Bottleneck {
     // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
     const wary = !capacity && this.throughputRatio < 1
     const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
-    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, pacer }, reason, nowMs)
+    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity }, reason, nowMs)
   }
 
   #conclude(state: Probing, result: ProbeResult, nowMs: number): void {
@@ -205,7 +205,7 @@ export class Bottleneck {
     const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (!queued && !cured && (!state.capacity?.probed || rejected > 0)) {
-      this.#open(2 * before.meanInFlight, 'no-queue', nowMs, state.pacer)
+      this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
       return
     }
     const capacity = state.capacity ?? new Capacity(workers, nowMs)

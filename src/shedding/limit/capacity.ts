@@ -11,8 +11,7 @@ export class Capacity {
   cap: RejectionCap | undefined
   /** When the limit last held a request back. */
   throttledMs: number
-  /** False while it rests on latency alone, which cannot tell a full service from a slow one. */
-  probed = true
+  #probed: boolean
   #gain: number
   #probedWorkers: number
   #leastLimit = 0
@@ -20,11 +19,18 @@ export class Capacity {
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
 
-  constructor(workers: number, nowMs: number, gain: number = LIMIT.gain) {
-    this.#gain = gain
+  /** A gateway that cannot probe gives a `partitionGain`. */
+  constructor(workers: number, nowMs: number, partitionGain?: number) {
+    this.#probed = partitionGain === undefined
+    this.#gain = partitionGain ?? LIMIT.gain
     this.workers = this.#probedWorkers = workers
     this.throttledMs = nowMs
     this.#nextProbeMs = nowMs + PROBE.firstRestMs
+  }
+
+  /** False while it rests on latency alone, which cannot tell a full service from a slow one. */
+  get probed(): boolean {
+    return this.#probed
   }
 
   get limit(): number {
@@ -68,7 +74,7 @@ export class Capacity {
 
   confirm(workers: number, probeMs: number, nowMs: number): void {
     this.#rest = agree(workers, this.#probedWorkers) ? Math.min(PROBE.longestRest, 2 * this.#rest) : PROBE.firstRest
-    this.probed = true
+    this.#probed = true
     this.workers = this.#probedWorkers = workers
     this.#nextProbeMs = nowMs + this.#rest * probeMs
   }

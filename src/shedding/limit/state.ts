@@ -13,13 +13,11 @@ export interface Probing {
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
   readonly capacity: Capacity | undefined
-  readonly pacer: Pacer | undefined
 }
 
-/** A suspicion keeps the pacer that raised it, so that a false alarm forgets nothing. */
 export type State =
   | { readonly name: 'open'; readonly pacer: Pacer }
-  | { readonly name: 'suspected'; readonly limit: number; readonly pacer?: Pacer }
+  | { readonly name: 'suspected'; readonly limit: number }
   | Probing
   | { readonly name: 'limited'; readonly capacity: Capacity }
   | { readonly name: 'stalled'; readonly sinceMs: number; readonly limit: number; readonly resume: State }

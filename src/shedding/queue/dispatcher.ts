@@ -26,7 +26,7 @@ export class Dispatcher implements SlotKeeper {
   readonly #callers = new Callers()
   /** The routes that the next report covers. */
   readonly #active = new Set<Route>()
-  readonly #lingering = new Map<SlotPermit, { readonly doneMs: number; readonly leftMs: number }>()
+  readonly #lingering = new Map<SlotPermit, { readonly doneMs: number; readonly graceMs: number }>()
   #heldMs = -Infinity
   #shedding = false
   #filling = false
@@ -82,11 +82,10 @@ export class Dispatcher implements SlotKeeper {
   }
 
   tick(timeoutMs: number, elapsedMs: number, nowMs: number): void {
-    for (const [call, { doneMs, leftMs }] of this.#lingering) {
-      const slots = this.allotment.slotsOf(call.route)
+    for (const [call, { doneMs, graceMs }] of this.#lingering) {
       // Until a later call has been answered, one that was already late may not even have been started on.
-      const queued = leftMs > call.sentMs + call.route.lateMs && slots.answeredSentMs <= call.sentMs
-      if (nowMs >= doneMs + (queued ? leftMs - call.sentMs : 0)) call.finish()
+      const queued = this.allotment.slotsOf(call.route).answeredSentMs <= call.sentMs
+      if (nowMs >= doneMs + (queued ? graceMs : 0)) call.finish()
     }
     for (const route of this.#active) {
       for (const call of route.calls) {
@@ -153,7 +152,8 @@ export class Dispatcher implements SlotKeeper {
     if (!route.calls.has(call) || !(left || (outcome === 'rejected' && slots.grant.full))) return false
     const doneMs = call.sentMs + (slots.grant.unloadedMs > 0 ? slots.latencyOf(route) : CALLS.longMs)
     const lingers = doneMs > nowMs || route.unloadedMs > 0
-    if (lingers) this.#lingering.set(call, { doneMs, leftMs: route.unloadedMs > 0 ? nowMs : 0 })
+    const wasLate = route.unloadedMs > 0 && nowMs - call.sentMs > route.lateMs
+    if (lingers) this.#lingering.set(call, { doneMs, graceMs: wasLate ? nowMs - call.sentMs : 0 })
     return lingers
   }
 
