@@ -52,7 +52,7 @@ export class Planner {
   }
 
   /** Moves every bottleneck on by one tick. */
-  plan(bounds: Bounds, mode: Tick['mode'], nowMs: number): Map<string, Grant> {
+  plan(bounds: Bounds, { mode, unevenness, nowMs }: Pick<Tick, 'mode' | 'unevenness' | 'nowMs'>): Map<string, Grant> {
     const elapsedMs = Math.max(1, nowMs - this.#nowMs)
     // The open calls of a suspended process include its pause, and those of a crashed gateway never end.
     let interrupted = elapsedMs > FLEET.lifeMs
@@ -72,7 +72,7 @@ export class Planner {
       [...this.#grouping.bottlenecks.values()].every(
         ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
       )
-    const tick = { calm, nowMs, elapsedMs, heardMs, gateways: reports.length, mode }
+    const tick = { calm, nowMs, elapsedMs, heardMs, gateways: reports.length, mode, unevenness }
     for (const bottleneck of this.#grouping.bottlenecks.values()) {
       const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
         bottlenecks.filter(({ id }): boolean => id === bottleneck.id),

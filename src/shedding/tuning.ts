@@ -82,8 +82,6 @@ export const PACING = {
 export const LIMIT = {
   /** Times the estimated workers: enough that no worker waits for the gateway, even if the estimate is a third low. */
   gain: 1.5,
-  /** A limit admits at least this much of the throughput. Less would leave the gateway only small, costly batches. */
-  minSpanMs: 10,
   /** The gain falls as far as this while calls time out in the service's queue. */
   minGain: 1.1,
   /** Latency under this multiple of the baseline shows no queue. */
@@ -107,6 +105,18 @@ export const LIMIT = {
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
   rareFailures: 0.001,
+} as const
+
+export const SPAN = {
+  /** A limit admits at least this much of the throughput. Less would leave the gateway only small, costly batches. */
+  minMs: 10,
+  /** Balancing keeps replicas that differ tenfold in size within this factor of latency. Beyond it, they differ in speed. */
+  unevenness: 2.2,
+  /** A trial allows this many times the latency of the slower replicas, since the quick ones queue before those fill. */
+  margin: 2,
+  /** A trial must raise throughput by this factor, which is twice the error of this many measurements. */
+  worthwhile: 1.1,
+  windows: 4,
 } as const
 
 export const REJECTION_CAP = {

@@ -57,7 +57,7 @@ export class UpstreamLimiter {
     this.member.bounds = settings.concurrency
     this.replicas.configure(replicaUrls)
     if (settings.healthCheck === undefined) this.replicas.setUnwell(new Set())
-    this.member.tick(this.#surroundings.clock.nowMs())
+    this.member.tick(this.replicas.unevenness, this.#surroundings.clock.nowMs())
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {
@@ -87,7 +87,7 @@ export class UpstreamLimiter {
     const elapsedMs = Math.max(1, nowMs - this.#tickMs)
     this.#tickMs = nowMs
     this.dispatcher.tick(this.settings.timeoutMs, elapsedMs, nowMs)
-    this.member.tick(nowMs)
+    this.member.tick(this.replicas.unevenness, nowMs)
     if (nowMs - this.#sweptMs < ROUTES.keptMsPerCall) return
     this.#sweptMs = nowMs
     this.dispatcher.allotment.routes.sweep(nowMs)

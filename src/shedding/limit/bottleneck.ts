@@ -31,6 +31,8 @@ export class Bottleneck {
   pressure: Pressure = { throttled: false, waiting: [] }
   /** When it last had late calls, held a request back or was not open. */
   troubledMs = -Infinity
+  /** When it was last open, on time, or answering enough for its calls in flight. */
+  explainedMs = Infinity
   /** Answers a millisecond, as of the last window in which no client gave up. */
   deliveredPerMs = 0
   readonly #owner: Owner
@@ -65,6 +67,8 @@ export class Bottleneck {
     const window = this.#measure(tick)
     if (!this.#watchForStall(tick)) this.#step(window, tick)
     this.limit = limitOf(this.state, tick.nowMs)
+    const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
+    if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
   }
 
   enter(state: State, reason: Reason, nowMs: number): void {

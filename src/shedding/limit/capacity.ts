@@ -4,6 +4,7 @@ import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
 import { FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { RejectionCap } from './rejection-cap.ts'
+import { Span } from './span.ts'
 
 /** What is known of a bottleneck that has been found full, and the limit that follows. */
 export class Capacity {
@@ -14,6 +15,7 @@ export class Capacity {
   #probed: boolean
   #gain: number
   #probedWorkers: number
+  readonly #span = new Span()
   #leastLimit = 0
   #roomyWindows = 0
   #rest: number = PROBE.firstRest
@@ -43,9 +45,11 @@ export class Capacity {
   }
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
-  track(window: ThroughputWindow, { mode, nowMs }: Tick): Reason | undefined {
+  track(window: ThroughputWindow, tick: Tick): Reason | undefined {
+    const { mode, nowMs } = tick
+    const widening = this.#span.update(window, tick)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
-    this.#leastLimit = (LIMIT.minSpanMs * window.count('answered')) / window.elapsedMs
+    this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
@@ -67,7 +71,7 @@ export class Capacity {
       this.cap.raise()
       if (this.cap.slots > LIMIT.gain * this.workers + 1) this.cap = undefined
     }
-    if (!throttled || !queueing) return undefined
+    if (!throttled || !queueing || widening) return undefined
     if (changed && meanInFlight > LIMIT.gain * workers) return 'capacity-changed'
     return nowMs >= this.#nextProbeMs ? 'routine-probe' : undefined
   }

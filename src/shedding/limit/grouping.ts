@@ -71,14 +71,13 @@ export class Grouping implements Owner, Placement {
     const { elapsedMs, nowMs } = tick
     const all = [...this.bottlenecks.values()]
     const calm = all.every(({ troubledMs }): boolean => troubledMs < nowMs)
-    const [fading, rising] = [smoothing(elapsedMs, LIMIT.memoryMs), calm ? smoothing(elapsedMs, CALLS.longMs) : 0]
     const longMs = longAbove(this.#placed.keys())
     for (const [route, { reading }] of this.#placed) {
       const wasLong = route.isLong
       const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
       route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
       const excess = route.inFlight - route.harmlessInFlight
-      route.harmlessInFlight += excess * (excess > 0 ? rising : fading)
+      if (calm) route.harmlessInFlight += excess * smoothing(elapsedMs, excess > 0 ? CALLS.longMs : LIMIT.memoryMs)
     }
     for (const bottleneck of all) {
       this.#gather(bottleneck, nowMs)
@@ -153,10 +152,9 @@ export class Grouping implements Owner, Placement {
 
   /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
   #gather(suspect: Bottleneck, nowMs: number): void {
-    const { state, reading } = suspect
-    const unexplained =
-      state.name !== 'open' && !reading.onTime && reading.inFlight > PACING.gain * reading.estimatedWorkers
-    if (state.name !== 'suspected' && !unexplained) return
+    const { state, reading, explainedMs } = suspect
+    // A few workers answer in lumps, so for a latency or so their calls can seem too many by chance.
+    if (state.name !== 'suspected' && nowMs - explainedMs <= reading.unloadedMs) return
     // If it is being answered faster than before, its own load explains the queue.
     if (suspect.throughputRatio > LIMIT.inflated) return
     const lasting =

@@ -7,6 +7,8 @@ export interface Tick {
   readonly gateways: number
   /** Whether no queue is known or suspected anywhere, into which a baseline could drift. */
   readonly calm: boolean
+  /** The latency of the slower replicas, as a multiple of that of the quicker ones. */
+  readonly unevenness: number
   /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
   readonly mode: 'enforcing' | 'shadow' | 'partitioned'
 }

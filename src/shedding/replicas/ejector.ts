@@ -18,6 +18,8 @@ interface Attempt {
   readonly record: RouteRecord | undefined
   readonly kind: Kind
   readonly sentMs: number
+  /** Its route's baseline. */
+  readonly unloadedMs: number
   readonly crowded: boolean
   /** Each replica has other sessions, whose long polls and heavy calls say nothing of its speed. */
   readonly inSession: boolean
@@ -56,7 +58,8 @@ export class Ejector {
   judge(attempt: Attempt, outcome: Outcome): void {
     const { replica, record, kind, sentMs } = attempt
     const responded = outcome === 'answered' || outcome === 'failed' || outcome === 'rejected'
-    const logMs = Math.log(this.#clock.nowMs() - sentMs + PACING.minLatencyMs)
+    // An answer under the baseline earns nothing, or a replica's cache hits would hide the queue of its misses.
+    const logMs = Math.log(Math.max(this.#clock.nowMs() - sentMs, attempt.unloadedMs) + PACING.minLatencyMs)
     const logSlowness = logMs - (record?.logMs ?? logMs)
     replica.unreachable = outcome === 'unreachable'
     if (responded || outcome === 'unmeasured') replica.breakSilence(kind)
@@ -87,7 +90,7 @@ export class Ejector {
     const warm = this.#clock.nowMs() - replica.sinceMs > REPLICAS.warmUpMs
     const struckOut = replica.strikes >= REPLICAS.strikes && this.replicas.some(isSound)
     if (struckOut) this.#eject(replica, kind, responded ? 'failing' : 'silent')
-    else if (replica.logSlowness - this.bestLogSlowness() > SLOW_LOG) this.#eject(replica, kind, 'slow')
+    else if (replica.logSlowness - this.logSlownessAt(0.5) > SLOW_LOG) this.#eject(replica, kind, 'slow')
     else if (replica.state === 'warming' && warm && prompt) this.#enter(replica, 'healthy', 'warmed-up')
     // Silence counts only once a sibling has answered a later call, so a pause of all ejects none.
     for (const sibling of prompt ? this.replicas : [])
@@ -112,6 +115,14 @@ export class Ejector {
 
   bestLogSlowness(): number {
     return this.#least(undefined, ({ logSlowness }): number => logSlowness)
+  }
+
+  /** A quantile of the replicas in use, rounded away from the middle, and from the middle itself to the quicker side. */
+  logSlownessAt(quantile: number): number {
+    const inUse = this.replicas.filter(({ state }): boolean => state !== 'ejected')
+    inUse.sort((a, b): number => a.logSlowness - b.logSlowness)
+    const round = quantile > 0.5 ? Math.ceil : Math.floor
+    return inUse[round(quantile * (inUse.length - 1))]?.logSlowness ?? Number.NaN
   }
 
   /** Over the replicas in use. Infinity when there is none. */

@@ -21,6 +21,11 @@ export class ReplicaSet {
     this.#ejector = new Ejector(clock, onChange)
   }
 
+  /** It goes by quartiles, since the slowest and the quickest of many replicas differ by chance. */
+  get unevenness(): number {
+    return Math.exp(this.#ejector.logSlownessAt(0.75) - this.#ejector.logSlownessAt(0.25)) || 1
+  }
+
   configure(urls: readonly string[]): void {
     const kept = new Map(this.#ejector.replicas.map((replica): [string, ReplicaHealth] => [replica.url, replica]))
     const state = urls.some((url): boolean => kept.has(url)) ? 'warming' : 'healthy'
@@ -57,6 +62,7 @@ export class ReplicaSet {
     const usualMs = Math.exp(record?.logMs ?? Infinity)
     const kind: Kind = usualMs < CALLS.longMs ? 'quick' : 'long'
     const bottleneckId = route?.bottleneckId ?? 0
+    const unloadedMs = route?.unloadedMs ?? 0
     const critical = route?.rank === 0
     const inSession = ranked !== undefined
     const replica = inSession
@@ -73,7 +79,7 @@ export class ReplicaSet {
     let timedFromMs: number | undefined = sentMs
     const judge = (outcome: Outcome): void => {
       const untimed = timedFromMs === undefined && (outcome === 'answered' || outcome === 'abandoned')
-      const attempt = { replica, record, kind, crowded, inSession, sentMs: timedFromMs ?? this.#clock.nowMs() }
+      const attempt = { replica, record, kind, crowded, inSession, unloadedMs, sentMs: timedFromMs ?? this.#clock.nowMs() }
       if (!judged) this.#ejector.judge(attempt, untimed ? 'unmeasured' : outcome)
       judged = true
     }
