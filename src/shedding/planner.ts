@@ -107,12 +107,13 @@ export class Planner {
       [...this.#gateways].map(([id, gateway], index): [string, Grant] => {
         const routes = [...gateway.routes].map(([key, rank]): Grant['routes'][number] => {
           const route = this.#routes.countedAs(key, rank)
+          const bottleneck = this.#grouping.of(route)
           return {
             key,
-            bottleneck: this.#grouping.of(route).id,
+            bottleneck: bottleneck.id,
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
-            promising: route.promptness > GROUPING.promisingEvidence,
+            promising: route.promptness > GROUPING.promisingEvidence || route === bottleneck.scout,
           }
         })
         gateway.routes.clear()

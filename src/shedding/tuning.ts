@@ -160,6 +160,8 @@ export const GROUPING = {
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */
   scoutShare: 0.02,
+  /** Its rest between such calls grows to this, so that a route which is behind it takes next to nothing. */
+  maxScoutGapMs: 5000,
   /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
   longFactor: 10,
   minLongMs: 500,

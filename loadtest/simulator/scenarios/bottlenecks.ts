@@ -49,6 +49,21 @@ export const BOTTLENECKS: Record<string, Checked> = {
     traffic: [...stepTo(240), ...mix(50, { ...search, to: 5 }), ...mix(400, { ...search, from: 5 })],
     checks: [served([0, 40], critical, 99.5), goodput([15, 40], 200, 90, item), goodput([15, 40], 100, 90, search)],
   },
+  'start-beside-flood': {
+    about: 'the gateway starts during a flood of searches, so it never sees the other routes without that queue',
+    seconds: 40,
+    service: { workers: AMPLE, serviceMs: { item: 1, report: 1, search: 1 } },
+    dependencies: {
+      index: { workers: 3, sigma: 0.02, serviceMs: { search: 50 } },
+      database: { workers: 10, sigma: 0.02, serviceMs: { item: 50, report: 50 } },
+    },
+    traffic: [
+      { ...interactive, ...search, rps: 120, callers: 1 },
+      { ...background, ...item, rps: 36, callers: 1 },
+      { ...bulk, route: 'report', rps: 36, callers: 1 },
+    ],
+    checks: [served([30, 40], item, 99.5), served([30, 40], { route: 'report' }, 99.5)],
+  },
   'moving-bottleneck': {
     ...twoDependencies,
     about: 'the index is short of workers, and then the database is instead',

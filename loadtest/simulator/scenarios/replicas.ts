@@ -1,5 +1,5 @@
 import { type Checked, goodput, harmAtMost, latencyMs, served, shedAtMost } from '../checks.ts'
-import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
+import { mix, type ReplicaSettings, type Scenario, type ServiceEvent } from '../scenario.ts'
 import { critical, small, stepTo } from './parts.ts'
 
 const three = [{}, {}, {}]
@@ -74,6 +74,23 @@ export const REPLICAS: Record<string, Checked> = {
     replicas: [{}, { slowBy: 2 }],
     traffic: stepTo(500),
     checks: [served([0, 35], critical, 99.5), goodput([10, 35], 300, 90)],
+  },
+  'far-replicas': {
+    about: 'three large replicas turn ten times slower but have room, and the quick fourth is too small for the load',
+    seconds: 30,
+    service: { workers: 60, serviceMs: { item: 25 } },
+    replicas: [{ workers: 4 }, {}, {}, {}],
+    serviceEvents: [1, 2, 3].map((replica): ServiceEvent => ({ at: 10, replica, service: { slowBy: 10 } })),
+    traffic: mix(300),
+    checks: [served([0, 30], critical, 99.5), served([15, 30], {}, 99.5)],
+  },
+  'one-warm-cache': {
+    about: 'a small replica answers 90% of its calls from a cache, and its two siblings have none',
+    seconds: 25,
+    service: { workers: 16, serviceMs: { item: 120 } },
+    replicas: [{ workers: 2, cached: { item: 0.9 } }, {}, {}],
+    traffic: mix(240),
+    checks: [harmAtMost([0, 25], {}, 0.5)],
   },
   'all-replicas-bad': {
     about: 'every replica fails 30% of its calls for a while, and all three are needed for the rest',

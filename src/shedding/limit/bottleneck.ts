@@ -52,6 +52,11 @@ export class Bottleneck {
     return 'capacity' in this.state ? this.state.capacity : undefined
   }
 
+  /** A route that is being shed is never seen without the queue, so each probe lets one such route send a few calls. */
+  get scout(): RouteStats | undefined {
+    return this.state.name === 'probing' ? this.state.scout : undefined
+  }
+
   /** Its answers as a multiple of what was usual while its calls were on time. */
   get throughputRatio(): number {
     return this.reading.answersPerMs / sum(this.routes, ({ pace }): number => pace.usualPerMs)
@@ -191,7 +196,10 @@ export class Bottleneck {
     // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
     const wary = !capacity && this.throughputRatio < 1
     const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
-    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity }, reason, nowMs)
+    const scout = [...this.routes].find(
+      ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
+    )
+    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout }, reason, nowMs)
   }
 
   #conclude(state: Probing, result: ProbeResult, nowMs: number): void {

@@ -2,7 +2,7 @@ import { clamp } from '../average.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { FLEET, LIMIT, PACING, PROBE, SPAN } from '../tuning.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import { Span } from './span.ts'
 
@@ -73,7 +73,8 @@ export class Capacity {
     }
     if (!throttled || !queueing || widening) return undefined
     if (changed && meanInFlight > LIMIT.gain * workers) return 'capacity-changed'
-    return nowMs >= this.#nextProbeMs ? 'routine-probe' : undefined
+    // A wide span sets the limit by itself, and is tried again each minute.
+    return nowMs >= this.#nextProbeMs && this.#span.ms === SPAN.minMs ? 'routine-probe' : undefined
   }
 
   confirm(workers: number, probeMs: number, nowMs: number): void {

@@ -122,7 +122,9 @@ export function learnFrom(
       route.pace.usualPerMs = 0
       route.resume(nowMs)
     }
-    if (!probed || answered === 0 || probed.ended < BASELINE.endedShare * probed.sent) continue
+    // A scout always has one call running.
+    const excused = baseline.trusted ? 0 : 1
+    if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
     baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)

@@ -1,3 +1,4 @@
+import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { CALLS } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
@@ -13,6 +14,7 @@ export interface Probing {
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
   readonly capacity: Capacity | undefined
+  readonly scout: RouteStats | undefined
 }
 
 export type State =

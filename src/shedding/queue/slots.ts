@@ -77,7 +77,7 @@ export class Slots {
     if (state === 'stalled' || (state === 'probing' && !full)) return false
     if (full) {
       const { promising } = route
-      const gapMs = promising ? 0 : Math.min(QUEUE.memoryMs, route.scoutGapMs)
+      const gapMs = promising ? 0 : Math.min(GROUPING.maxScoutGapMs, route.scoutGapMs)
       return (promising || this.#scouts >= 1) && nowMs - route.sentMs > gapMs + this.latencyOf(route)
     }
     const ceiling = this.share.ceiling(0)
@@ -88,7 +88,8 @@ export class Slots {
     const spared = !this.hasSlotFor(standingOf(route.rank, level))
     this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)
     this.#scouts = spared ? 0 : this.#scouts + GROUPING.scoutShare
-    if (!this.grant.full) route.scoutGapMs = 0
+    // A probe gives its scout a baseline, and only the calls after that can show it to be prompt.
+    if (!this.grant.full || (this.grant.state === 'probing' && route.promising)) route.scoutGapMs = 0
     else if (spared) route.scoutGapMs += this.latencyOf(route) + route.scoutGapMs / 4
   }
 

@@ -79,7 +79,15 @@ export class ReplicaSet {
     let timedFromMs: number | undefined = sentMs
     const judge = (outcome: Outcome): void => {
       const untimed = timedFromMs === undefined && (outcome === 'answered' || outcome === 'abandoned')
-      const attempt = { replica, record, kind, crowded, inSession, unloadedMs, sentMs: timedFromMs ?? this.#clock.nowMs() }
+      const attempt = {
+        replica,
+        record,
+        kind,
+        crowded,
+        inSession,
+        unloadedMs,
+        sentMs: timedFromMs ?? this.#clock.nowMs(),
+      }
       if (!judged) this.#ejector.judge(attempt, untimed ? 'unmeasured' : outcome)
       judged = true
     }

@@ -103,6 +103,6 @@ test('a gateway that leads after an outage starts from the limit that the fleet 
 
   const [leader] = gateways[0].shared.values()
   leader.receive({ leads: true, reports: [] })
-  leader.tick(clock.nowMs())
+  leader.tick(1, clock.nowMs())
   expect(limit()).toBeLessThan(2 * agreed)
 })

@@ -53,10 +53,20 @@ test.each([
   const grouping = new Grouping(() => {})
   const search = Object.assign(answeredIn('search', 120), { inFlight: 30, late: 30 })
   Object.assign(search.pace, { usualPerMs: 0.2, lateMs, answered: 0.2 * lateMs })
-  add(grouping, 'limited', [search])
+  add(grouping, 'limited', [search]).explainedMs = -lateMs
   add(grouping, 'open', [Object.assign(answeredIn('item', 120), { inFlight: 24 })])
   grouping.regroup(TICK)
   expect(grouping.bottlenecks.size).toBe(remaining)
+})
+
+test('the calls that a route can have in flight without harm are not forgotten during an overload', () => {
+  const grouping = new Grouping(() => {})
+  const poll = Object.assign(routeOf('poll', 30_000), { harmlessInFlight: 20, inFlight: 15 })
+  add(grouping, 'open', [poll])
+  grouping.regroup(TICK)
+  expect(poll.harmlessInFlight).toBe(20)
+  grouping.regroup({ ...TICK, nowMs: 50 })
+  expect(poll.harmlessInFlight).toBeLessThan(20)
 })
 
 test('a prompt route is seen to be outside a queue, but not the rare routes as one', () => {

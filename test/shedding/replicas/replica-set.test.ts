@@ -86,6 +86,13 @@ test('a replica that turns slow is avoided within two seconds, and then ejected'
   expect(changes()).toEqual(['c ejected: slow'])
 })
 
+test('when most replicas turn slow, none is ejected for it', () => {
+  const { replicas, run, changes } = warmPool()
+  replicas.b = replicas.c = () => [300, 'answered']
+  run(40_000)
+  expect(changes()).toEqual([])
+})
+
 test('the rest between trial calls doubles, up to a bound', () => {
   const { replicas, run } = warmPool()
   replicas.c = () => [0, 'unreachable']
