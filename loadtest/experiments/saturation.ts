@@ -73,10 +73,12 @@ export const saturation: Experiment = {
     })
     const head = ['Class', 'Offered/s', 'Goodput/s', 'Served', 'Shed', 'Late or failed', 'p50 ms', 'p99 ms']
     const load = figure(tally.summary([0, seconds]).offeredRps / capacityRps, 2, '×')
+    const delivered = percent(tally.summary([0, seconds]).goodputRps / capacityRps)
     const resident = [0, Math.floor(seconds / 2), seconds].map((second): string => figure(memory[second]?.[1] ?? 0))
     const notes = [
-      `On 64 connections it forwarded ${figure(capacityRps)} a second. It was then offered ${load} that, and`,
-      `${figure(flood.unsent)} more calls were due but not sent. Resident MB at the start, middle and end: ${resident.join(', ')}.`,
+      `On 64 connections it forwarded ${figure(capacityRps)} a second. Twice that was then due, and it delivered ${delivered}`,
+      `of its capacity. The clients could send ${load} that capacity, and found no free connection for the rest.`,
+      `Resident MB at the start, middle and end: ${resident.join(', ')}.`,
     ]
     const served = [offeredLine(tally, seconds), ...classAreas(tally, seconds, goodput)]
     const memoryLine = { name: 'resident memory', colour: 'text', style: 'line', points: memory } as const
@@ -84,7 +86,7 @@ export const saturation: Experiment = {
       table: `${table(head, rows)}\n\n${notes.join('\n')}`,
       chart: {
         title: 'When the gateway itself is the bottleneck',
-        subtitle: `One gateway, offered ${load} what it can forward, on ${figure(CONNECTIONS)} kept-alive connections.`,
+        subtitle: `One gateway, with twice what it can forward due on ${figure(CONNECTIONS)} kept-alive connections.`,
         panels: [
           curves({ title: 'Goodput', ...OVER_TIME, series: served, level: { value: capacityRps, name: 'capacity' } }),
           curves({ title: 'Memory', xLabel: 'seconds', yLabel: 'MB', series: [memoryLine] }),

@@ -35,8 +35,6 @@ interface Connection {
 /** Open-loop load on raw kept-alive sockets, one call on each at a time. It is cheap enough to outrun a gateway. */
 export class Flood {
   readonly tally = new Tally()
-  /** Calls that were due and not sent, because every connection was waiting or this process was late. */
-  unsent = 0
   readonly #connections: Connection[] = []
   readonly #idle: Connection[] = []
   #startMs = 0
@@ -61,7 +59,6 @@ export class Flood {
     for (let nowMs = 0; nowMs < seconds * 1000; nowMs = this.#nowMs()) {
       const due = Math.floor((nowMs * rps) / 1000)
       const missed = Math.max(0, due - index - Math.ceil((MAX_CATCH_UP_MS * rps) / 1000))
-      this.unsent += missed
       for (index += missed; index < due; index++) this.#send(callAt(index), nowMs)
       await sleep(1)
     }
@@ -92,13 +89,11 @@ export class Flood {
   #send({ group, text, leavesIdle = 0 }: RawCall, nowMs: number): void {
     let connection = this.#idle.length > leavesIdle ? this.#idle.shift() : undefined
     while (connection && !connection.socket.writable) connection = this.#idle.shift()
-    if (!connection) this.unsent++
-    else {
-      connection.group = group
-      connection.sentAtMs = nowMs
-      connection.socket.write(text, 'latin1')
-      this.tally.sent(group, nowMs)
-    }
+    if (!connection) return
+    connection.group = group
+    connection.sentAtMs = nowMs
+    connection.socket.write(text, 'latin1')
+    this.tally.sent(group, nowMs)
   }
 
   #end(connection: Connection, answer: Answer): void {

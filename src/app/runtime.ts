@@ -135,7 +135,7 @@ export class Runtime implements PolicyUser {
   async #start({ admin, sharesEventLoop }: RuntimeSettings): Promise<void> {
     await Promise.all([this.#quotas.open(this.snapshot.policy), this.upstreams.settled()])
     this.#quotas.backend.joinFleet(this.#shedding)
-    if (!sharesEventLoop) this.#shedding.watchEventLoop((): number => this.listener?.pacer.delayMs ?? 0)
+    if (!sharesEventLoop) this.#shedding.watchEventLoop()
     this.adminUrl =
       admin && (await this.#admin.listen(admin.address).catch(ListenError.for(admin.option, admin.address)))
     this.#admin.joinFleet()

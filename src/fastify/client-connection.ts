@@ -16,8 +16,8 @@ export interface OpenRequest {
 export interface Accepted {
   /** The socket beneath a TLS one. */
   readonly tcp: Socket
-  /** Hears of a refusal that leaves the connection with nothing to do. */
-  readonly pacer: { refusedOn(socket: Socket): void }
+  /** Says when a refusal may be sent. */
+  readonly pacer: { mustHold(): boolean; hold(send: () => void): void }
   readonly lanes?: Lanes
 }
 

@@ -30,16 +30,18 @@ export function refusalHeaders(exchange: Refused, refusal: Refusal, { status }: 
 
 /** Sends it and closes the exchange. Those that Fastify has not routed are sent together, which is cheaper. */
 export function sendRefusal(exchange: Refused, answer: Problem, headers: OutgoingHttpHeaders, seconds?: number): void {
-  if (exchange.client.reply) send(exchange, answer, headers, seconds)
+  const { connection, reply } = exchange.client
+  // Holding one of several pipelined requests would not slow their client.
+  const pacer = connection.open.length === 1 ? connection.accepted?.pacer : undefined
+  if (pacer?.mustHold()) pacer.hold(() => send(exchange, answer, headers, seconds))
+  else if (reply) send(exchange, answer, headers, seconds)
   else unrouted.add(exchange, answer, headers, seconds)
 }
 
 function send(exchange: Refused, answer: Problem, headers: OutgoingHttpHeaders, retryAfterSeconds?: number): void {
-  const { connection, hasBody } = exchange.client
   try {
     exchange.client.sendProblem(answer, headers, retryAfterSeconds)
     exchange.close()
-    if (!hasBody && connection.open.length === 0) connection.accepted?.pacer.refusedOn(connection.socket)
   } catch (error) {
     exchange.crashed(error)
   }

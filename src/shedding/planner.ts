@@ -6,7 +6,7 @@ import { Capacity } from './limit/capacity.ts'
 import { Grouping } from './limit/grouping.ts'
 import { Pacer } from './limit/pacer.ts'
 import { FleetRoutes } from './measure/fleet-routes.ts'
-import type { Tick } from './measure/tick.ts'
+import type { Conditions, Tick } from './measure/tick.ts'
 import { heaviest } from './queue/callers.ts'
 import { FLEET, GROUPING, LIMIT, PACING } from './tuning.ts'
 import type { Bounds } from './work.ts'
@@ -52,7 +52,8 @@ export class Planner {
   }
 
   /** Moves every bottleneck on by one tick. */
-  plan(bounds: Bounds, { mode, unevenness, nowMs }: Pick<Tick, 'mode' | 'unevenness' | 'nowMs'>): Map<string, Grant> {
+  plan(bounds: Bounds, setting: Conditions & Pick<Tick, 'mode'>, nowMs: number): Map<string, Grant> {
+    const { mode } = setting
     const elapsedMs = Math.max(1, nowMs - this.#nowMs)
     // The open calls of a suspended process include its pause, and those of a crashed gateway never end.
     let interrupted = elapsedMs > FLEET.lifeMs
@@ -72,7 +73,7 @@ export class Planner {
       [...this.#grouping.bottlenecks.values()].every(
         ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
       )
-    const tick = { calm, nowMs, elapsedMs, heardMs, gateways: reports.length, mode, unevenness }
+    const tick = { ...setting, calm, nowMs, elapsedMs, heardMs, gateways: reports.length }
     for (const bottleneck of this.#grouping.bottlenecks.values()) {
       const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
         bottlenecks.filter(({ id }): boolean => id === bottleneck.id),

@@ -57,13 +57,12 @@ export class Shedding implements Admitter, ReplicaJudge {
     for (const limiter of previous.values()) this.#retired.add(limiter)
   }
 
-  /** `refusalDelayMs` says how long refused connections wait to be read again, which is the event loop's other queue. */
-  watchEventLoop(refusalDelayMs: () => number): void {
+  watchEventLoop(): void {
     const { clock } = this.#surroundings
-    const dueMs = clock.nowMs() + LOOP_SAMPLE_MS
+    const sinceMs = clock.nowMs()
     this.#loopTimer = clock.after(LOOP_SAMPLE_MS, (): void => {
-      this.#eventLoop.observe(clock.nowMs() - dueMs, refusalDelayMs())
-      this.watchEventLoop(refusalDelayMs)
+      this.#eventLoop.endTurn(clock.nowMs() - sinceMs)
+      this.watchEventLoop()
     })
   }
 
@@ -121,9 +120,10 @@ export class Shedding implements Admitter, ReplicaJudge {
   }
 
   #tick(): void {
-    for (const limiter of this.#limiters.values()) limiter.tick()
+    const { turnMs } = this.#eventLoop
+    for (const limiter of this.#limiters.values()) limiter.tick(turnMs)
     for (const limiter of this.#retired) {
-      limiter.tick()
+      limiter.tick(turnMs)
       if (limiter.dispatcher.allotment.queued === 0) this.#retired.delete(limiter)
     }
   }

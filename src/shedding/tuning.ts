@@ -246,26 +246,21 @@ export const FLEET = {
 } as const
 
 export const EVENT_LOOP = {
-  /** Requests are waiting once every timer for `windowMs` has run this late. One pause does not count. */
-  delayMs: 40,
+  /** Requests are waiting once every turn for `windowMs` has taken this long. One pause does not count. */
+  longTurnMs: 50,
   windowMs: 100,
-  /** Critical requests are shed only once the delay has passed this. */
-  criticalDelayMs: 200,
-  /** A late timer with fewer arrivals than this behind it shows a starved process, which shedding would not help. */
+  /** Critical requests are shed only once turns take this long. */
+  criticalTurnMs: 200,
+  /** A long turn with fewer arrivals than this shows a starved process, which shedding would not help. */
   minWaiting: 16,
-  /**
-   * A refused connection's rest counts as a delay this many times shorter, and never against critical requests. So
-   * refusals wait up to half a second before they take time from forwarding.
-   */
-  refusalDiscount: 12,
-  /** Each prompt window admits this much more, and the second after a delay that lasted less than `burstMs`. */
-  raise: 1.04,
-  burstRaise: 1.3,
-  burstMs: 700,
-  /** Delays with less than this between them are one episode. */
-  episodeGapMs: 5000,
-  /** Some requests always pass, so that there is a share to raise. */
-  minAdmitted: 0.02,
+  /** While shedding, turns are held at this part of the length that started it. A request needs three of them. */
+  aim: 0.6,
+  /** A request's work is spread over those turns, so a budget corrects only this part of its error in each. */
+  damping: 0.2,
+  /** A turn that is longer than the last has more arrivals. Past this many budgets, it admits only critical ones. */
+  overshoot: 1.5,
+  /** A budget that has refused nothing for this long is dropped. */
+  memoryMs: 1000,
   /** Critical requests are never cut below this share of arrivals. By then refusing is the work. */
   minCriticalAdmitted: 0.15,
 } as const

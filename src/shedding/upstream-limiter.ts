@@ -57,7 +57,7 @@ export class UpstreamLimiter {
     this.member.bounds = settings.concurrency
     this.replicas.configure(replicaUrls)
     if (settings.healthCheck === undefined) this.replicas.setUnwell(new Set())
-    this.member.tick(this.replicas.unevenness, this.#surroundings.clock.nowMs())
+    this.member.tick({ unevenness: 1, turnMs: 0 }, this.#surroundings.clock.nowMs())
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {
@@ -82,12 +82,13 @@ export class UpstreamLimiter {
     return this.replicas.pick(route, avoid, crowded, ranked)
   }
 
-  tick(): void {
+  /** `turnMs` is how long an answer may wait for the gateway's event loop. */
+  tick(turnMs: number): void {
     const nowMs = this.#surroundings.clock.nowMs()
     const elapsedMs = Math.max(1, nowMs - this.#tickMs)
     this.#tickMs = nowMs
     this.dispatcher.tick(this.settings.timeoutMs, elapsedMs, nowMs)
-    this.member.tick(this.replicas.unevenness, nowMs)
+    this.member.tick({ unevenness: this.replicas.unevenness, turnMs }, nowMs)
     if (nowMs - this.#sweptMs < ROUTES.keptMsPerCall) return
     this.#sweptMs = nowMs
     this.dispatcher.allotment.routes.sweep(nowMs)

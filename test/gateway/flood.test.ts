@@ -1,40 +1,65 @@
-import { Socket } from 'node:net'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { Pool } from 'undici'
-import { expect, onTestFinished, test } from 'vitest'
+import { Client, H2CClient, request } from 'undici'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { requestId } from '../../src/fastify/messages/request-id.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
+import { VirtualClock } from '../../src/virtual-clock.ts'
 import { gatewayWith } from '../support/gateway.ts'
 
-test('past 128 refusals in a turn, connections rest and are read again in order, 128 a turn', async () => {
-  const pacer = new RefusalPacer()
-  const sockets = Array.from({ length: 350 }, () => new Socket())
-  const firstResting = () => sockets.findIndex((socket) => socket.isPaused())
-  for (const socket of sockets) pacer.refusedOn(socket)
-  expect(firstResting()).toBe(128)
-  await nextTurn()
-  expect(firstResting()).toBe(256)
-  await nextTurn()
-  expect(firstResting()).toBe(-1)
-  expect(pacer.delayMs).toBe(0)
+/** `turn` has that many requests refused in one turn of the event loop, and returns how many were answered in it. */
+function pacing() {
+  const clock = new VirtualClock()
+  const pacer = new RefusalPacer(clock)
+  let sent = 0
+  return async function turn(refusals, lastsMs = 100) {
+    const before = sent
+    for (let count = 0; count < refusals; count++) {
+      if (pacer.mustHold()) pacer.hold(() => sent++)
+      else sent++
+    }
+    clock.advance(lastsMs)
+    await nextTurn()
+    return sent - before
+  }
+}
 
-  pacer.refusedOn(sockets[0])
-  expect(firstResting()).toBe(-1)
+test.each([
+  ['a steady few hundred a turn', [300, 300, 300, 300, 300, 300]],
+  ['the backlogs of two pauses', [2000, 1000, 0, 0, 2000, 1000]],
+])('refusals are sent at once when they are %s', async (_, refusals) => {
+  const turn = pacing()
+  for (const count of refusals) expect(await turn(count)).toBe(count)
 })
 
-test('a flood on many connections is answered in full, round after round', async () => {
-  const { url } = await gatewayWith('upstream: http://127.0.0.1:1\ntiers: { anonymous: { rate: deny } }')
-  const pool = new Pool(url, { connections: 300 })
-  onTestFinished(() => pool.destroy())
-  const call = async () => {
-    const { statusCode, body } = await pool.request({ method: 'GET', path: '/' })
-    await body.dump()
-    return statusCode
-  }
-  for (let round = 0; round < 4; round++) {
-    expect(new Set(await Promise.all(Array.from({ length: 300 }, call)))).toEqual(new Set([403]))
-  }
+test("a lasting flood's refusals are held, a few go in each turn, and none waits a second", async () => {
+  const turn = pacing()
+  const sent = []
+  for (const count of [1000, 1000, 1000, 1000, 100, 0, 0, 0, 0, 0, 0, 0, 100]) sent.push(await turn(count))
+  expect(sent).toEqual([1000, 1000, 1000, 384 + 64, 64, 64, 64, 64, 64, 64, 616 - 7 * 64, 100, 100])
 })
+
+test.each(['HTTP/1.1', 'HTTP/2'])(
+  'over %s, a held refusal arrives, and one whose client left does no harm',
+  async (protocol) => {
+    const held = []
+    vi.spyOn(RefusalPacer.prototype, 'mustHold').mockReturnValue(true)
+    vi.spyOn(RefusalPacer.prototype, 'hold').mockImplementation((send) => held.push(send))
+    onTestFinished(() => vi.restoreAllMocks())
+    const { url, logs } = await gatewayWith('upstream: http://127.0.0.1:1\ntiers: { anonymous: { rate: deny } }')
+    const [staying, leaving] = [0, 1].map(() => new (protocol === 'HTTP/2' ? H2CClient : Client)(url))
+    onTestFinished(() => staying.destroy())
+    const answer = staying.request({ method: 'GET', path: '/' })
+    const left = leaving.request({ method: 'GET', path: '/' }).catch(() => 'left')
+    await vi.waitFor(() => expect(held).toHaveLength(2))
+    await leaving.destroy()
+    expect(await left).toBe('left')
+    // A round trip, by when the gateway has seen that connection close.
+    await request(url, { method: 'OPTIONS', headers: { 'max-forwards': '0' }, reset: true })
+    for (const send of held) send()
+    expect((await answer).statusCode).toBe(403)
+    expect(logs.filter(({ level }) => level === 'error')).toEqual([])
+  },
+)
 
 test('new request ids are distinct UUIDs', () => {
   const ids = new Set(Array.from({ length: 1000 }, () => requestId(undefined)))

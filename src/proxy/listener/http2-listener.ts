@@ -17,8 +17,6 @@ import { type Opening, startsWith } from './opening-bytes.ts'
 /** A gRPC client has one connection, and queues what is over this by itself, where no class is seen. */
 const MAX_STREAMS_PER_CONNECTION = 1000
 const PREFACE_START = Buffer.from('PRI * HTTP/2.0')
-/** A stream cannot be rested as a connection can. Its connection's limit on streams paces a flood. */
-const UNPACED: Accepted['pacer'] = { refusedOn(): void {} }
 
 /** Tells a client that knows beforehand that the port speaks HTTP/2, and needs no TLS to learn it. */
 export function parsePreface(bytes: Buffer): (Opening & { isHttp2: boolean }) | undefined {
@@ -48,7 +46,7 @@ export class Http2Listener {
     accepted.socket.allowHalfOpen = false
     const session = performServerHandshake(accepted.socket, options)
     const connection = new Http2Connection(accepted, session)
-    const forStreams = { tcp: accepted.socket, pacer: UNPACED, lanes: new BrowserLanes() }
+    const forStreams = { ...(accepted.accepted as Accepted), tcp: accepted.socket, lanes: new BrowserLanes() }
     session.setLocalWindowSize(CONNECTION_WINDOW_BYTES)
     // Node closes the session, and with it each stream.
     session.on('error', () => {})

@@ -37,7 +37,7 @@ const GRACE_MS = 1000
 /** The public port: its connections, their limits, and whatever is refused before it is a request. */
 export class Listener {
   readonly server: Server
-  readonly pacer = new RefusalPacer()
+  readonly #pacer = new RefusalPacer(systemClock)
   readonly #connections = new Map<Socket, ClientConnection>()
   readonly #onBadRequest: (reason: BadRequest) => void
   readonly #acceptor: Acceptor
@@ -162,7 +162,7 @@ export class Listener {
   }
 
   #accept(socket: Socket, tcp: Socket): void {
-    const connection = new ClientConnection(socket, { tcp, pacer: this.pacer })
+    const connection = new ClientConnection(socket, { tcp, pacer: this.#pacer })
     connection.surplus = this.#connections.size - this.#surplus >= this.#policy.server.maxConnections
     connection.closing = this.#closing || connection.surplus
     this.#connections.set(socket, connection)

@@ -1,32 +1,53 @@
-import type { Socket } from 'node:net'
+import { Yallist } from 'yallist'
+import type { Clock } from '../../clock.ts'
 
-/** About 5 ms of work. */
-const PER_TURN = 128
+/** About half of a turn under overload. Fewer leave enough time for admitted requests, and are best sent at once. */
+const FLOOD_PER_TURN = 384
+/** The backlog of a pause is over sooner. */
+const FLOOD_MS = 250
+/** A few milliseconds of work, so a gateway with time to spare holds nothing for long. */
+const RELEASED_PER_TURN = 64
+/** Under the second that impatient clients wait, since one that gives up comes back on a new connection. */
+const MAX_HOLD_MS = 750
 
 /**
- * Keeps a flood on thousands of connections from stretching each turn of the event loop, of which an admitted request
- * needs several. Past so many refusals in one turn, a refused connection is not read again until its turn comes.
+ * Keeps a flood's refusals from taking all of the gateway's time, by sending them late. A client cannot use a connection
+ * until it has its answer, so the flood slows down, and every request that does come is still read at once.
  */
 export class RefusalPacer {
-  readonly #resting: { socket: Socket; sinceMs: number }[] = []
-  #refusals = 0
+  readonly #clock: Clock
+  readonly #held = new Yallist<{ send: () => void; dueMs: number }>()
+  #thisTurn = 0
+  #turnEnd: NodeJS.Immediate | undefined
+  /** When the turns that have each had too many refusals began. */
+  #floodMs: number | undefined
 
-  /** How long the connection that is next in turn has been resting. */
-  get delayMs(): number {
-    const oldest = this.#resting[0]
-    return oldest ? performance.now() - oldest.sinceMs : 0
+  constructor(clock: Clock) {
+    this.#clock = clock
   }
 
-  /** Call it after a refusal that leaves a connection with nothing to do. */
-  refusedOn(socket: Socket): void {
-    if (this.#refusals === 0) setImmediate(this.#nextTurn)
-    if ((this.#refusals++ < PER_TURN && this.#resting.length === 0) || socket.isPaused()) return
-    this.#resting.push({ socket: socket.pause(), sinceMs: performance.now() })
+  /** Counts a refusal, and returns whether it must be held. */
+  mustHold(): boolean {
+    if (this.#held.length > 0) return true
+    this.#turnEnd ??= setImmediate(this.#endTurn)
+    if (++this.#thisTurn <= FLOOD_PER_TURN) return false
+    this.#floodMs ??= this.#clock.nowMs()
+    return this.#clock.nowMs() - this.#floodMs > FLOOD_MS
   }
 
-  readonly #nextTurn = (): void => {
-    for (const { socket } of this.#resting.splice(0, PER_TURN)) socket.resume()
-    this.#refusals = this.#resting.length > 0 ? PER_TURN : 0
-    if (this.#refusals > 0) setImmediate(this.#nextTurn)
+  hold(send: () => void): void {
+    this.#held.push({ send, dueMs: this.#clock.nowMs() + MAX_HOLD_MS })
+  }
+
+  readonly #endTurn = (): void => {
+    const held = this.#held
+    const nowMs = this.#clock.nowMs()
+    for (let sent = 0; held.head && (sent < RELEASED_PER_TURN || held.head.value.dueMs <= nowMs); sent++)
+      held.shift()?.send()
+    const flooded = this.#thisTurn > FLOOD_PER_TURN
+    if (!flooded) this.#floodMs = undefined
+    this.#thisTurn = 0
+    // A turn with no refusal must end a flood too.
+    this.#turnEnd = flooded || held.length > 0 ? setImmediate(this.#endTurn) : undefined
   }
 }

@@ -1,115 +1,78 @@
 import type { Clock } from '../../clock.ts'
 import { PRIORITIES, RANK } from '../../policy/priority.ts'
+import { clamp } from '../average.ts'
 import { LEVELS, Usage } from '../queue/usage.ts'
 import { shed } from '../shed.ts'
 import { EVENT_LOOP } from '../tuning.ts'
 import type { Shed, Work } from '../work.ts'
+import { TurnBudget } from './turn-budget.ts'
 
 /** Sheds when the gateway's own event loop is the queue: the lowest class first, and in it the heaviest caller. */
 export class EventLoopShedder {
+  /** The longest of the last few turns that were busy with requests. */
+  turnMs = 0
   readonly #clock: Clock
   readonly #usage = new Usage()
-  /** This window's arrivals by standing: class, then the caller's level of usage. */
+  readonly #budget = new TurnBudget(EVENT_LOOP.longTurnMs)
+  readonly #criticalBudget = new TurnBudget(EVENT_LOOP.criticalTurnMs)
+  /** This turn's arrivals by standing: class, then the caller's level of usage. */
   readonly #arrivals = new Float64Array(PRIORITIES.length * LEVELS)
-  /** The share of arrivals to admit. */
-  #admitted = 1
+  #arrived = 0
+  #admitted = 0
+  /** Offered ÷ admitted load. */
+  #depth = 1
   /** Standings below this are admitted, and the fraction says how much of the next. */
   #cutoff = Infinity
   #owed = 0
-  // Arrivals.
-  #sinceSample = 0
-  #sinceAdjusted = 0
-  #floodPerMs = 0
-
-  #delayMs = 0
-  #promptMs = 0
-  #lateMs = -Infinity
-  #episodeMs = 0
-  #adjustedMs = 0
 
   constructor(clock: Clock) {
     this.#clock = clock
   }
 
   screen(work: Work): Shed | undefined {
-    this.#sinceSample++
-    // One late timer starts the count, so that the arrivals are known by the time that the delay is confirmed.
-    if (this.#delayMs <= EVENT_LOOP.delayMs && this.#admitted === 1) return undefined
+    this.#arrived++
+    // One long turn starts the count, so that the arrivals are known by the time that the delay is confirmed.
+    if (this.turnMs <= EVENT_LOOP.longTurnMs && this.#budget.requests === Infinity) return undefined
     const nowMs = this.#clock.nowMs()
     const rank = RANK[work.priority]
     // A request that is free of quota still takes the gateway's time.
     const cost = work.endpoint.cost || 1
     const standing = rank * LEVELS + this.#usage.level(work.caller.id, cost, nowMs)
     this.#arrivals[standing] = (this.#arrivals[standing] ?? 0) + 1
-    this.#owed += Math.min(1, Math.max(0, standing + 1 - this.#cutoff))
+    const spent = rank > 0 && this.#admitted > EVENT_LOOP.overshoot * this.#budget.requests
+    this.#owed += spent ? 1 : clamp(standing + 1 - this.#cutoff, 0, 1)
     if (this.#owed >= 1) {
       this.#owed--
-      return shed('gateway', rank, 1 / this.#admitted)
+      return shed('gateway', rank, this.#depth)
     }
+    this.#admitted++
     this.#usage.charge(work.caller.id, cost, nowMs)
     return undefined
   }
 
-  /** Takes how late a timer ran. */
-  observe(lateMs: number, refusalDelayMs = 0): void {
+  /** Takes the time since the last call, which a timer makes as soon as it can. */
+  endTurn(elapsedMs: number): void {
     const nowMs = this.#clock.nowMs()
-    const previousMs = this.#delayMs
-    const delayMs = Math.max(
-      this.#sinceSample >= EVENT_LOOP.minWaiting ? lateMs : 0,
-      Math.min(refusalDelayMs / EVENT_LOOP.refusalDiscount, EVENT_LOOP.criticalDelayMs),
-    )
-    this.#delayMs = delayMs
-    this.#sinceAdjusted += this.#sinceSample
-    this.#sinceSample = 0
-    if (Math.min(delayMs, previousMs) <= EVENT_LOOP.delayMs) this.#promptMs = nowMs
-    if (delayMs > EVENT_LOOP.delayMs) {
-      if (nowMs - this.#lateMs > EVENT_LOOP.episodeGapMs) this.#episodeMs = nowMs
-      this.#lateMs = nowMs
-    }
-    if (nowMs - this.#adjustedMs < EVENT_LOOP.windowMs) return
-
-    // A delay that is falling fast is the backlog of a pause, or of a load that has already been cut.
-    const waiting = nowMs - this.#promptMs >= EVENT_LOOP.windowMs && delayMs > 0.75 * previousMs
-    const arrivalsPerMs = (1 + this.#sinceAdjusted) / (nowMs - this.#adjustedMs)
-    if (waiting) {
-      this.#floodPerMs = arrivalsPerMs
-      this.#adjust(Math.max(0.5, 0.9 * Math.min(1, previousMs / delayMs, (2 * EVENT_LOOP.delayMs) / delayMs)), nowMs)
-    } else if (delayMs <= EVENT_LOOP.delayMs) {
-      // When a flood ebbs, the same rate admitted is at once a larger share.
-      const ebb = arrivalsPerMs < this.#floodPerMs / 2 ? this.#floodPerMs / arrivalsPerMs : 1
-      this.#floodPerMs /= ebb
-      this.#adjust(
-        (this.#lateMs - this.#episodeMs < EVENT_LOOP.burstMs ? EVENT_LOOP.burstRaise : EVENT_LOOP.raise) * ebb,
-        nowMs,
-      )
-    }
-  }
-
-  #adjust(factor: number, nowMs: number): void {
-    this.#sinceAdjusted = 0
-    const criticalToo = this.#cutoff < LEVELS || (factor < 1 && this.#delayMs > EVENT_LOOP.criticalDelayMs)
-    const criticalShare = this.#criticalShare()
-    const kept = criticalToo ? Math.min(criticalShare, EVENT_LOOP.minCriticalAdmitted) : criticalShare
-    this.#admitted = Math.min(1, Math.max(EVENT_LOOP.minAdmitted, kept, this.#admitted * factor))
-    this.#cutoff = Math.max(this.#standingAt(this.#admitted), this.#admitted < criticalShare ? 0 : LEVELS)
+    const arrived = this.#arrived
+    const turnMs = arrived >= EVENT_LOOP.minWaiting ? elapsedMs : 0
+    this.turnMs = Math.max(turnMs, (1 - EVENT_LOOP.damping) * this.turnMs)
+    this.#budget.endTurn(turnMs, arrived, nowMs)
+    this.#criticalBudget.endTurn(turnMs, arrived, nowMs)
+    const critical = Math.max(this.#criticalBudget.requests, EVENT_LOOP.minCriticalAdmitted * arrived)
+    this.#cutoff = Math.max(this.#standingAt(this.#budget.requests), Math.min(LEVELS, this.#standingAt(critical)))
+    this.#depth = arrived / this.#budget.requests
+    this.#arrived = this.#admitted = 0
     this.#arrivals.fill(0)
-    this.#adjustedMs = nowMs
   }
 
-  #criticalShare(): number {
-    return sum(this.#arrivals.subarray(0, LEVELS)) / Math.max(1, sum(this.#arrivals))
-  }
-
-  #standingAt(share: number): number {
-    let left = share * sum(this.#arrivals)
-    for (const [standing, count] of this.#arrivals.entries()) {
+  /** Where the last turn's arrivals would have used up a budget. */
+  #standingAt(requests: number): number {
+    let left = requests
+    for (let standing = 0; standing < this.#arrivals.length; standing++) {
+      const count = this.#arrivals[standing] ?? 0
       if (count > left) return standing + left / count
       left -= count
     }
     return Infinity
   }
-}
-
-function sum(counts: Float64Array): number {
-  return counts.reduce((total, count): number => total + count)
 }

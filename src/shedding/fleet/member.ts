@@ -1,4 +1,5 @@
 import type { Clock } from '../../clock.ts'
+import type { Conditions } from '../measure/tick.ts'
 import { Planner } from '../planner.ts'
 import type { Dispatcher } from '../queue/dispatcher.ts'
 import { FLEET, TICK_MS } from '../tuning.ts'
@@ -35,7 +36,7 @@ export class Member implements FleetMember {
     this.#planner = this.#takeOver(dispatcher.allotment.grant)
   }
 
-  tick(unevenness: number, nowMs: number): void {
+  tick(conditions: Conditions, nowMs: number): void {
     const silentMs = nowMs - (this.#unansweredMs ?? nowMs)
     if (!this.#partitioned && silentMs > 1.5 * FLEET.lifeMs) this.#carryOnAlone()
     const planner = this.#planner
@@ -45,7 +46,7 @@ export class Member implements FleetMember {
     const bounds = { min: Math.max(1, min / parts), max: Math.max(1, max / parts) }
     const mode = this.#dispatcher.enforcing ? (silentMs > FLEET.lifeMs / 2 ? 'partitioned' : 'enforcing') : 'shadow'
     planner.take(this.#report(nowMs))
-    for (const [gateway, grant] of planner.plan(bounds, { mode, unevenness, nowMs: nowMs + this.#offsetMs })) {
+    for (const [gateway, grant] of planner.plan(bounds, { ...conditions, mode }, nowMs + this.#offsetMs)) {
       if (gateway === this.gatewayId) this.#apply(grant)
       else this.#outbox.set(gateway, [...(this.#outbox.get(gateway) ?? []), grant])
     }

@@ -143,8 +143,10 @@ export class Bottleneck {
     }
   }
 
-  #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, nowMs }: Tick): void {
+  #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
     const finding = secondLook(this, window)
+    // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
+    if (finding === 'calls-late' && (window.crowding - 1) * this.reading.unloadedMs < 2 * turnMs) return
     // After a stall or a merge, it is the old calls among the new that make latencies differ.
     const reason = finding === 'long-tail' && !this.#pacer ? 'calls-late' : finding
     if (reason === 'long-tail') {

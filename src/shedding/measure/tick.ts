@@ -1,5 +1,13 @@
+/** What the leader sees on its own gateway, beside the reports. */
+export interface Conditions {
+  /** The latency of the slower replicas, as a multiple of that of the quicker ones. */
+  readonly unevenness: number
+  /** How long a turn of its event loop has lately taken under load. */
+  readonly turnMs: number
+}
+
 /** One step of the leader's time. */
-export interface Tick {
+export interface Tick extends Conditions {
   readonly nowMs: number
   readonly elapsedMs: number
   /** The oldest grant that any gateway still follows. */
@@ -7,8 +15,6 @@ export interface Tick {
   readonly gateways: number
   /** Whether no queue is known or suspected anywhere, into which a baseline could drift. */
   readonly calm: boolean
-  /** The latency of the slower replicas, as a multiple of that of the quicker ones. */
-  readonly unevenness: number
   /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
   readonly mode: 'enforcing' | 'shadow' | 'partitioned'
 }

@@ -4,7 +4,7 @@ import type { Grant, Report } from '../fleet/messages.ts'
 import type { Route } from '../measure/route.ts'
 import { type SlotKeeper, SlotPermit } from '../measure/slot-permit.ts'
 import { shed } from '../shed.ts'
-import { CALLS, PACING, QUEUE } from '../tuning.ts'
+import { CALLS, PACING, QUEUE, TICK_MS } from '../tuning.ts'
 import type { Outcome, Shed, Ticket, Work } from '../work.ts'
 import { Allotment } from './allotment.ts'
 import { Callers } from './callers.ts'
@@ -30,6 +30,8 @@ export class Dispatcher implements SlotKeeper {
   #heldMs = -Infinity
   #shedding = false
   #filling = false
+  /** The last tick's length, if the event loop made it miss one. Answers may have waited that long to be read. */
+  #stalledMs = 0
 
   constructor(clock: Clock, grant: Grant) {
     this.#clock = clock
@@ -82,6 +84,7 @@ export class Dispatcher implements SlotKeeper {
   }
 
   tick(timeoutMs: number, elapsedMs: number, nowMs: number): void {
+    this.#stalledMs = elapsedMs > 2 * TICK_MS ? elapsedMs : 0
     for (const [call, { doneMs, graceMs }] of this.#lingering) {
       // Until a later call has been answered, one that was already late may not even have been started on.
       const queued = this.allotment.slotsOf(call.route).answeredSentMs <= call.sentMs
@@ -111,7 +114,7 @@ export class Dispatcher implements SlotKeeper {
       if (nowMs - this.#heldMs > elapsedMs)
         route.usualInFlight += smoothing(elapsedMs, PACING.usualMemoryMs) * (route.calls.size - route.usualInFlight)
       if (route.open === 0) this.#active.delete(route)
-      return route.report(nowMs)
+      return route.report(nowMs - this.#stalledMs)
     })
     return {
       gateway,

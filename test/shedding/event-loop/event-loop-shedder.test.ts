@@ -38,7 +38,7 @@ function runLoop(streams: Stream[], stolenMs = (_turn: number) => 0) {
     turnMs = Math.max(TIMER_MS, busyMs)
     if (settled) longestTurnMs = Math.max(longestTurnMs, turnMs)
     clock.advance(turnMs)
-    shedder.observe(turnMs - TIMER_MS)
+    shedder.endTurn(turnMs)
   }
   return { shares: counts.map(({ sent, forwarded }) => forwarded / sent), longestTurnMs }
 }
@@ -51,11 +51,11 @@ test.each([1.5, 2])(
     const { shares, longestTurnMs } = runLoop(streams)
     const forwardedRps = streams.reduce((sum, { rps }, index) => sum + rps * shares[index], 0)
     const affordableRps = (1000 - load * 10_000 * REFUSE_MS) / (FORWARD_MS - REFUSE_MS)
-    expect(forwardedRps).toBeGreaterThan(0.8 * affordableRps)
+    expect(forwardedRps).toBeGreaterThan(0.9 * affordableRps)
     expect(shares[0]).toBe(1)
     expect(shares).toEqual(shares.toSorted((a, b) => b - a))
-    expect(shares[3]).toBeLessThan(0.02)
-    expect(longestTurnMs).toBeLessThan(300)
+    expect(shares[3]).toBeLessThan(0.01)
+    expect(longestTurnMs).toBeLessThan(200)
   },
 )
 
@@ -74,11 +74,14 @@ test('critical traffic alone over capacity is shed too, rather than queued witho
   expect(longestTurnMs).toBeLessThan(1000)
 })
 
-test('it stops shedding within three seconds of the end of a flood', () => {
+test.each([
+  [20_000, 200],
+  [38_000, 3000],
+])('after a flood of %i a second, it stops shedding within %i ms', (rps, withinMs) => {
   const { shares } = runLoop([
-    { priority: 'bulk', rps: 38_000, toMs: 5000 },
-    { priority: 'bulk', rps: 200, fromMs: 5000, toMs: 8000 },
-    { priority: 'bulk', rps: 200, fromMs: 8000 },
+    { priority: 'bulk', rps, toMs: 5000 },
+    { priority: 'bulk', rps: 200, fromMs: 5000, toMs: 5000 + withinMs },
+    { priority: 'bulk', rps: 200, fromMs: 5000 + withinMs },
   ])
   expect(shares[0]).toBeLessThan(0.1)
   expect(shares[2]).toBe(1)
@@ -88,6 +91,31 @@ test('a delay of a few turns costs a steady load less than a second of its traff
   const { shares } = runLoop([{ priority: 'bulk', rps: 4000 }], (turn) => (turn >= 200 && turn < 204 ? 120 : 0))
   expect(shares[0]).toBeLessThan(1)
   expect(shares[0]).toBeGreaterThan(0.95)
+})
+
+test('critical requests are kept when refusals alone make the turns long', () => {
+  const { shares } = runLoop([
+    { priority: 'critical', rps: 500 },
+    { priority: 'bulk', rps: 25_000 },
+  ])
+  expect(shares[0]).toBe(1)
+})
+
+test.each([
+  ['in a lull of an overload is cut', 10, 0.2],
+  ['long after an overload is admitted whole', 2000, 1],
+])('a burst %s', (_, quietMs, share) => {
+  const clock = new VirtualClock()
+  const shedder = new EventLoopShedder(clock)
+  function turn(lastsMs, requests) {
+    const admitted = Array.from({ length: requests }, () => !shedder.screen(workOf('bulk'))).filter(Boolean)
+    clock.advance(lastsMs)
+    shedder.endTurn(lastsMs)
+    return admitted.length / requests
+  }
+  for (let count = 0; count < 3; count++) turn(100, 1000)
+  for (let ms = 0; ms < quietMs; ms += TIMER_MS) turn(TIMER_MS, 1)
+  expect(turn(100, 2000)).toBeCloseTo(share, 1)
 })
 
 test.each([
