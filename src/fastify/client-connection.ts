@@ -16,8 +16,8 @@ export interface OpenRequest {
 export interface Accepted {
   /** The socket beneath a TLS one. */
   readonly tcp: Socket
-  /** Says when a refusal may be sent. */
-  readonly pacer: { mustHold(): boolean; hold(send: () => void): void }
+  /** Says when a refusal may be sent. HTTP/2 has none, since held streams would keep out the same client's critical calls. */
+  readonly pacer?: { mustHold(): boolean; hold(send: () => void): void }
   readonly lanes?: Lanes
 }
 

@@ -110,10 +110,10 @@ export const LIMIT = {
 export const SPAN = {
   /** A limit admits at least this much of the throughput. Less would leave the gateway only small, costly batches. */
   minMs: 10,
-  /** Balancing keeps replicas that differ tenfold in size within this factor of latency. Beyond it, they differ in speed. */
-  unevenness: 2.2,
-  /** A trial allows this many times the latency of the slower replicas, since the quick ones queue before those fill. */
-  margin: 2,
+  /** Replicas whose latency differs by less than this factor are filled alike by any limit. */
+  unevenness: 1.5,
+  /** A trial allows this many times the latency of the slower replicas. More would time out the calls of small ones. */
+  margin: 1.2,
   /** A trial must raise throughput by this factor, which is twice the error of this many measurements. */
   worthwhile: 1.1,
   windows: 4,
@@ -249,7 +249,9 @@ export const EVENT_LOOP = {
   /** Requests are waiting once every turn for `windowMs` has taken this long. One pause does not count. */
   longTurnMs: 50,
   windowMs: 100,
-  /** Critical requests are shed only once turns take this long. */
+  /** Fewer arrivals than this in a turn may be clients that each wait for their answer, and so cannot build a backlog. */
+  crowd: 1024,
+  /** Turns this long are an overload whatever their arrivals, and only then are critical requests shed. */
   criticalTurnMs: 200,
   /** A long turn with fewer arrivals than this shows a starved process, which shedding would not help. */
   minWaiting: 16,

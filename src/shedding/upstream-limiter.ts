@@ -57,7 +57,7 @@ export class UpstreamLimiter {
     this.member.bounds = settings.concurrency
     this.replicas.configure(replicaUrls)
     if (settings.healthCheck === undefined) this.replicas.setUnwell(new Set())
-    this.member.tick({ unevenness: 1, turnMs: 0 }, this.#surroundings.clock.nowMs())
+    this.member.tick({ slowReplicasMs: undefined, turnMs: 0 }, this.#surroundings.clock.nowMs())
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {
@@ -88,7 +88,7 @@ export class UpstreamLimiter {
     const elapsedMs = Math.max(1, nowMs - this.#tickMs)
     this.#tickMs = nowMs
     this.dispatcher.tick(this.settings.timeoutMs, elapsedMs, nowMs)
-    this.member.tick({ unevenness: this.replicas.unevenness, turnMs }, nowMs)
+    this.member.tick({ slowReplicasMs: this.replicas.slowReplicasMs, turnMs }, nowMs)
     if (nowMs - this.#sweptMs < ROUTES.keptMsPerCall) return
     this.#sweptMs = nowMs
     this.dispatcher.allotment.routes.sweep(nowMs)

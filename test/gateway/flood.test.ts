@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { Client, H2CClient, request } from 'undici'
+import { Client, H2CClient } from 'undici'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { requestId } from '../../src/fastify/messages/request-id.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
@@ -38,28 +38,25 @@ test("a lasting flood's refusals are held, a few go in each turn, and none waits
   expect(sent).toEqual([1000, 1000, 1000, 384 + 64, 64, 64, 64, 64, 64, 64, 616 - 7 * 64, 100, 100])
 })
 
-test.each(['HTTP/1.1', 'HTTP/2'])(
-  'over %s, a held refusal arrives, and one whose client left does no harm',
-  async (protocol) => {
-    const held = []
-    vi.spyOn(RefusalPacer.prototype, 'mustHold').mockReturnValue(true)
-    vi.spyOn(RefusalPacer.prototype, 'hold').mockImplementation((send) => held.push(send))
-    onTestFinished(() => vi.restoreAllMocks())
-    const { url, logs } = await gatewayWith('upstream: http://127.0.0.1:1\ntiers: { anonymous: { rate: deny } }')
-    const [staying, leaving] = [0, 1].map(() => new (protocol === 'HTTP/2' ? H2CClient : Client)(url))
-    onTestFinished(() => staying.destroy())
-    const answer = staying.request({ method: 'GET', path: '/' })
-    const left = leaving.request({ method: 'GET', path: '/' }).catch(() => 'left')
-    await vi.waitFor(() => expect(held).toHaveLength(2))
-    await leaving.destroy()
-    expect(await left).toBe('left')
-    // A round trip, by when the gateway has seen that connection close.
-    await request(url, { method: 'OPTIONS', headers: { 'max-forwards': '0' }, reset: true })
-    for (const send of held) send()
-    expect((await answer).statusCode).toBe(403)
-    expect(logs.filter(({ level }) => level === 'error')).toEqual([])
-  },
-)
+test('a held refusal arrives, one whose client left does no harm, and none is held over HTTP/2', async () => {
+  const held = []
+  vi.spyOn(RefusalPacer.prototype, 'mustHold').mockReturnValue(true)
+  vi.spyOn(RefusalPacer.prototype, 'hold').mockImplementation((send) => held.push(send))
+  onTestFinished(() => vi.restoreAllMocks())
+  const { url, logs } = await gatewayWith('upstream: http://127.0.0.1:1\ntiers: { anonymous: { rate: deny } }')
+  const [staying, leaving, http2] = [new Client(url), new Client(url), new H2CClient(url)]
+  onTestFinished(() => Promise.all([staying.destroy(), http2.destroy()]))
+  const call = { method: 'GET', path: '/' }
+  const answer = staying.request(call)
+  const left = leaving.request(call).catch(() => 'left')
+  await vi.waitFor(() => expect(held).toHaveLength(2))
+  await leaving.destroy()
+  expect(await left).toBe('left')
+  expect((await http2.request(call)).statusCode).toBe(403)
+  for (const send of held) send()
+  expect((await answer).statusCode).toBe(403)
+  expect(logs.filter(({ level }) => level === 'error')).toEqual([])
+})
 
 test('new request ids are distinct UUIDs', () => {
   const ids = new Set(Array.from({ length: 1000 }, () => requestId(undefined)))

@@ -84,6 +84,14 @@ export const REPLICAS: Record<string, Checked> = {
     traffic: mix(300),
     checks: [served([0, 30], critical, 99.5), served([15, 30], {}, 99.5)],
   },
+  'far-replicas-overloaded': {
+    about: 'two of three overloaded replicas are eight times slower than the third',
+    seconds: 25,
+    service: { workers: 5, serviceMs: { item: 60 } },
+    replicas: [{}, { slowBy: 8 }, { slowBy: 8 }],
+    traffic: mix(200),
+    checks: [served([3, 25], critical, 99.5), goodput([10, 25], 104, 85)],
+  },
   'one-warm-cache': {
     about: 'a small replica answers 90% of its calls from a cache, and its two siblings have none',
     seconds: 25,

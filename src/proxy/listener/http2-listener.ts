@@ -7,7 +7,7 @@ import {
   type ServerHttp2Stream,
 } from 'node:http2'
 import { Batcher } from '../../fastify/batcher.ts'
-import { type Accepted, ClientConnection } from '../../fastify/client-connection.ts'
+import { ClientConnection } from '../../fastify/client-connection.ts'
 import type { ServerSettings } from '../../policy/model.ts'
 import { CONNECTION_WINDOW_BYTES, sessionOptions } from '../http2-options.ts'
 import { BrowserLanes } from './browser-lanes.ts'
@@ -46,7 +46,7 @@ export class Http2Listener {
     accepted.socket.allowHalfOpen = false
     const session = performServerHandshake(accepted.socket, options)
     const connection = new Http2Connection(accepted, session)
-    const forStreams = { ...(accepted.accepted as Accepted), tcp: accepted.socket, lanes: new BrowserLanes() }
+    const forStreams = { tcp: accepted.socket, lanes: new BrowserLanes() }
     session.setLocalWindowSize(CONNECTION_WINDOW_BYTES)
     // Node closes the session, and with it each stream.
     session.on('error', () => {})

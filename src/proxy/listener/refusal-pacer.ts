@@ -1,9 +1,9 @@
 import { Yallist } from 'yallist'
 import type { Clock } from '../../clock.ts'
 
-/** About half of a turn under overload. Fewer leave enough time for admitted requests, and are best sent at once. */
+/** This many refusals take about half of a 30 ms turn. Fewer leave enough time for admitted requests. */
 const FLOOD_PER_TURN = 384
-/** The backlog of a pause is over sooner. */
+/** A flood must last this long, so that the refusals that follow one pause are not held. */
 const FLOOD_MS = 250
 /** A few milliseconds of work, so a gateway with time to spare holds nothing for long. */
 const RELEASED_PER_TURN = 64

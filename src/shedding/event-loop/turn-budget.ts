@@ -10,6 +10,8 @@ export class TurnBudget {
   /** When a turn was last short, and when the budget was last needed. */
   #promptMs = 0
   #neededMs = 0
+  /** The most arrivals in one turn since the last short one. */
+  #mostArrived = 0
 
   /** Turns longer than `longMs` start it. */
   constructor(longMs: number) {
@@ -19,11 +21,14 @@ export class TurnBudget {
   endTurn(turnMs: number, arrived: number, nowMs: number): void {
     const previousMs = this.#previousMs
     const ratio = (EVENT_LOOP.aim * this.#longMs) / turnMs
+    const shorterMs = Math.min(turnMs, previousMs)
     this.#previousMs = turnMs
-    if (Math.min(turnMs, previousMs) <= this.#longMs) this.#promptMs = nowMs
+    this.#mostArrived = turnMs > this.#longMs ? Math.max(this.#mostArrived, arrived) : 0
+    if (shorterMs <= this.#longMs) this.#promptMs = nowMs
     if (this.requests === Infinity) {
       // Turns that are shortening fast are the backlog of a pause.
       if (nowMs - this.#promptMs < EVENT_LOOP.windowMs || turnMs < 0.75 * previousMs) return
+      if (this.#mostArrived <= EVENT_LOOP.crowd && shorterMs <= EVENT_LOOP.criticalTurnMs) return
       this.requests = Math.max(EVENT_LOOP.minWaiting, arrived * ratio)
       this.#neededMs = nowMs
     } else if (arrived > this.requests) {

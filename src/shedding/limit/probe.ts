@@ -122,7 +122,7 @@ export function learnFrom(
       route.pace.usualPerMs = 0
       route.resume(nowMs)
     }
-    // A scout always has one call running.
+    // A route with no baseline sends one call after another, so its last is still running.
     const excused = baseline.trusted ? 0 : 1
     if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.

@@ -3,6 +3,13 @@ import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import { LIMIT, PACING, SPAN } from '../tuning.ts'
 
+interface Trial {
+  /** The estimate from before it. */
+  readonly workers: number
+  /** By then, the slowest of the added calls are being answered. */
+  readonly settledMs: number
+}
+
 /**
  * The least latency that a limit allows. A probe's few calls go to the quickest replicas, so it can miss the room that
  * slower ones have. Only sending more shows that room, so a trial widens the span, and keeps it if throughput follows.
@@ -10,34 +17,34 @@ import { LIMIT, PACING, SPAN } from '../tuning.ts'
 export class Span {
   ms: number = SPAN.minMs
   #windows: ThroughputWindow[] = []
-  /** The estimated workers before the trial that is under way, and when its slowest calls are being answered. */
-  #trial: { readonly workers: number; readonly settledMs: number } | undefined
+  #trial: Trial | undefined
   #triedMs = -Infinity
 
-  /** Returns whether it is measuring, which a probe would spoil. */
-  update(window: ThroughputWindow, { unevenness, nowMs }: Tick): boolean {
-    const trial = this.#trial
-    if (trial) {
-      if (nowMs - window.elapsedMs < trial.settledMs) return true
-    } else {
-      const due = window.throttled && nowMs - this.#triedMs > LIMIT.memoryMs
-      if (due) this.ms = SPAN.minMs
-      if (!due || unevenness < SPAN.unevenness) {
-        this.#windows = []
-        return false
-      }
-    }
-    if (this.#windows.push(window) < SPAN.windows) return true
+  /** Returns whether a trial is under way, which a probe would spoil. */
+  update(window: ThroughputWindow, { slowReplicasMs, nowMs }: Tick): boolean {
+    if (this.#trial) this.#judge(this.#trial, window, nowMs)
+    else if (window.throttled && nowMs - this.#triedMs > LIMIT.memoryMs) this.#prepare(window, slowReplicasMs, nowMs)
+    else this.#windows = []
+    return this.#trial !== undefined
+  }
 
-    const workers = sum(this.#windows.splice(0), (each): number => each.estimatedWorkers) / SPAN.windows
-    if (trial) {
-      if (workers < SPAN.worthwhile * trial.workers) this.ms = SPAN.minMs
-      this.#trial = undefined
-      this.#triedMs = nowMs
-    } else {
-      this.ms = (SPAN.margin * unevenness * window.count('slotMs')) / Math.max(1, window.count('answered'))
-      this.#trial = { workers, settledMs: nowMs + PACING.stepLatencies * this.ms }
+  #prepare(window: ThroughputWindow, slowReplicasMs: number | undefined, nowMs: number): void {
+    this.ms = SPAN.minMs
+    if (slowReplicasMs === undefined) this.#windows = []
+    else if (this.#windows.push(window) === SPAN.windows) {
+      this.ms = Math.max(SPAN.minMs, SPAN.margin * slowReplicasMs)
+      this.#trial = { workers: this.#takeWorkers(), settledMs: nowMs + PACING.stepLatencies * this.ms }
     }
-    return true
+  }
+
+  #judge({ workers, settledMs }: Trial, window: ThroughputWindow, nowMs: number): void {
+    if (nowMs - window.elapsedMs < settledMs || this.#windows.push(window) < SPAN.windows) return
+    if (this.#takeWorkers() < SPAN.worthwhile * workers) this.ms = SPAN.minMs
+    this.#trial = undefined
+    this.#triedMs = nowMs
+  }
+
+  #takeWorkers(): number {
+    return sum(this.#windows.splice(0), (each): number => each.estimatedWorkers) / SPAN.windows
   }
 }

@@ -78,6 +78,7 @@ export class Ejector {
       const failures = record.failures.get(replica) ?? 0
       record.failures.set(replica, failures + (REPLICAS.step / 2) * (Number(failed) - failures))
       if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
+      if (!failed) replica.latencyMs += 2 * REPLICAS.step * (this.#clock.nowMs() - sentMs - replica.latencyMs)
       // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
       const failureLog = siblingFailures < failures ? SLOW_LOG : 0
       const ownLog = attempt.inSession && !failed ? 0 : logSlowness
@@ -90,7 +91,7 @@ export class Ejector {
     const warm = this.#clock.nowMs() - replica.sinceMs > REPLICAS.warmUpMs
     const struckOut = replica.strikes >= REPLICAS.strikes && this.replicas.some(isSound)
     if (struckOut) this.#eject(replica, kind, responded ? 'failing' : 'silent')
-    else if (replica.logSlowness - this.logSlownessAt(0.5) > SLOW_LOG) this.#eject(replica, kind, 'slow')
+    else if (this.#isSlow(replica)) this.#eject(replica, kind, 'slow')
     else if (replica.state === 'warming' && warm && prompt) this.#enter(replica, 'healthy', 'warmed-up')
     // Silence counts only once a sibling has answered a later call, so a pause of all ejects none.
     for (const sibling of prompt ? this.replicas : [])
@@ -117,12 +118,18 @@ export class Ejector {
     return this.#least(undefined, ({ logSlowness }): number => logSlowness)
   }
 
-  /** A quantile of the replicas in use, rounded away from the middle, and from the middle itself to the quicker side. */
-  logSlownessAt(quantile: number): number {
+  /** The replica in use at this quantile of slowness. Between two, it is the slower one only above the median. */
+  rankedAt(quantile: number): ReplicaHealth | undefined {
     const inUse = this.replicas.filter(({ state }): boolean => state !== 'ejected')
     inUse.sort((a, b): number => a.logSlowness - b.logSlowness)
     const round = quantile > 0.5 ? Math.ceil : Math.floor
-    return inUse[round(quantile * (inUse.length - 1))]?.logSlowness ?? Number.NaN
+    return inUse[round(quantile * (inUse.length - 1))]
+  }
+
+  /** Against the median, so a majority is never slow. The best is looked at first, as that takes no sorting. */
+  #isSlow({ logSlowness }: ReplicaHealth): boolean {
+    if (logSlowness - this.bestLogSlowness() <= SLOW_LOG) return false
+    return logSlowness - (this.rankedAt(0.5)?.logSlowness ?? Infinity) > SLOW_LOG
   }
 
   /** Over the replicas in use. Infinity when there is none. */

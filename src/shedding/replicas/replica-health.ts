@@ -13,6 +13,8 @@ export class ReplicaHealth {
   readonly inFlight = new Map<number, number>()
   /** The mean logarithm of its latency, over what is usual for the same routes. */
   logSlowness = 0
+  /** The mean latency of its latest answers, on all routes. */
+  latencyMs = 0
   /** Failures that a sibling would not have had, less a little for each success. */
   strikes = 0
   /** Successes since its last strike. */

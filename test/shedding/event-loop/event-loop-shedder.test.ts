@@ -87,10 +87,19 @@ test.each([
   expect(shares[2]).toBe(1)
 })
 
-test('a delay of a few turns costs a steady load less than a second of its traffic', () => {
-  const { shares } = runLoop([{ priority: 'bulk', rps: 4000 }], (turn) => (turn >= 200 && turn < 204 ? 120 : 0))
-  expect(shares[0]).toBeLessThan(1)
-  expect(shares[0]).toBeGreaterThan(0.95)
+test.each([
+  [100, false],
+  [300, true],
+])('a thousand clients that wait for their answers, in turns of %i ms, are shed: %s', (turnMs, shed) => {
+  const clock = new VirtualClock()
+  const shedder = new EventLoopShedder(clock)
+  let refused = 0
+  for (let turn = 0; turn < 20; turn++) {
+    for (let client = 0; client < 1000; client++) refused += shedder.screen(workOf()) ? 1 : 0
+    clock.advance(turnMs)
+    shedder.endTurn(turnMs)
+  }
+  expect(refused > 0).toBe(shed)
 })
 
 test('critical requests are kept when refusals alone make the turns long', () => {
@@ -113,7 +122,7 @@ test.each([
     shedder.endTurn(lastsMs)
     return admitted.length / requests
   }
-  for (let count = 0; count < 3; count++) turn(100, 1000)
+  for (let count = 0; count < 3; count++) turn(100, 1100)
   for (let ms = 0; ms < quietMs; ms += TIMER_MS) turn(TIMER_MS, 1)
   expect(turn(100, 2000)).toBeCloseTo(share, 1)
 })
@@ -121,6 +130,7 @@ test.each([
 test.each([
   ['busy but prompt', 9800, () => 0],
   ['paused for 300 ms now and then', 5000, (turn) => (turn % 200 === 0 ? 300 : 0)],
+  ['slow for a few turns', 4000, (turn) => (turn >= 200 && turn < 204 ? 60 : 0)],
   ['starved of CPU with few requests waiting', 100, () => 80],
 ])('a loop that is %s sheds nothing', (_, rps, stolenMs) => {
   expect(runLoop([{ priority: 'bulk', rps }], stolenMs).shares).toEqual([1])

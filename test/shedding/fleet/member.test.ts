@@ -103,6 +103,6 @@ test('a gateway that leads after an outage starts from the limit that the fleet 
 
   const [leader] = gateways[0].shared.values()
   leader.receive({ leads: true, reports: [] })
-  leader.tick({ unevenness: 1, turnMs: 0 }, clock.nowMs())
+  leader.tick({ turnMs: 0 }, clock.nowMs())
   expect(limit()).toBeLessThan(2 * agreed)
 })

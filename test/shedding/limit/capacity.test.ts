@@ -10,10 +10,7 @@ function track(capacity, workers, nowMs = 0, latencyMs = 50) {
   const crowding = inFlight / estimatedWorkers
   const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0 }
   const answers = { elapsedMs: latencyMs, count: () => estimatedWorkers }
-  return capacity.track(
-    { ...window, ...answers, queueing: crowding > LIMIT.inflated },
-    { mode: 'enforcing', unevenness: 1, nowMs },
-  )
+  return capacity.track({ ...window, ...answers, queueing: crowding > LIMIT.inflated }, { mode: 'enforcing', nowMs })
 }
 
 const repeat = (count, action) => Array.from({ length: count }, action)
