@@ -114,7 +114,8 @@ export class Planner {
             bottleneck: bottleneck.id,
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
-            promising: route.promptness > GROUPING.promisingEvidence || route === bottleneck.scout,
+            // A scout from each gateway would be a queue of its own.
+            promising: route.promptness > GROUPING.promisingEvidence || (route === bottleneck.scout && index === 0),
           }
         })
         gateway.routes.clear()

@@ -220,6 +220,8 @@ export const REPLICAS = {
   silentCalls: 3,
   /** A replica is also ejected for latency this many times the usual. Unequal replicas differ by less, and get fewer calls instead. */
   slowness: 5,
+  /** A slower replica's queue is the first to time out, so for a critical call its weight is raised to this power. */
+  criticalPower: 4,
   /** Each call moves a replica's averages this far, so they rest on about twenty. */
   step: 0.05,
   /** An ejected replica gets one call after this rest, which doubles with each that it fails. */

@@ -57,7 +57,7 @@ export class UpstreamLimiter {
     this.member.bounds = settings.concurrency
     this.replicas.configure(replicaUrls)
     if (settings.healthCheck === undefined) this.replicas.setUnwell(new Set())
-    this.member.tick({ slowReplicasMs: undefined, turnMs: 0 }, this.#surroundings.clock.nowMs())
+    this.member.tick({ slowReplicasMs: this.replicas.slowReplicasMs, turnMs: 0 }, this.#surroundings.clock.nowMs())
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): Permit | Shed | Ticket {

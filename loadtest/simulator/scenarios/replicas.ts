@@ -89,8 +89,8 @@ export const REPLICAS: Record<string, Checked> = {
     seconds: 25,
     service: { workers: 5, serviceMs: { item: 60 } },
     replicas: [{}, { slowBy: 8 }, { slowBy: 8 }],
-    traffic: mix(200),
-    checks: [served([3, 25], critical, 99.5), goodput([10, 25], 104, 85)],
+    traffic: [...mix(40), ...mix(160, { from: 6 })],
+    checks: [served([0, 25], critical, 99.5), harmAtMost([0, 25], {}, 0)],
   },
   'one-warm-cache': {
     about: 'a small replica answers 90% of its calls from a cache, and its two siblings have none',

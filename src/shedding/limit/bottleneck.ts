@@ -135,7 +135,7 @@ export class Bottleneck {
     } else if (state.name === 'limited') {
       const { capacity } = state
       if (pressure.throttled) capacity.throttledMs = nowMs
-      const reason = window && capacity.track(window, tick)
+      const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       if (unneeded || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown', nowMs)
@@ -146,7 +146,8 @@ export class Bottleneck {
   #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
     const finding = secondLook(this, window)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
-    if (finding === 'calls-late' && (window.crowding - 1) * this.reading.unloadedMs < 2 * turnMs) return
+    const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
+    if (finding === 'calls-late' && delayMs < 2 * turnMs) return
     // After a stall or a merge, it is the old calls among the new that make latencies differ.
     const reason = finding === 'long-tail' && !this.#pacer ? 'calls-late' : finding
     if (reason === 'long-tail') {
@@ -198,7 +199,7 @@ export class Bottleneck {
     // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
     const wary = !capacity && this.throughputRatio < 1
     const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
-    const scout = [...this.routes].find(
+    const scout = [...(capacity ? this.routes : [])].find(
       ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
     )
     this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout }, reason, nowMs)
@@ -214,7 +215,7 @@ export class Bottleneck {
     }
 
     const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
-    learnFrom(result, this.routes, nowMs)
+    learnFrom(result, this.routes, state.scout, nowMs)
     // The throughput from before the cut, at the latency during it.
     const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
     const cured = rejected > 0 && result.rejected < rejected / 3

@@ -45,9 +45,8 @@ export class Capacity {
   }
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
-  track(window: ThroughputWindow, tick: Tick): Reason | undefined {
-    const { mode, nowMs } = tick
-    const widening = this.#span.update(window, tick)
+  track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
+    const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.

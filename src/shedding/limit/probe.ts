@@ -108,6 +108,7 @@ function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered'
 export function learnFrom(
   { answers, inflation, delayMs, confirms }: ProbeResult,
   routes: Iterable<RouteStats>,
+  scout: RouteStats | undefined,
   nowMs: number,
 ): void {
   const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
@@ -122,8 +123,8 @@ export function learnFrom(
       route.pace.usualPerMs = 0
       route.resume(nowMs)
     }
-    // A route with no baseline sends one call after another, so its last is still running.
-    const excused = baseline.trusted ? 0 : 1
+    // The scout sends one call after another, so its last is still running.
+    const excused = route === scout ? 1 : 0
     if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))

@@ -1,6 +1,5 @@
 import { sum } from '../average.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import type { Tick } from '../measure/tick.ts'
 import { LIMIT, PACING, SPAN } from '../tuning.ts'
 
 interface Trial {
@@ -21,8 +20,8 @@ export class Span {
   #triedMs = -Infinity
 
   /** Returns whether a trial is under way, which a probe would spoil. */
-  update(window: ThroughputWindow, { slowReplicasMs, nowMs }: Tick): boolean {
-    if (this.#trial) this.#judge(this.#trial, window, nowMs)
+  update(window: ThroughputWindow, slowReplicasMs: number | undefined, nowMs: number): boolean {
+    if (this.#trial) this.#judge(this.#trial, window, slowReplicasMs, nowMs)
     else if (window.throttled && nowMs - this.#triedMs > LIMIT.memoryMs) this.#prepare(window, slowReplicasMs, nowMs)
     else this.#windows = []
     return this.#trial !== undefined
@@ -37,9 +36,11 @@ export class Span {
     }
   }
 
-  #judge({ workers, settledMs }: Trial, window: ThroughputWindow, nowMs: number): void {
-    if (nowMs - window.elapsedMs < settledMs || this.#windows.push(window) < SPAN.windows) return
-    if (this.#takeWorkers() < SPAN.worthwhile * workers) this.ms = SPAN.minMs
+  #judge({ workers, settledMs }: Trial, window: ThroughputWindow, slowReplicasMs = 0, nowMs: number): void {
+    // Slower replicas that turn slower still have no room, and their calls would soon time out.
+    const full = slowReplicasMs > LIMIT.agreement * this.ms
+    if (!full && (nowMs - window.elapsedMs < settledMs || this.#windows.push(window) < SPAN.windows)) return
+    if (this.#takeWorkers() < SPAN.worthwhile * workers || full) this.ms = SPAN.minMs
     this.#trial = undefined
     this.#triedMs = nowMs
   }

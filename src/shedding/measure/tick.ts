@@ -1,7 +1,7 @@
 /** What the leader sees on its own gateway, beside the reports. */
 export interface Conditions {
   /** The latency of the slower replicas, if they are clearly slower than the rest. */
-  readonly slowReplicasMs: number | undefined
+  readonly slowReplicasMs: (bottleneckId: number) => number | undefined
   /** How long a turn of its event loop has lately taken under load. */
   readonly turnMs: number
 }

@@ -17,6 +17,7 @@ interface Attempt {
   /** Undefined when there is no sibling to compare with. */
   readonly record: RouteRecord | undefined
   readonly kind: Kind
+  readonly bottleneckId: number
   readonly sentMs: number
   /** Its route's baseline. */
   readonly unloadedMs: number
@@ -78,7 +79,7 @@ export class Ejector {
       const failures = record.failures.get(replica) ?? 0
       record.failures.set(replica, failures + (REPLICAS.step / 2) * (Number(failed) - failures))
       if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
-      if (!failed) replica.latencyMs += 2 * REPLICAS.step * (this.#clock.nowMs() - sentMs - replica.latencyMs)
+      if (!failed) replica.countAnswered(attempt.bottleneckId, this.#clock.nowMs() - sentMs)
       // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
       const failureLog = siblingFailures < failures ? SLOW_LOG : 0
       const ownLog = attempt.inSession && !failed ? 0 : logSlowness

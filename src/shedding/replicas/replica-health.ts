@@ -1,5 +1,6 @@
+import { LRUCache } from 'lru-cache'
 import type { ReplicaState } from '../status.ts'
-import { CALLS, LIMIT, REPLICAS } from '../tuning.ts'
+import { CALLS, GROUPING, LIMIT, REPLICAS } from '../tuning.ts'
 
 /** A replica that answers no long poll may still be well, so quick calls and long ones are judged apart. */
 export type Kind = 'quick' | 'long'
@@ -13,8 +14,8 @@ export class ReplicaHealth {
   readonly inFlight = new Map<number, number>()
   /** The mean logarithm of its latency, over what is usual for the same routes. */
   logSlowness = 0
-  /** The mean latency of its latest answers, on all routes. */
-  latencyMs = 0
+  /** The mean latency of its latest answers, by bottleneck. */
+  readonly latencyMs = new LRUCache<number, number>({ max: GROUPING.maxBottlenecks })
   /** Failures that a sibling would not have had, less a little for each success. */
   strikes = 0
   /** Successes since its last strike. */
@@ -64,6 +65,11 @@ export class ReplicaHealth {
     const calls = (this.inFlight.get(bottleneckId) ?? 0) + change
     if (calls > 0) this.inFlight.set(bottleneckId, calls)
     else this.inFlight.delete(bottleneckId)
+  }
+
+  countAnswered(bottleneckId: number, latencyMs: number): void {
+    const meanMs = this.latencyMs.get(bottleneckId) ?? latencyMs
+    this.latencyMs.set(bottleneckId, meanMs + 2 * REPLICAS.step * (latencyMs - meanMs))
   }
 
   breakSilence(kind: Kind): void {

@@ -2,7 +2,7 @@ import type { Clock } from '../../clock.ts'
 import { sum } from '../average.ts'
 import type { Route } from '../measure/route.ts'
 import type { ReplicaStatus } from '../status.ts'
-import { CALLS, SPAN } from '../tuning.ts'
+import { CALLS, REPLICAS, SPAN } from '../tuning.ts'
 import type { Outcome, ReplicaCall } from '../work.ts'
 import { Ejector, type OnChange, type RouteRecord } from './ejector.ts'
 import { type Kind, ReplicaHealth } from './replica-health.ts'
@@ -22,11 +22,10 @@ export class ReplicaSet {
   }
 
   /** It goes by quartiles, since the slowest and the quickest of many replicas differ by chance. */
-  get slowReplicasMs(): number | undefined {
+  readonly slowReplicasMs = (bottleneckId: number): number | undefined => {
     const [quick, slow] = [this.#ejector.rankedAt(0.25), this.#ejector.rankedAt(0.75)]
-    return quick && slow && slow.logSlowness - quick.logSlowness > Math.log(SPAN.unevenness)
-      ? slow.latencyMs
-      : undefined
+    const uneven = quick && slow && slow.logSlowness - quick.logSlowness > Math.log(SPAN.unevenness)
+    return uneven ? slow.latencyMs.get(bottleneckId) : undefined
   }
 
   configure(urls: readonly string[]): void {
@@ -86,6 +85,7 @@ export class ReplicaSet {
         replica,
         record,
         kind,
+        bottleneckId,
         crowded,
         inSession,
         unloadedMs,
@@ -132,9 +132,8 @@ export class ReplicaSet {
       const weight = replica.weight(bestLogSlowness, nowMs)
       replica.passedOver++
       if (weight > 1 && avoid === undefined && replica.isRested(kind, critical, nowMs)) return replica
-      // A slower replica's queue is the first to time out, so a critical call avoids it harder.
       const load =
-        (critical ? weight ** 2 : weight) *
+        (critical ? weight ** REPLICAS.criticalPower : weight) *
         (replica.url === avoid ? Number.MAX_SAFE_INTEGER : (replica.inFlight.get(bottleneckId) ?? 0) + 1)
       if (load < leastLoad) [best, leastLoad] = [replica, load]
     }

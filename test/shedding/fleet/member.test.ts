@@ -103,6 +103,6 @@ test('a gateway that leads after an outage starts from the limit that the fleet 
 
   const [leader] = gateways[0].shared.values()
   leader.receive({ leads: true, reports: [] })
-  leader.tick({ turnMs: 0 }, clock.nowMs())
+  leader.tick({ slowReplicasMs: () => undefined, turnMs: 0 }, clock.nowMs())
   expect(limit()).toBeLessThan(2 * agreed)
 })

@@ -9,7 +9,7 @@ function watch(span, slowReplicasMs, workersAt, [fromMs, untilMs]) {
   const spans = []
   for (let nowMs = fromMs; nowMs < untilMs; nowMs += WINDOW_MS) {
     const window = { throttled: true, elapsedMs: WINDOW_MS, estimatedWorkers: workersAt(span.ms) }
-    span.update(window, { slowReplicasMs, nowMs })
+    span.update(window, slowReplicasMs, nowMs)
     if (spans.at(-1) !== span.ms) spans.push(span.ms)
   }
   return spans
@@ -24,6 +24,13 @@ test.each([
   ['uneven, with room on the slower ones', 250, roomy, [10, 300]],
 ])('a trial before replicas that are %s', (_, slowReplicasMs, workersAt, spans) => {
   expect(watch(new Span(), slowReplicasMs, workersAt, [0, LIMIT.memoryMs])).toEqual(spans)
+})
+
+test('a trial ends at once when the slower replicas start to queue', () => {
+  const span = new Span()
+  watch(span, 250, roomy, [0, SPAN.windows * WINDOW_MS])
+  expect(span.ms).toBe(300)
+  expect(watch(span, 500, roomy, [800, 1000])).toEqual([10])
 })
 
 test('a wide span ends within two minutes of the replicas becoming alike', () => {
