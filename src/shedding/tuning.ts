@@ -261,7 +261,7 @@ export const EVENT_LOOP = {
   aim: 0.6,
   /** A request's work is spread over those turns, so a budget corrects only this part of its error in each. */
   damping: 0.2,
-  /** A turn that is longer than the last has more arrivals. Past this many budgets, it admits only critical ones. */
+  /** A turn with unusually many arrivals admits bulk up to this many budgets, and each higher class this many times more. */
   overshoot: 1.5,
   /** A budget that has refused nothing for this long is dropped. */
   memoryMs: 1000,

@@ -31,11 +31,15 @@ test.each([
   for (const count of refusals) expect(await turn(count)).toBe(count)
 })
 
-test("a lasting flood's refusals are held, a few go in each turn, and none waits a second", async () => {
+test("a lasting flood's refusals are held, sent at an even pace, and none waits a second", async () => {
   const turn = pacing()
-  const sent = []
-  for (const count of [1000, 1000, 1000, 1000, 100, 0, 0, 0, 0, 0, 0, 0, 100]) sent.push(await turn(count))
-  expect(sent).toEqual([1000, 1000, 1000, 384 + 64, 64, 64, 64, 64, 64, 64, 616 - 7 * 64, 100, 100])
+  for (let count = 0; count < 3; count++) expect(await turn(1000)).toBe(1000)
+  expect(await turn(3384)).toBe(384 + 400)
+  for (let count = 0; count < 10; count++) expect(await turn(400)).toBe(400)
+  let sent = 0
+  for (let count = 0; count < 8; count++) sent += await turn(0)
+  expect(sent).toBe(2600)
+  expect(await turn(100)).toBe(100)
 })
 
 test('a held refusal arrives, one whose client left does no harm, and none is held over HTTP/2', async () => {

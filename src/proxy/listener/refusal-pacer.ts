@@ -18,6 +18,7 @@ export class RefusalPacer {
   readonly #clock: Clock
   readonly #held = new Yallist<{ send: () => void; dueMs: number }>()
   #thisTurn = 0
+  #turnEndedMs = 0
   #turnEnd: NodeJS.Immediate | undefined
   /** When the turns that have each had too many refusals began. */
   #floodMs: number | undefined
@@ -42,8 +43,10 @@ export class RefusalPacer {
   readonly #endTurn = (): void => {
     const held = this.#held
     const nowMs = this.#clock.nowMs()
-    for (let sent = 0; held.head && (sent < RELEASED_PER_TURN || held.head.value.dueMs <= nowMs); sent++)
-      held.shift()?.send()
+    // At an even pace, or the flood would come back in waves that each shed the higher classes too.
+    const quota = Math.max(RELEASED_PER_TURN, (held.length * (nowMs - this.#turnEndedMs)) / MAX_HOLD_MS)
+    this.#turnEndedMs = nowMs
+    for (let sent = 0; held.head && (sent < quota || held.head.value.dueMs <= nowMs); sent++) held.shift()?.send()
     const flooded = this.#thisTurn > FLOOD_PER_TURN
     if (!flooded) this.#floodMs = undefined
     this.#thisTurn = 0

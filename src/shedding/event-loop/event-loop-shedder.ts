@@ -39,7 +39,8 @@ export class EventLoopShedder {
     const cost = work.endpoint.cost || 1
     const standing = rank * LEVELS + this.#usage.level(work.caller.id, cost, nowMs)
     this.#arrivals[standing] = (this.#arrivals[standing] ?? 0) + 1
-    const spent = rank > 0 && this.#admitted > EVENT_LOOP.overshoot * this.#budget.requests
+    const spent =
+      rank > 0 && this.#admitted > EVENT_LOOP.overshoot ** (PRIORITIES.length - rank) * this.#budget.requests
     this.#owed += spent ? 1 : clamp(standing + 1 - this.#cutoff, 0, 1)
     if (this.#owed >= 1) {
       this.#owed--

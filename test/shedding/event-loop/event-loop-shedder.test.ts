@@ -111,13 +111,14 @@ test('critical requests are kept when refusals alone make the turns long', () =>
 })
 
 test.each([
-  ['in a lull of an overload is cut', 10, 0.2],
-  ['long after an overload is admitted whole', 2000, 1],
-])('a burst %s', (_, quietMs, share) => {
+  ['in a lull of an overload is cut', 'bulk', 10, 0.2],
+  ['of a higher class is cut less', 'interactive', 10, 0.5],
+  ['long after an overload is admitted whole', 'bulk', 2000, 1],
+])('a burst %s', (_, priority, quietMs, share) => {
   const clock = new VirtualClock()
   const shedder = new EventLoopShedder(clock)
   function turn(lastsMs, requests) {
-    const admitted = Array.from({ length: requests }, () => !shedder.screen(workOf('bulk'))).filter(Boolean)
+    const admitted = Array.from({ length: requests }, () => !shedder.screen(workOf(priority))).filter(Boolean)
     clock.advance(lastsMs)
     shedder.endTurn(lastsMs)
     return admitted.length / requests
