@@ -40,12 +40,19 @@ test('600 workers of 5 ms, far more than one gateway could forward', () => {
   expect(shortfalls(checks, simulate({ seconds: 3, service, traffic }, 1))).toEqual([])
 })
 
-test.each([1, 3])('the limit does not drift in an hour of overload behind %i gateways', (gateways) => {
+test.each([
+  [1, 1],
+  [3, 3],
+])('the limit does not drift in an hour of overload behind %i gateways, on seed %i', (gateways, seed) => {
   const service = { workers: 10, serviceMs: { item: 200 }, sigma: 0.6 }
   const presentByTenMinutes = Array.from({ length: 6 }, () => [])
-  const run = simulate({ seconds: 3600, timeoutMs: 5000, gateways, service, traffic: mix(100) }, 1, (world, second) => {
-    if (second > 60) presentByTenMinutes[Math.floor(second / 600)]?.push(world.service.present)
-  })
+  const run = simulate(
+    { seconds: 3600, timeoutMs: 5000, gateways, service, traffic: mix(100) },
+    seed,
+    (world, second) => {
+      if (second > 60) presentByTenMinutes[Math.floor(second / 600)]?.push(world.service.present)
+    },
+  )
 
   const medians = presentByTenMinutes.map(median)
   expect(Math.min(...medians)).toBeGreaterThan(service.workers)
