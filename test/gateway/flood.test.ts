@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { Client, H2CClient } from 'undici'
+import { Client, H2CClient, Pool } from 'undici'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { requestId } from '../../src/fastify/messages/request-id.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
@@ -60,6 +60,20 @@ test('a held refusal arrives, one whose client left does no harm, and none is he
   for (const send of held) send()
   expect((await answer).statusCode).toBe(403)
   expect(logs.filter(({ level }) => level === 'error')).toEqual([])
+})
+
+test('a flood on many connections is answered in full, round after round', async () => {
+  const { url } = await gatewayWith('upstream: http://127.0.0.1:1\ntiers: { anonymous: { rate: deny } }')
+  const pool = new Pool(url, { connections: 300 })
+  onTestFinished(() => pool.destroy())
+  const call = async () => {
+    const { statusCode, body } = await pool.request({ method: 'GET', path: '/' })
+    await body.dump()
+    return statusCode
+  }
+  for (let round = 0; round < 4; round++) {
+    expect(new Set(await Promise.all(Array.from({ length: 300 }, call)))).toEqual(new Set([403]))
+  }
 })
 
 test('new request ids are distinct UUIDs', () => {

@@ -131,7 +131,7 @@ test.each([
 test.each([
   ['busy but prompt', 9800, () => 0],
   ['paused for 300 ms now and then', 5000, (turn) => (turn % 200 === 0 ? 300 : 0)],
-  ['slow for a few turns', 4000, (turn) => (turn >= 200 && turn < 204 ? 60 : 0)],
+  ['slow for a few turns', 4000, (turn) => (turn >= 200 && turn < 204 ? 120 : 0)],
   ['starved of CPU with few requests waiting', 100, () => 80],
 ])('a loop that is %s sheds nothing', (_, rps, stolenMs) => {
   expect(runLoop([{ priority: 'bulk', rps }], stolenMs).shares).toEqual([1])
