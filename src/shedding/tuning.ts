@@ -37,6 +37,8 @@ export const CALLS = {
 export const BASELINE = {
   /** The first calls of a route have the fewest ahead of them, so its first batch is small. */
   batchCalls: 8,
+  /** With seven hits in ten, this many calls are all hits once in 5,000 times. One batch is, once in 17. */
+  firmCalls: 24,
   /** Later batches grow with the spread of latency, since a few calls would miss a long tail. */
   batchCallsPerVariance: 20,
   /** The spread that is assumed until one has been measured, as of an ordinary database query. */
@@ -75,6 +77,8 @@ export const PACING = {
   lateShare: 0.2,
   /** Throughput under this share of the usual is a pause or a change of latency. No queue behaves so. */
   pausedShare: 0.15,
+  /** A full service leaves out a few answers by chance, and hardly ever this many. */
+  surePause: 10,
   /** Until a queue is confirmed, a route keeps this many times its usual calls in flight, even past the limit. */
   reserve: 1.5,
 } as const
@@ -93,6 +97,8 @@ export const LIMIT = {
   callsPerVariance: 100,
   /** A limit that holds nothing back is dropped after this long, or a hundred latencies. */
   memoryMs: 60_000,
+  /** A search for one is dropped after this long with no request. Load that comes once a second leaves shorter gaps. */
+  idleMs: 2000,
   /** This many clients giving up with no answer between is a stall, and this many 503s are worth a probe. */
   failures: 8,
   /** The gain recovers by this much with each measurement, so that few calls time out to test it. */

@@ -1,13 +1,25 @@
 import { describe, expect, test } from 'vitest'
 import { shortfalls } from '../../loadtest/simulator/checks.ts'
 import { mix } from '../../loadtest/simulator/scenario.ts'
-import { TOPICS } from '../../loadtest/simulator/scenarios/catalogue.ts'
+import { SCENARIOS, TOPICS } from '../../loadtest/simulator/scenarios/catalogue.ts'
 import { simulate } from '../../loadtest/simulator/simulate.ts'
 
 describe.each(Object.entries(TOPICS))('%s', (_, scenarios) => {
   test.each(Object.entries(scenarios))('%s', (_, scenario) => {
     for (const seed of [1, 2]) expect(shortfalls(scenario.checks, simulate(scenario, seed)), `seed ${seed}`).toEqual([])
   })
+})
+
+test.each([
+  ['burst-tails', 3, 'the tail of a burst looks like a stall'],
+  ['cached-start', 12, "a route's first batch is all cache hits"],
+  ['short-outages', 10, 'an outage ends just as a probe would begin'],
+  ['recurring-burst', 5, 'a route is set apart between two bursts'],
+  ['collapsed-database', 6, 'the routes of one stall turn long at different moments'],
+  ['outage-in-overload', 19, 'a class has no slot during the first probe'],
+])('%s on seed %i, where %s', (name, seed) => {
+  const scenario = SCENARIOS.get(name)
+  expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])
 })
 
 describe("a fleet's Redis traffic", () => {

@@ -62,7 +62,7 @@ export const BOTTLENECKS: Record<string, Checked> = {
       { ...background, ...item, rps: 36, callers: 1 },
       { ...bulk, route: 'report', rps: 36, callers: 1 },
     ],
-    checks: [served([30, 40], item, 99.5), served([30, 40], { route: 'report' }, 99.5)],
+    checks: [served([8, 40], item, 99.5), served([8, 40], { route: 'report' }, 99.5)],
   },
   'moving-bottleneck': {
     ...twoDependencies,

@@ -77,6 +77,14 @@ export const LONG_CALLS: Record<string, Checked> = {
       latencyMs([25, 50], critical, 99, 700),
     ],
   },
+  'long-token-streams': {
+    about: 'a model server with room for 128 streams of 10 s goes from 30% of its capacity to four times it',
+    seconds: 150,
+    timeoutMs: 5000,
+    service: { workers: 128, serviceMs: { chat: 10_000 }, sigma: 0.2, batching: true, prefillMs: { chat: 50 } },
+    traffic: [...mix(4, { route: 'chat', to: 50 }), ...mix(50, { route: 'chat', from: 50 })],
+    checks: [served([0, 50], {}, 99.5), served([0, 150], critical, 99), goodput([70, 150], 12.7, 88)],
+  },
   'token-streams-prefill': {
     about: 'an overloaded model server that needs 400 ms for its first token even when idle',
     seconds: 90,

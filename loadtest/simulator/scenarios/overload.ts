@@ -62,6 +62,17 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: Array.from({ length: 30 }, (_, from): Stream => ({ ...interactive, burst: 300, from, callers: 1 })),
     checks: [goodput([3, 6], 80, 25), goodput([15, 30], 80, 70)],
   },
+  'outage-in-overload': {
+    about: 'an overloaded service answers only 503 for twenty seconds, and then has half of its capacity asked of it',
+    seconds: 50,
+    service: { workers: 50, serviceMs: { item: 250 } },
+    serviceEvents: [
+      { at: 15, service: { faulty: { item: 1 } } },
+      { at: 35, service: { faulty: {} } },
+    ],
+    traffic: [...mix(100), ...mix(300, { from: 5, to: 35 })],
+    checks: [served([36, 50], {}, 99.8)],
+  },
   'collapsed-start': {
     about: 'a start before a service that has already collapsed',
     seconds: 50,

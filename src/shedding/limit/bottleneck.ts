@@ -9,11 +9,11 @@ import { FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { Pacer } from './pacer.ts'
 import { learnFrom, Probe, type ProbeResult } from './probe.ts'
-import { weighPromptness } from './promptness.ts'
+import { learnFromBystanders, weighPromptness } from './promptness.ts'
 import { RejectionCap } from './rejection-cap.ts'
-import { Silence } from './silence.ts'
-import { limitOf, type Probing, type State } from './state.ts'
+import { limitOf, type Probing, type State, type Suspected } from './state.ts'
 import { secondLook } from './suspicion.ts'
+import { Watchdog } from './watchdog.ts'
 
 export interface Owner {
   changed(change: Change): void
@@ -37,9 +37,7 @@ export class Bottleneck {
   deliveredPerMs = 0
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
-  readonly #silence = new Silence(this.routes)
-  /** The pacer that raised the present suspicion, so that a false alarm forgets nothing. */
-  #pacer: Pacer | undefined
+  readonly #watchdog = new Watchdog(this)
 
   constructor(id: number, state: State, owner: Owner) {
     this.id = id
@@ -70,15 +68,18 @@ export class Bottleneck {
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
     for (const route of this.routes) route.learn(reading, held, tick)
     const window = this.#measure(tick)
-    if (!this.#watchForStall(tick)) this.#step(window, tick)
+    // What is delivered in a stall or an outage says nothing of the time after it.
+    if (this.#watchdog.interrupts(tick.nowMs)) this.#window = new ThroughputWindow(this.routes)
+    else this.#step(window, tick)
     this.limit = limitOf(this.state, tick.nowMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
   }
 
   enter(state: State, reason: Reason, nowMs: number): void {
+    // A service that has filled up may no longer reach the throughput that it once did.
+    if (state.name === 'limited') for (const route of this.routes) route.peakWorkers = 0
     this.state = state
-    if (state.name !== 'suspected' && state.name !== 'probing') this.#pacer = undefined
     this.limit = limitOf(state, nowMs)
     this.#window = new ThroughputWindow(this.routes)
     this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
@@ -87,12 +88,8 @@ export class Bottleneck {
   /** Starts the search over, because its routes have changed. */
   suspect(reason: Reason, nowMs: number): void {
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
-    this.#pacer = undefined
-    this.enter(
-      { name: 'suspected', limit: Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots) },
-      reason,
-      nowMs,
-    )
+    const limit = Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots)
+    this.enter({ name: 'suspected', limit }, reason, nowMs)
   }
 
   /** Routes have left, and their part of the limit goes with them. */
@@ -100,8 +97,11 @@ export class Bottleneck {
     const { state } = this
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     const limit = Math.min(this.limit, Math.max(inFlight, PACING.gain * estimatedWorkers + PACING.spareSlots))
+    const window = this.#window
     if (state.name === 'open') this.#open(limit, 'split', nowMs)
     else this.enter(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
+    // Routes that leave one after another must not put off the measurement for ever.
+    this.#window = window
   }
 
   /** Returns the window, if this tick completes it. */
@@ -125,10 +125,13 @@ export class Bottleneck {
       const queueing = state.pacer.update(routes, reading, pressure, tick)
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
-      this.#pacer = state.pacer
-      this.enter({ name: 'suspected', limit: state.pacer.limit }, queueing ? 'calls-late' : 'calls-refused', nowMs)
+      this.enter(
+        { name: 'suspected', limit: state.pacer.limit, paced: true },
+        queueing ? 'calls-late' : 'calls-refused',
+        nowMs,
+      )
     } else if (state.name === 'suspected' && window) {
-      this.#judgeSuspicion(state.limit, window, tick)
+      this.#judgeSuspicion(state, window, tick)
     } else if (state.name === 'probing') {
       const result = state.probe.result(routes, reading, state.capacity !== undefined, tick)
       if (result) this.#conclude(state, result, nowMs)
@@ -143,13 +146,13 @@ export class Bottleneck {
     }
   }
 
-  #judgeSuspicion(limit: number, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
+  #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
     const finding = secondLook(this, window)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
     if (finding === 'calls-late' && delayMs < 2 * turnMs) return
     // After a stall or a merge, it is the old calls among the new that make latencies differ.
-    const reason = finding === 'long-tail' && !this.#pacer ? 'calls-late' : finding
+    const reason = finding === 'long-tail' && !paced ? 'calls-late' : finding
     if (reason === 'long-tail') {
       window.rebase(nowMs)
       this.#open(limit, reason, nowMs)
@@ -163,29 +166,8 @@ export class Bottleneck {
     }
   }
 
-  /** Returns whether it is stalled, or has just been. */
-  #watchForStall({ nowMs }: Tick): boolean {
-    const { state, capacity } = this
-    const silence = this.#silence
-    silence.update(state.name === 'open', nowMs)
-    if (state.name !== 'stalled') {
-      // With nothing left to send, the calls that were lost were only the tail of a burst.
-      if (state.name === 'open' && this.reading.inFlight === 0 && !this.pressure.throttled) silence.forget()
-      if (!silence.isStall(this.reading.unloadedMs, nowMs)) return false
-      const limit = Math.min(capacity?.limit ?? this.limit, PACING.firstLimit)
-      const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
-      this.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
-    } else if (silence.broken) {
-      for (const route of this.routes) route.resume(nowMs)
-      this.enter(state.resume, 'answers-resumed', nowMs)
-    } else if (nowMs - state.sinceMs > LIMIT.stallMs && silence.accept()) {
-      this.#open(PACING.firstLimit, 'never-answers', nowMs)
-    }
-    return true
-  }
-
   #open(limit: number, reason: Reason, nowMs: number): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit, this.#pacer) }, reason, nowMs)
+    this.enter({ name: 'open', pacer: new Pacer(limit) }, reason, nowMs)
   }
 
   #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
@@ -223,6 +205,9 @@ export class Bottleneck {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
       return
     }
+    learnFromBystanders(this.routes, before, nowMs)
+    // The first queue explains its losses. A route that has had no slot since must not look silent for them.
+    for (const route of state.capacity ? [] : this.routes) route.dropped = 0
     const capacity = state.capacity ?? new Capacity(workers, nowMs)
     if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
     capacity.confirm(workers, nowMs - state.sinceMs, nowMs)

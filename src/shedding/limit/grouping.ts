@@ -140,6 +140,8 @@ export class Grouping implements Owner, Placement {
 
   /** In calm, long routes are kept from quick ones, whose surge they would hide. Nothing else is kept apart. */
   #settle(bottleneck: Bottleneck, nowMs: number): void {
+    // While nothing is answered, any route looks long.
+    if (bottleneck.state.name === 'stalled') return
     const long = isLong(bottleneck)
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm ? this.#open(long) : bottleneck

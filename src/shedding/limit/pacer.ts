@@ -7,36 +7,34 @@ import { CALLS, LIMIT, PACING } from '../tuning.ts'
 /** The limit of routes with no known bottleneck. It lets calls in flight grow as fast as answers bear them out. */
 export class Pacer {
   limit: number
-  #peakWorkers: number
   /** Room for calls that have no answers to show yet. */
   #advance: number
   /** When the limit began to hold requests back, and what it was then. */
   #held: { sinceMs: number; limit: number } | undefined
 
-  constructor(limit: number = PACING.firstLimit, earlier?: Pacer) {
+  constructor(limit: number = PACING.firstLimit) {
     this.limit = this.#advance = limit
-    this.#peakWorkers = earlier ? earlier.#peakWorkers : 0
   }
 
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
     // A poll that has gone quiet is answered more and more often, long before its new latency is known.
-    const waitsOn = [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
+    const sure = dueOf(routes, tick.gateways) >= PACING.surePause
+    const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
     const surging = [...routes].some(isSurging)
     const paused = !surging && (waitsOn || isPaused(routes, tick.gateways))
-    for (const { pace } of paused || surging ? routes : []) pace.paused = paused
-    this.#peakWorkers *= 1 - smoothing(tick.elapsedMs, PACING.memoryMs)
-    if (reading.onTime) this.#peakWorkers = Math.max(this.#peakWorkers, sum(routes, provenWorkers))
+    for (const { pace } of paused || surging || !sure ? routes : []) pace.paused = paused
+    const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     // What usually arrives goes on through a pause, as it would with no gateway.
     if (paused)
       this.#advance = Math.max(
         this.#advance,
-        2 * sum(routes, ({ pace }): number => pace.usualPerMs * pace.lateMs) + this.#limitOf(0),
+        2 * sum(routes, ({ pace }): number => pace.usualPerMs * pace.lateMs) + provenLimit,
       )
-    this.limit = this.#limitOf(this.#advance)
+    this.limit = Math.max(this.#advance, provenLimit)
 
     if (!pressure.throttled || paused) this.#held = undefined
     else if (!this.#held || this.limit > LIMIT.agreement * this.#held.limit)
@@ -70,10 +68,6 @@ export class Pacer {
   makeRoom(slots: number): void {
     this.limit = this.#advance = this.limit + slots
   }
-
-  #limitOf(advance: number): number {
-    return Math.max(advance, PACING.gain * this.#peakWorkers + PACING.spareSlots)
-  }
 }
 
 /** Whether far more calls have been sent since they turned late than usually are. */
@@ -81,14 +75,28 @@ function isSurging({ pace }: RouteStats): boolean {
   return pace.sent > PACING.spareSlots + 2 * pace.usualPerMs * pace.lateMs
 }
 
+/** Returns the most workers seen lately. Each route keeps its part of them, and takes that with it if it moves. */
+function trackPeak(routes: ReadonlySet<RouteStats>, onTime: boolean, elapsedMs: number): number {
+  const peakOf = ({ peakWorkers }: RouteStats): number => peakWorkers
+  const kept = 1 - smoothing(elapsedMs, PACING.memoryMs)
+  const higher = onTime && sum(routes, provenWorkers) > kept * sum(routes, peakOf)
+  for (const route of routes) route.peakWorkers = higher ? provenWorkers(route) : kept * route.peakWorkers
+  return sum(routes, peakOf)
+}
+
 function provenWorkers({ answers, baseline }: RouteStats): number {
   return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
 }
 
-/** Whether the answers that were due since calls turned late have stayed away. */
-export function isPaused(routes: Iterable<RouteStats>, gateways: number): boolean {
-  const due = sum(routes, ({ pace }): number =>
+/** The answers that would usually have come since calls turned late. */
+function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
+  return sum(routes, ({ pace }): number =>
     pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
   )
+}
+
+/** Whether the answers that were due have stayed away. */
+export function isPaused(routes: Iterable<RouteStats>, gateways: number): boolean {
+  const due = dueOf(routes, gateways)
   return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
 }

@@ -33,19 +33,24 @@ function leastDelayMs(each: readonly Delays[]): number {
     : 0
 }
 
+/** What the queue added to each call of the window, as far as the routes with a trusted baseline show it. */
+function queueDelayMs(routes: Iterable<RouteStats>, window: ThroughputWindow): number {
+  const delays = [...routes]
+    .filter(({ baseline }): boolean => baseline.trusted)
+    .map((route): Delays => delaysOf(route, window.countsOf(route) ?? { answered: 0, answeredMs: 0, squaredMs: 0 }))
+  const delayed = delays.filter((each): boolean => each.calls > 1 && leastDelayMs([each]) > 0)
+  // A few calls can be unlucky, above all where the newest is served first.
+  const shown = sum(delayed, ({ calls }): number => calls) >= BASELINE.batchCalls
+  return Math.max(shown ? leastDelayMs(delayed) : 0, leastDelayMs(delays))
+}
+
 /**
  * Routes behind one queue are delayed by the same number of milliseconds, and others not at all. This runs a sequential
  * test between the two for each route, on calls of one span.
  */
 export function weighPromptness(routes: Iterable<RouteStats>, window: ThroughputWindow): void {
   const known = [...routes].filter(({ baseline }): boolean => baseline.known)
-  const delays = known
-    .filter(({ baseline }): boolean => baseline.trusted)
-    .map((route): Delays => delaysOf(route, window.countsOf(route) ?? { answered: 0, answeredMs: 0, squaredMs: 0 }))
-  const delayed = delays.filter((each): boolean => each.calls > 1 && leastDelayMs([each]) > 0)
-  // A few calls can be unlucky, above all where the newest is served first.
-  const shown = sum(delayed, ({ calls }): number => calls) >= BASELINE.batchCalls
-  const delayMs = Math.max(shown ? leastDelayMs(delayed) : 0, leastDelayMs(delays))
+  const delayMs = queueDelayMs(known, window)
   // The rare routes are other ones from moment to moment, so their latency can change with no queue.
   for (const route of known.filter(({ key }): boolean => key !== RARE)) {
     const { answered = 0, answeredMs = 0 } = window.countsOf(route) ?? {}
@@ -62,6 +67,18 @@ export function weighPromptness(routes: Iterable<RouteStats>, window: Throughput
       const evidence = Math.min(GROUPING.releaseEvidence / 2, (delayMs * (0.45 * delayMs - ownMs)) / variance)
       route.promptness = Math.max(0, route.promptness + evidence)
     }
+  }
+}
+
+/** A probe shows how long the queue was before it. Calls that took far less were not in it, and give a baseline. */
+export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, nowMs: number): void {
+  const delayMs = queueDelayMs(routes, before)
+  for (const route of routes) {
+    const { answered = 0, answeredMs = 0, slotMs = 0 } = before.countsOf(route) ?? {}
+    const meanMs = Math.max(answeredMs, slotMs) / answered
+    if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
+    route.baseline.restart(meanMs, 0, nowMs)
+    route.promptness = GROUPING.releaseEvidence / 2
   }
 }
 

@@ -5,6 +5,13 @@ import type { Capacity } from './capacity.ts'
 import type { Pacer } from './pacer.ts'
 import type { Probe } from './probe.ts'
 
+export interface Suspected {
+  readonly name: 'suspected'
+  readonly limit: number
+  /** Whether the pacer raised the suspicion, and not a stall or a change of routes. */
+  readonly paced?: boolean
+}
+
 export interface Probing {
   readonly name: 'probing'
   readonly probe: Probe
@@ -19,7 +26,7 @@ export interface Probing {
 
 export type State =
   | { readonly name: 'open'; readonly pacer: Pacer }
-  | { readonly name: 'suspected'; readonly limit: number }
+  | Suspected
   | Probing
   | { readonly name: 'limited'; readonly capacity: Capacity }
   | { readonly name: 'stalled'; readonly sinceMs: number; readonly limit: number; readonly resume: State }

@@ -23,6 +23,11 @@ export class Baseline {
     return this.weight >= BASELINE.batchCalls / 2
   }
 
+  /** Whether it rests on enough calls that they cannot all have been cache hits by chance. */
+  get firm(): boolean {
+    return this.weight >= BASELINE.firmCalls
+  }
+
   /** With a wide spread, as behind a cache, most calls in flight are the slow ones, far past the mean with no queue. */
   get lateMs(): number {
     return Math.max(CALLS.minLateMs, CALLS.lateLatencies * this.meanMs * Math.max(1, this.spread - 1))

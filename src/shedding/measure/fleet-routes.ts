@@ -58,7 +58,7 @@ export class FleetRoutes {
         route.commonSinceMs = nowMs
         this.#placement.promote(route, this.#rareOf(route.rank))
       }
-      const keptMs = Math.min(ROUTES.maxKeptMs, (BASELINE.batchCalls + route.baseline.weight) * ROUTES.keptMsPerCall)
+      const keptMs = Math.min(ROUTES.maxKeptMs, (BASELINE.batchCalls + route.sent) * ROUTES.keptMsPerCall)
       if (nowMs - route.reportedMs < keptMs) continue
       this.#routes.delete(route.key)
       this.#placement.remove(route)
@@ -68,10 +68,11 @@ export class FleetRoutes {
       route.closeTick(elapsedMs, nowMs)
     }
     for (const report of reports) {
-      for (const { key, rank, inFlight, late } of report.routes) {
+      for (const { key, rank, streamMs, inFlight, late } of report.routes) {
         const route = this.countedAs(key, rank)
         route.inFlight += inFlight
         route.late += late
+        route.streamMs = streamMs || route.streamMs
       }
     }
   }

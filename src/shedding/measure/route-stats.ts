@@ -14,8 +14,12 @@ export class RouteStats {
   readonly key: string
   readonly rank: number
   readonly baseline = new Baseline()
+  /** All its calls so far. */
+  sent = 0
   inFlight = 0
   late = 0
+  /** How long its streams keep a worker after their first byte. */
+  streamMs = 0
   /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
   isLong = false
   /** Whether it has been found to be a cause of the queue at its bottleneck. Even a long route then stays. */
@@ -33,6 +37,8 @@ export class RouteStats {
   usual = { rejected: 0, dropped: 0 }
   /** Calls given up on since its last answer. */
   dropped = 0
+  /** Its part of the most workers that its bottleneck has lately been seen to have. */
+  peakWorkers = 0
   /** The most that it has lately had in flight while no route was late. */
   harmlessInFlight = 0
   /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
@@ -77,6 +83,7 @@ export class RouteStats {
 
   /** Counts calls towards its baseline. */
   sample(cohort: Cohort): void {
+    this.sent += cohort.sent
     this.#batches.add(cohort)
   }
 
@@ -125,9 +132,9 @@ export class RouteStats {
 
   #trackPace(onTime: boolean, elapsedMs: number): void {
     const { pace } = this
-    if (onTime)
-      pace.usualPerMs +=
-        smoothing(elapsedMs, PACING.usualMemoryMs + 5 * this.baseline.meanMs) * (this.answers.perMs - pace.usualPerMs)
+    // A surge is answered on time until it has filled the workers, which can take as long as a stream lasts.
+    const memoryMs = PACING.usualMemoryMs + 5 * (this.baseline.meanMs + this.streamMs)
+    if (onTime) pace.usualPerMs += smoothing(elapsedMs, memoryMs) * (this.answers.perMs - pace.usualPerMs)
     pace.paused &&= !onTime
     pace.dropped = onTime ? 0 : pace.dropped + this.news.dropped
     pace.lateMs = onTime ? 0 : pace.lateMs + elapsedMs

@@ -52,6 +52,11 @@ export class ThroughputWindow {
     return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
   }
 
+  /** Whether clients give up on more of its calls than is usual, and more than a long tail explains. */
+  get losing(): boolean {
+    return this.excess('dropped') > (1 - BASELINE.endedShare) * this.count('ended')
+  }
+
   /** The variance of latency within each route, divided by the squared mean. */
   #spread(): number {
     const timed = (measure: (counts: Counts) => number): number =>
@@ -67,7 +72,7 @@ export class ThroughputWindow {
     const spread = this.#spread() || 0
     for (const route of this.#routes) {
       const counts = this.#counts.get(route)
-      if (counts?.answered && !route.baseline.trusted)
+      if (counts?.answered && !route.baseline.firm)
         route.baseline.restart(counts.slotMs / counts.answered, spread, nowMs)
     }
   }

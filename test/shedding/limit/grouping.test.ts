@@ -93,3 +93,16 @@ test('routes that were set apart come together again once the overload has long 
   expect(Math.max(...counts)).toBeGreaterThan(1)
   expect(counts.at(-1)).toBe(1)
 })
+
+test('routes that keep leaving a suspected bottleneck do not put off its probe', () => {
+  const grouping = new Grouping(() => {})
+  const route = Object.assign(answeredIn('queued', 200), { inFlight: 40 })
+  const bottleneck = add(grouping, 'open', [route])
+  bottleneck.suspect('merged', 0)
+  route.count(cohortOf(0, 10, 200))
+  for (let nowMs = 50; nowMs < 1000 && bottleneck.state.name === 'suspected'; nowMs += 50) {
+    bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs, heardMs: nowMs, turnMs: 0 })
+    bottleneck.split(nowMs)
+  }
+  expect(bottleneck.state.name).toBe('probing')
+})

@@ -24,6 +24,14 @@ test('it goes on while answers come back slowly, until a client gives up', () =>
   expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 1 })).toBe(PACING.firstLimit)
 })
 
+test('a few answers that stayed away by chance are no reason to go on', () => {
+  const route = Object.assign(routeOf('item', 50), { inFlight: 5, late: 5 })
+  Object.assign(route.pace, { paused: true, usualPerMs: 0.01, lateMs: 600, sent: 8, answered: 3 })
+  const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
+  new Pacer().update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, tick)
+  expect(route.pace.paused).toBe(false)
+})
+
 test('a limit that holds requests back and cannot grow suspects a queue, although no call is late', () => {
   const route = Object.assign(routeOf('item', 1), { inFlight: 50 })
   route.answers.perMs = 2
@@ -34,15 +42,16 @@ test('a limit that holds requests back and cannot grow suspects a queue, althoug
   expect([0, stepMs, 5 * stepMs].map(suspects)).toEqual([false, false, true])
 })
 
-test('after a false alarm it still allows for the throughput that it has seen', () => {
-  const route = routeOf('item', 100)
-  const update = (pacer) =>
-    pacer.update(new Set([route]), readingOf([route]), { throttled: false }, { nowMs: 0, elapsedMs: 50 })
-  const earlier = new Pacer()
-  route.answers.perMs = 1
-  update(earlier)
-  const later = new Pacer(10, earlier)
-  route.answers.perMs = 0
-  update(later)
-  expect(later.limit).toBeGreaterThan(300)
+test('a route takes the throughput that it has reached to another bottleneck, and leaves none behind', () => {
+  const [busy, quiet] = [routeOf('busy', 100), routeOf('quiet', 100)]
+  const limitOf = (...routes) => {
+    const pacer = new Pacer()
+    pacer.update(new Set(routes), readingOf(routes), { throttled: false }, { nowMs: 0, elapsedMs: 50 })
+    return pacer.limit
+  }
+  busy.answers.perMs = 1
+  limitOf(busy, quiet)
+  busy.answers.perMs = 0
+  expect(limitOf(busy)).toBeGreaterThan(300)
+  expect(limitOf(quiet)).toBeLessThanOrEqual(PACING.firstLimit)
 })

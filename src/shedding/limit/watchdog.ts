@@ -1,0 +1,75 @@
+import type { Pressure, Reading } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import type { Reason } from '../status.ts'
+import { LIMIT, PACING } from '../tuning.ts'
+import type { Capacity } from './capacity.ts'
+import { Pacer } from './pacer.ts'
+import { Silence } from './silence.ts'
+import type { State } from './state.ts'
+
+/** What the watchdog needs of its bottleneck. */
+interface Watched {
+  readonly routes: ReadonlySet<RouteStats>
+  readonly state: State
+  readonly capacity: Capacity | undefined
+  readonly limit: number
+  readonly reading: Reading
+  readonly pressure: Pressure
+  enter(state: State, reason: Reason, nowMs: number): void
+}
+
+/** Takes a bottleneck over while it has no answers to measure: in a stall, in an outage, or once its load has gone. */
+export class Watchdog {
+  readonly #watched: Watched
+  readonly #silence: Silence
+  /** When it last had a call in flight or a request waiting. */
+  #busyMs = 0
+
+  constructor(watched: Watched) {
+    this.#watched = watched
+    this.#silence = new Silence(watched.routes)
+  }
+
+  /** Call it at each tick. Returns whether the search for a limit must wait. */
+  interrupts(nowMs: number): boolean {
+    const { state, capacity, reading, pressure } = this.#watched
+    const open = state.name === 'open'
+    this.#silence.update(open, nowMs)
+    if (reading.inFlight > 0 || pressure.throttled) this.#busyMs = nowMs
+    // With nothing left to send, the calls that were lost were only the tail of a burst.
+    else if (open) this.#silence.forget()
+
+    // A search that the load has left cannot end, and would hold the next burst to its cut.
+    if (!open && !capacity && nowMs - this.#busyMs > LIMIT.idleMs) this.#open('load-passed', nowMs)
+    else if (state.name === 'stalled') this.#watchStall(state, nowMs)
+    else if (this.#silence.isStall(reading.unloadedMs, nowMs)) this.#stall(nowMs)
+    else if (open || !this.#silence.isOutage(reading.unloadedMs, nowMs)) return false
+    else if (!capacity) this.#open('outage', nowMs)
+    else if (state.name === 'probing') this.#watched.enter({ name: 'limited', capacity }, 'outage', nowMs)
+    return true
+  }
+
+  #stall(nowMs: number): void {
+    const { capacity } = this.#watched
+    const limit = Math.min(capacity?.limit ?? this.#watched.limit, PACING.firstLimit)
+    const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
+    this.#watched.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
+  }
+
+  #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {
+    if (this.#silence.broken) {
+      for (const route of this.#watched.routes) {
+        route.resume(nowMs)
+        // It may have come back smaller.
+        route.peakWorkers = 0
+      }
+      this.#watched.enter(resume, 'answers-resumed', nowMs)
+    } else if (nowMs - sinceMs > LIMIT.stallMs && this.#silence.accept()) {
+      this.#open('never-answers', nowMs)
+    }
+  }
+
+  #open(reason: Reason, nowMs: number): void {
+    this.#watched.enter({ name: 'open', pacer: new Pacer() }, reason, nowMs)
+  }
+}
