@@ -114,6 +114,7 @@ export class Planner {
             bottleneck: bottleneck.id,
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
+            faulty: route.faulty,
             // A scout from each gateway would be a queue of its own.
             promising: route.promptness > GROUPING.promisingEvidence || (route === bottleneck.scout && index === 0),
           }

@@ -22,7 +22,6 @@ export const REASONS = {
   'no-answers': 'Clients give up and nothing is answered',
   'never-answers': 'These routes have never answered, and holding them back did not help',
   'answers-resumed': 'The service answers again',
-  outage: 'The service answers only 503, so there is nothing to measure',
   'load-passed': 'The limit has held nothing back for a long time, or no more requests come',
   outgrown: 'The service has room for several times what the last probe found',
   split: 'Some routes are late while others are prompt',

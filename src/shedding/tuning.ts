@@ -111,6 +111,8 @@ export const LIMIT = {
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
   rareFailures: 0.001,
+  /** The slots that a larger share of 503s would keep are enough to spoil a measurement. */
+  faultyShare: 0.05,
 } as const
 
 export const SPAN = {

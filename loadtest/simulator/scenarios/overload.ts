@@ -73,6 +73,22 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: [...mix(100), ...mix(300, { from: 5, to: 35 })],
     checks: [served([36, 50], {}, 99.8)],
   },
+  'broken-route-in-overload': {
+    about: 'a busy critical route starts to answer only 503 during an overload',
+    seconds: 35,
+    service: { workers: 50, serviceMs: { item: 250, geo: 250 } },
+    serviceEvents: [{ at: 15, service: { faulty: { geo: 1 } } }],
+    traffic: [...mix(100), ...mix(300, { from: 5 }), { ...critical, route: 'geo', rps: 80 }],
+    checks: [served([18, 35], { ...critical, route: 'item' }, 99.5), goodput([20, 35], 200, 90)],
+  },
+  'errors-in-overload': {
+    about: 'an overloaded service starts to answer 503 to three calls in ten, whatever its load',
+    seconds: 50,
+    service: { workers: 50, serviceMs: { item: 250 } },
+    serviceEvents: [{ at: 15, service: { faulty: { item: 0.3 } } }],
+    traffic: [...mix(100), ...mix(400, { from: 5 })],
+    checks: [goodput([20, 50], 200, 88)],
+  },
   'collapsed-start': {
     about: 'a start before a service that has already collapsed',
     seconds: 50,

@@ -97,6 +97,7 @@ export const grantSchema = z.object({
       unloadedMs: z.number(),
       lateMs: z.number(),
       promising: z.boolean(),
+      faulty: z.boolean().default(false),
     }),
   ),
   /** Of the policy's maximum. */

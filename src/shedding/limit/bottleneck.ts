@@ -68,9 +68,7 @@ export class Bottleneck {
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
     for (const route of this.routes) route.learn(reading, held, tick)
     const window = this.#measure(tick)
-    // What is delivered in a stall or an outage says nothing of the time after it.
-    if (this.#watchdog.interrupts(tick.nowMs)) this.#window = new ThroughputWindow(this.routes)
-    else this.#step(window, tick)
+    if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state, tick.nowMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
@@ -173,10 +171,11 @@ export class Bottleneck {
   #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
     const { capacity } = this
     const { meanInFlight: inFlight, estimatedWorkers: workers } = before
-    const rejected = reason === 'calls-refused' ? before.excess('rejected') / before.count('ended') : 0
+    const excess = before.rejectedShare
+    const rejected = reason === 'calls-refused' || excess > LIMIT.faultyShare ? excess : 0
     const cut = Math.max(
       PROBE.depth * Math.min(workers, inFlight),
-      (capacity ? PROBE.minKnownShare : PROBE.minShare) * inFlight,
+      (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
     )
     // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
     const wary = !capacity && this.throughputRatio < 1
@@ -201,13 +200,13 @@ export class Bottleneck {
     // The throughput from before the cut, at the latency during it.
     const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
     const cured = rejected > 0 && result.rejected < rejected / 3
-    if (!queued && !cured && (!state.capacity?.probed || rejected > 0)) {
+    if (rejected > 0 && !cured) before.acceptRejections()
+    // Under a limit a 503 keeps its slot. If the load did not cause it, the service was less full than it seemed.
+    if (!cured && (state.capacity?.probed ? rejected > 0 : !queued)) {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
       return
     }
     learnFromBystanders(this.routes, before, nowMs)
-    // The first queue explains its losses. A route that has had no slot since must not look silent for them.
-    for (const route of state.capacity ? [] : this.routes) route.dropped = 0
     const capacity = state.capacity ?? new Capacity(workers, nowMs)
     if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
     capacity.confirm(workers, nowMs - state.sinceMs, nowMs)

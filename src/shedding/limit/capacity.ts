@@ -46,6 +46,7 @@ export class Capacity {
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
+    if (window.excess('rejected') > 0 && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
@@ -64,6 +65,8 @@ export class Capacity {
     this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + LIMIT.gainStep, LIMIT.minGain, LIMIT.gain)
 
     if (window.excess('rejected') > 0 && (throttled || this.cap)) {
+      // If the load does not cause them, a cap would only take capacity away.
+      if (!this.cap && window.rejectedShare > LIMIT.faultyShare) return 'calls-refused'
       this.cap ??= new RejectionCap(this.limit)
       if (!this.cap.lower(meanInFlight)) return 'calls-refused'
     } else if (throttled && this.cap) {

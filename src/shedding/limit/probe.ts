@@ -92,7 +92,7 @@ export class Probe {
       delayMs: meanMs - unloadedMs || 0,
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       fell: chance * meanMs < unloadedMs + this.#delayBeforeMs,
-      rejected: workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) || 0,
+      rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }
   }
@@ -129,6 +129,8 @@ export function learnFrom(
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
     baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
-    route.usual = { rejected: probed.rejected / probed.ended, dropped: probed.dropped / probed.ended }
+    // A few calls can miss a fault by chance.
+    const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
+    route.usual = { rejected, dropped: probed.dropped / probed.ended }
   }
 }

@@ -57,9 +57,12 @@ export function weighPromptness(routes: Iterable<RouteStats>, window: Throughput
     if (route.late > 1 + PACING.lateShare * route.inFlight) route.promptness = 0
     else if (answered > 0 && delayMs >= GROUPING.minDelayMs) {
       const { meanMs, spread, trusted, weight } = route.baseline
-      // More calls do not make up for an error in the baseline.
+      // More calls do not make up for an error in the baseline, so a promising route must not go on sending them.
       const errorMs = meanMs * Math.sqrt(spread / weight)
-      if (trusted && delayMs < Math.max(meanMs / 4, 3 * errorMs)) continue
+      if (trusted && delayMs < Math.max(meanMs / 4, 3 * errorMs)) {
+        route.promptness /= 2
+        continue
+      }
       const ownMs = Math.max(0, answeredMs / answered - (trusted ? meanMs - errorMs : 0))
       // The queue's own length varies, and calls of one span see much the same.
       const variance = (spread * meanMs ** 2) / answered + (delayMs / 2.5) ** 2 / Math.min(4, answered)

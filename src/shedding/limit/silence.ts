@@ -2,12 +2,10 @@ import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { CALLS, LIMIT } from '../tuning.ts'
 
-/** Watches one bottleneck for clients that give up, and for 503s, while nothing is answered. */
+/** Watches one bottleneck for clients that give up while nothing is answered. */
 export class Silence {
   /** Calls that have been given up on since the last answer. */
   #dropped = 0
-  /** The same for 503s. */
-  #rejected = 0
   #answeredMs = 0
   readonly #routes: ReadonlySet<RouteStats>
 
@@ -25,11 +23,8 @@ export class Silence {
       const pollMs = Math.max(CALLS.pollMs, CALLS.parkedLatencies * baseline.meanMs)
       return open && news.droppedMs >= pollMs * news.dropped ? 0 : news.dropped
     }
-    this.#dropped += sum(this.#routes, dropsOf)
-    this.#rejected += sum(this.#routes, ({ news }): number => news.rejected)
-    if (sum(this.#routes, ({ news }): number => news.answered) === 0) return
-    this.#dropped = this.#rejected = 0
-    this.#answeredMs = nowMs
+    if (sum(this.#routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
+    else this.#dropped += sum(this.#routes, dropsOf)
   }
 
   forget(): void {
@@ -37,14 +32,11 @@ export class Silence {
   }
 
   isStall(unloadedMs: number, nowMs: number): boolean {
-    if (this.#dropped < LIMIT.failures || !this.#isLong(unloadedMs, nowMs)) return false
+    const long = nowMs - this.#answeredMs >= Math.max(CALLS.minPatienceMs, unloadedMs)
+    if (this.#dropped < LIMIT.failures || !long) return false
     // Routes that have never answered say nothing of those beside them that do.
     const answering = [...this.#routes].filter(({ history }): boolean => history === 'answered')
     return answering.length === 0 || answering.some(({ dropped }): boolean => dropped > 0)
-  }
-
-  isOutage(unloadedMs: number, nowMs: number): boolean {
-    return this.#rejected >= LIMIT.failures && this.#isLong(2 * unloadedMs, nowMs)
   }
 
   /** Takes the silence as usual if its routes have never answered, and returns whether it did. */
@@ -54,9 +46,5 @@ export class Silence {
     for (const route of silent) route.giveUpOnAnswers()
     this.forget()
     return true
-  }
-
-  #isLong(latencyMs: number, nowMs: number): boolean {
-    return nowMs - this.#answeredMs >= Math.max(CALLS.minPatienceMs, latencyMs)
   }
 }

@@ -19,12 +19,13 @@ export function secondLook(
   const starving = window.losing && window.meanInFlight < 2 * limit
   // A guessed baseline may hold the queue itself, or have missed a long tail.
   if (window.throttled && (window.queueing || starving || delayMs === undefined)) {
-    const firm = readingOf([...routes].filter(({ baseline }): boolean => baseline.firm))
-    const guessed = firm.inFlight < inFlight / 2 && (firm.delayMs ?? 0) < GROUPING.minDelayMs
+    // Where latencies differ greatly, a whole batch can have missed it.
+    const settled = window.spread > 1 ? 'firm' : 'trusted'
+    const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
+    const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
     return guessed && window.longTailed ? 'long-tail' : 'calls-late'
   }
   // A full service works as hard as ever beside its 503s. One that does not is out, or has just been.
-  const steady = window.meanInFlight <= 2 * inFlight && inFlight <= 2 * window.meanInFlight
-  const out = LIMIT.inflated * throughputRatio < 1 || !steady
+  const out = LIMIT.inflated * throughputRatio < 1 || !window.steady
   return !out && window.excess('rejected') > 0 ? 'calls-refused' : 'queue-cleared'
 }

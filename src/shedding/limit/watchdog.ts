@@ -18,7 +18,7 @@ interface Watched {
   enter(state: State, reason: Reason, nowMs: number): void
 }
 
-/** Takes a bottleneck over while it has no answers to measure: in a stall, in an outage, or once its load has gone. */
+/** Takes a bottleneck over while it has no answers to measure: in a stall, or once its load has gone. */
 export class Watchdog {
   readonly #watched: Watched
   readonly #silence: Silence
@@ -43,9 +43,7 @@ export class Watchdog {
     if (!open && !capacity && nowMs - this.#busyMs > LIMIT.idleMs) this.#open('load-passed', nowMs)
     else if (state.name === 'stalled') this.#watchStall(state, nowMs)
     else if (this.#silence.isStall(reading.unloadedMs, nowMs)) this.#stall(nowMs)
-    else if (open || !this.#silence.isOutage(reading.unloadedMs, nowMs)) return false
-    else if (!capacity) this.#open('outage', nowMs)
-    else if (state.name === 'probing') this.#watched.enter({ name: 'limited', capacity }, 'outage', nowMs)
+    else return false
     return true
   }
 

@@ -1,6 +1,6 @@
 import { Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, PACING } from '../tuning.ts'
+import { BASELINE, LIMIT, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
 import { Sample } from './sample.ts'
@@ -35,8 +35,9 @@ export class RouteStats {
   probed: Sample | undefined
   /** The shares of its calls that fail whatever the load. */
   usual = { rejected: 0, dropped: 0 }
-  /** Calls given up on since its last answer. */
+  /** Calls given up on since its last answer, and calls answered 503 since then. */
   dropped = 0
+  rejected = 0
   /** Its part of the most workers that its bottleneck has lately been seen to have. */
   peakWorkers = 0
   /** The most that it has lately had in flight while no route was late. */
@@ -66,6 +67,11 @@ export class RouteStats {
     return this.answers.perMs * this.baseline.meanMs
   }
 
+  /** Whether it answers 503 whatever the load, so that one of them is no sign of a full service. */
+  get faulty(): boolean {
+    return this.usual.rejected > LIMIT.faultyShare || this.rejected >= LIMIT.failures
+  }
+
   get hasFullBatch(): boolean {
     return this.#batches.full
   }
@@ -76,6 +82,7 @@ export class RouteStats {
     const cohort = this.history === 'never-answers' ? { ...reported, dropped: 0 } : reported
     this.news.add(cohort)
     this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
+    this.rejected = cohort.answered > 0 ? 0 : this.rejected + cohort.rejected
     this.answers.add(cohort.answered)
     this.answeredMs.add(cohort.answeredMs)
     this.probed?.add(cohort)

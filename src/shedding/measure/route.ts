@@ -34,6 +34,8 @@ export class Route {
   sentMs = -Infinity
   /** Whether its latest calls suggest that it is not behind its bottleneck. */
   promising = false
+  /** Whether it answers 503 whatever the load. */
+  faulty = false
   /** The rest between its scouts while it is being shed. It grows with each. */
   scoutGapMs = 0
   /** Its calls in flight while nothing waits. */

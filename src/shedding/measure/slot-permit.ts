@@ -54,7 +54,11 @@ export class SlotPermit implements Permit, Call {
   /** Ends a call that has been released. */
   finish(): void {
     const ending = this.#ending
-    if (ending && this.#firstByteMs === undefined) this.route.countEnded(this, ending.outcome, ending.latencyMs)
+    if (ending && this.#firstByteMs === undefined) {
+      // A client that spent most of its patience waiting for the slot says nothing of the service.
+      const spent = ending.outcome === 'abandoned' && this.waitedMs > ending.latencyMs
+      this.route.countEnded(this, spent ? 'unmeasured' : ending.outcome, ending.latencyMs)
+    }
     this.#keeper.finish(this)
   }
 }

@@ -24,6 +24,7 @@ export class ThroughputWindow {
   readonly #routes: ReadonlySet<RouteStats>
   readonly #counts = new Map<RouteStats, Counts>()
   #throttledMs = 0
+  #lastInFlight = 0
   /** Stands in for the baselines that are not known yet. */
   #typicalMs = 0
 
@@ -33,6 +34,11 @@ export class ThroughputWindow {
 
   get meanInFlight(): number {
     return this.count('slotMs') / this.elapsedMs
+  }
+
+  /** Whether it ends with about as many calls in flight as it had throughout. The start or end of an outage does not. */
+  get steady(): boolean {
+    return this.meanInFlight <= 2 * this.#lastInFlight && this.#lastInFlight <= 2 * this.meanInFlight
   }
 
   /** At today's baselines, so a probe that corrects them corrects this too. */
@@ -48,7 +54,7 @@ export class ThroughputWindow {
   /** Whether some calls take far longer than others and few are lost. In a queue all would wait alike. */
   get longTailed(): boolean {
     const { crowding, inflation } = this.#compare()
-    const uneven = this.#spread() > BASELINE.unqueuedSpread || crowding > 2 * inflation
+    const uneven = this.spread > BASELINE.unqueuedSpread || crowding > 2 * inflation
     return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
   }
 
@@ -57,8 +63,19 @@ export class ThroughputWindow {
     return this.excess('dropped') > (1 - BASELINE.endedShare) * this.count('ended')
   }
 
+  /** The share of its calls that were answered 503 beyond the usual. */
+  get rejectedShare(): number {
+    return this.excess('rejected') / this.count('ended')
+  }
+
+  /** Takes its 503s as usual, since a probe did not stop them. */
+  acceptRejections(): void {
+    for (const [{ usual }, { rejected, ended }] of this.#counts)
+      usual.rejected = Math.max(usual.rejected, rejected / ended || 0)
+  }
+
   /** The variance of latency within each route, divided by the squared mean. */
-  #spread(): number {
+  get spread(): number {
     const timed = (measure: (counts: Counts) => number): number =>
       this.#sum((counts): number => (counts.answered > 1 ? measure(counts) : 0))
     const total = timed(
@@ -69,7 +86,7 @@ export class ThroughputWindow {
 
   /** Takes its calls as unqueued. Little's law gives their latency, slow calls that are still running included. */
   rebase(nowMs: number): void {
-    const spread = this.#spread() || 0
+    const spread = this.spread || 0
     for (const route of this.#routes) {
       const counts = this.#counts.get(route)
       if (counts?.answered && !route.baseline.firm)
@@ -104,6 +121,7 @@ export class ThroughputWindow {
     this.elapsedMs += elapsedMs
     this.waitingRank = Math.min(this.waitingRank, ...waiting)
     this.#typicalMs = reading.unloadedMs
+    this.#lastInFlight = reading.inFlight
     if (throttled) this.#throttledMs += elapsedMs
     for (const route of this.#routes) {
       const { news, inFlight } = route

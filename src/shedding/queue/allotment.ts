@@ -43,12 +43,13 @@ export class Allotment {
       for (const route of this.routes.byKey.values())
         before.get(route.bottleneckId as number)?.handOver(route, this.slotsOf(route))
     }
-    for (const { key, bottleneck, unloadedMs, lateMs, promising } of grant.routes) {
+    for (const { key, bottleneck, unloadedMs, lateMs, promising, faulty } of grant.routes) {
       const route = this.routes.byKey.get(key)
       if (!route) continue
       route.unloadedMs = unloadedMs
       route.lateMs = lateMs
       route.promising = promising
+      route.faulty = faulty
       this.slotsOf(route).handOver(route, this.bottlenecks.get(bottleneck) ?? this.first)
     }
   }

@@ -152,7 +152,8 @@ export class Dispatcher implements SlotKeeper {
     if (left && call.waitedMs > Math.max(CALLS.minPatienceMs, nowMs - call.sentMs))
       slots.queueOf(route).countGivenUp(call.standing % LEVELS)
     // Most services finish a call whose client has left. A 503 from a full one frees no worker either.
-    if (!route.calls.has(call) || !(left || (outcome === 'rejected' && slots.grant.full))) return false
+    const overflowed = outcome === 'rejected' && slots.grant.full && !route.faulty
+    if (!route.calls.has(call) || !(left || overflowed)) return false
     const doneMs = call.sentMs + (slots.grant.unloadedMs > 0 ? slots.latencyOf(route) : CALLS.longMs)
     const lingers = doneMs > nowMs || route.unloadedMs > 0
     const wasLate = route.unloadedMs > 0 && nowMs - call.sentMs > route.lateMs
