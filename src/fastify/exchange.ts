@@ -6,6 +6,7 @@ import type { BadRequest, Ending } from '../telemetry/observer.ts'
 import { AccessRecord } from './access-record.ts'
 import type { ClientConnection, OpenRequest } from './client-connection.ts'
 import { HeldBody, type HeldBodyOwner } from './held-body.ts'
+import { isEventStreamType } from './messages/event-streams.ts'
 import { INTERNAL_ERROR, type Problem, problem, SLOW_BODY } from './messages/problems.ts'
 import { takeTarget } from './messages/target.ts'
 import { refusalHeaders, sendRefusal } from './refusing.ts'
@@ -111,7 +112,8 @@ export class Exchange implements OpenRequest, AdmissionListener, HeldBodyOwner {
 
   /** A request known to be a stream takes its place among them now, so that one too many is never served. */
   takeSlot(isStream: boolean, proceed: () => void): void {
-    const refusal = isStream ? this.admission.openStream() : undefined
+    const asksForEvents = !this.request.endpoint.holdSlot && isEventStreamType(this.client.incoming.headers.accept)
+    const refusal = isStream || asksForEvents ? this.admission.openStream() : undefined
     this.#proceed = proceed
     if (refusal) {
       this.admission.withdraw()

@@ -31,10 +31,8 @@ export class OwnRoute implements Service {
     const exchange = this.#exchange
     if (this.#state === 'charged') {
       this.#state = 'waiting'
-      const { client, request } = exchange
-      const asksForEvents = !request.endpoint.holdSlot && isEventStreamType(client.incoming.headers.accept)
       // A slot may come inside another request's `onSend`, whose answer should leave first.
-      exchange.takeSlot(asksForEvents || client.asksForWebSocket, () => queueMicrotask(() => this.#run(proceed)))
+      exchange.takeSlot(exchange.client.asksForWebSocket, () => queueMicrotask(() => this.#run(proceed)))
     } else if (exchange.phase !== 'closed') {
       // Fastify runs the hook again for `callNotFound`, which an error handler may call after `onSend`.
       proceed()

@@ -6,7 +6,6 @@ import { type Prompt, parsedPrompt } from '../engine/usage/prompt.ts'
 import { type UsageRecord, usageRecordFor } from '../engine/usage/usage-record.ts'
 import { Batcher } from '../fastify/batcher.ts'
 import type { Exchange, Service } from '../fastify/exchange.ts'
-import { isEventStreamType } from '../fastify/messages/event-streams.ts'
 import { TOO_SLOW, UNREACHABLE } from '../fastify/messages/problems.ts'
 import { addRateLimitFields } from '../fastify/messages/rate-limit-fields.ts'
 import type { Outcome } from '../shedding/work.ts'
@@ -68,9 +67,7 @@ export class Forwarding implements Service, Call, CallListener, AnswerOwner {
   }
 
   takeSlot(isStream: boolean): void {
-    const { request, client } = this.exchange
-    const asksForEvents = !request.endpoint.holdSlot && isEventStreamType(client.incoming.headers.accept)
-    this.exchange.takeSlot(isStream || asksForEvents, this.#proxy)
+    this.exchange.takeSlot(isStream, this.#proxy)
   }
 
   requestHeaders(headers: IncomingHttpHeaders, dispatcher: UpstreamDispatcher): IncomingHttpHeaders {

@@ -59,8 +59,9 @@ export class Ejector {
   judge(attempt: Attempt, outcome: Outcome): void {
     const { replica, record, kind, sentMs } = attempt
     const responded = outcome === 'answered' || outcome === 'failed' || outcome === 'rejected'
+    const latencyMs = this.#clock.nowMs() - sentMs
     // An answer under the baseline earns nothing, or a replica's cache hits would hide the queue of its misses.
-    const logMs = Math.log(Math.max(this.#clock.nowMs() - sentMs, attempt.unloadedMs) + PACING.minLatencyMs)
+    const logMs = Math.log(Math.max(latencyMs, attempt.unloadedMs) + PACING.minLatencyMs)
     const logSlowness = logMs - (record?.logMs ?? logMs)
     replica.unreachable = outcome === 'unreachable'
     if (responded || outcome === 'unmeasured') replica.breakSilence(kind)
@@ -79,7 +80,7 @@ export class Ejector {
       const failures = record.failures.get(replica) ?? 0
       record.failures.set(replica, failures + (REPLICAS.step / 2) * (Number(failed) - failures))
       if (!failed) record.logMs = logMs - (1 - REPLICAS.step) * logSlowness
-      if (!failed) replica.countAnswered(attempt.bottleneckId, this.#clock.nowMs() - sentMs)
+      if (!failed) replica.countAnswered(attempt.bottleneckId, latencyMs)
       // A quick failure counts as a slow answer, or the replica that fails most would look the least loaded.
       const failureLog = siblingFailures < failures ? SLOW_LOG : 0
       const ownLog = attempt.inSession && !failed ? 0 : logSlowness
