@@ -111,8 +111,12 @@ export const LIMIT = {
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
   rareFailures: 0.001,
-  /** The slots that a larger share of 503s would keep are enough to spoil a measurement. */
+  /** Under a limit a 503 keeps its slot for a while. More than this share of them would spoil the measurements. */
   faultyShare: 0.05,
+  /** A usual share of 503s fades over this long and a hundred latencies, or it would hide those of a later overload. */
+  faultMemoryMs: 20_000,
+  /** An overload is over once demand has not pressed on the limit for this long. */
+  calmMs: 5000,
 } as const
 
 export const SPAN = {

@@ -138,7 +138,9 @@ export class Bottleneck {
       if (pressure.throttled) capacity.throttledMs = nowMs
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
-      if (unneeded || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
+      // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
+      const outdated = capacity.calm && pressure.throttled && !reading.onTime && this.throughputRatio < 1
+      if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown', nowMs)
       else if (window && reason) this.#probe(window, reason, nowMs)
     }
@@ -201,7 +203,7 @@ export class Bottleneck {
     const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (rejected > 0 && !cured) before.acceptRejections()
-    // Under a limit a 503 keeps its slot. If the load did not cause it, the service was less full than it seemed.
+    // A known capacity outlasts a probe that finds no queue, unless slots kept by faulty calls have distorted it.
     if (!cured && (state.capacity?.probed ? rejected > 0 : !queued)) {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
       return

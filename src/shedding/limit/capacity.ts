@@ -17,6 +17,7 @@ export class Capacity {
   #probedWorkers: number
   readonly #span = new Span()
   #leastLimit = 0
+  #calmMs = 0
   #roomyWindows = 0
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
@@ -44,11 +45,17 @@ export class Capacity {
     return this.#roomyWindows > 1 && this.workers > PACING.gain * this.#probedWorkers
   }
 
+  /** Whether the overload in which it was found is over. */
+  get calm(): boolean {
+    return this.#calmMs > LIMIT.calmMs
+  }
+
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
     if (window.excess('rejected') > 0 && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
+    this.#calmMs = throttled ? 0 : this.#calmMs + window.elapsedMs
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =

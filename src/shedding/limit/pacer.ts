@@ -19,8 +19,8 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
-    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
     const sure = dueOf(routes, tick.gateways) >= PACING.surePause
+    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
     const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
     const surging = [...routes].some(isSurging)
     const paused = !surging && (waitsOn || isPaused(routes, tick.gateways))
@@ -88,10 +88,10 @@ function provenWorkers({ answers, baseline }: RouteStats): number {
   return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
 }
 
-/** The answers that would usually have come since calls turned late. */
+/** The answers that would usually have come since calls turned late. Streams do not count: a full server starts none for seconds. */
 function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
-  return sum(routes, ({ pace }): number =>
-    pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
+  return sum(routes, ({ pace, streamMs }): number =>
+    streamMs === 0 && pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
   )
 }
 

@@ -39,7 +39,7 @@ export class Watchdog {
     // With nothing left to send, the calls that were lost were only the tail of a burst.
     else if (open) this.#silence.forget()
 
-    // A search that the load has left cannot end, and would hold the next burst to its cut.
+    // With no calls a probe or a stall cannot end, and its low limit would starve the next burst.
     if (!open && !capacity && nowMs - this.#busyMs > LIMIT.idleMs) this.#open('load-passed', nowMs)
     else if (state.name === 'stalled') this.#watchStall(state, nowMs)
     else if (this.#silence.isStall(reading.unloadedMs, nowMs)) this.#stall(nowMs)

@@ -108,6 +108,7 @@ export class RouteStats {
   ): void {
     const { baseline, pace } = this
     this.#trackPace(reading.onTime, elapsedMs)
+    this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 100 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return

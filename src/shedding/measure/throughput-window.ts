@@ -70,8 +70,8 @@ export class ThroughputWindow {
 
   /** Takes its 503s as usual, since a probe did not stop them. */
   acceptRejections(): void {
-    for (const [{ usual }, { rejected, ended }] of this.#counts)
-      usual.rejected = Math.max(usual.rejected, rejected / ended || 0)
+    for (const [{ usual }, { rejected, answered, ended }] of this.#counts)
+      if (answered > 0) usual.rejected = Math.max(usual.rejected, rejected / ended)
   }
 
   /** The variance of latency within each route, divided by the squared mean. */

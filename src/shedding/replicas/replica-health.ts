@@ -98,12 +98,13 @@ export class ReplicaHealth {
     this.sinceMs = this.pickedMs = nowMs
   }
 
-  isRested(kind: Kind, critical: boolean, nowMs: number): boolean {
+  isRested(kind: Kind, critical: boolean, crowded: boolean, nowMs: number): boolean {
     if (this.unwell) return false
     // A critical call, or one of another kind, is a trial only when no other comes.
     const unfit = critical || (this.state === 'ejected' && !this.unreachable && kind !== this.faultKind)
     const restMs = this.restMs + (unfit ? REPLICAS.maxRestMs : 0)
-    const costly = !this.unreachable
+    // While requests are being lost for want of room, a replica that stays out costs more than its trial.
+    const costly = !this.unreachable && !crowded
     return (
       nowMs - this.pickedMs >= restMs && (!costly || this.passedOver >= (REPLICAS.restCallsPerSecond * restMs) / 1000)
     )

@@ -71,9 +71,9 @@ export class ReplicaSet {
       ? replicaForSession(
           this.#ejector.replicas,
           ranked,
-          (lost) => avoid === undefined && lost.isRested(kind, critical, sentMs),
+          (lost) => avoid === undefined && lost.isRested(kind, critical, crowded, sentMs),
         )
-      : this.#choose(bottleneckId, kind, critical, avoid, sentMs)
+      : this.#choose(bottleneckId, kind, critical, crowded, avoid, sentMs)
     replica.countInFlight(bottleneckId, 1)
     replica.countSent(sentMs)
     if (!inSession) replica.expectAnswer(kind, usualMs, sentMs)
@@ -119,6 +119,7 @@ export class ReplicaSet {
     bottleneckId: number,
     kind: Kind,
     critical: boolean,
+    crowded: boolean,
     avoid: string | undefined,
     nowMs: number,
   ): ReplicaHealth {
@@ -131,7 +132,7 @@ export class ReplicaSet {
       const replica = replicas[(this.#turn + offset) % replicas.length] as ReplicaHealth
       const weight = replica.weight(bestLogSlowness, nowMs)
       replica.passedOver++
-      if (weight > 1 && avoid === undefined && replica.isRested(kind, critical, nowMs)) return replica
+      if (weight > 1 && avoid === undefined && replica.isRested(kind, critical, crowded, nowMs)) return replica
       const load =
         (critical ? weight ** REPLICAS.criticalPower : weight) *
         (replica.url === avoid ? Number.MAX_SAFE_INTEGER : (replica.inFlight.get(bottleneckId) ?? 0) + 1)
