@@ -63,7 +63,8 @@ export class Probe {
     const calls = workOf(judged, 'sent') ** 2 / workOf(judged, 'sent', 2)
     if (this.#untilMs === Infinity) {
       const lasted = nowMs - this.#fromMs > PROBE.slowCallLatencies * reading.unloadedMs
-      const wanted = lasted && !full ? PROBE.hastyCalls : 0.75 * callsToMeasure(reading)
+      const enough = lasted && !full ? PROBE.hastyCalls : 0.75 * callsToMeasure(reading)
+      const wanted = Math.min(enough, Math.max(BASELINE.batchCalls, PROBE.maxRounds * this.cut))
       if (!((lasted ? workOf(judged, 'sent', 0) : calls) >= wanted) && !overdue) return undefined
       this.#untilMs = nowMs
       for (const { probed } of sampled) probed.untilMs = nowMs
