@@ -55,7 +55,7 @@ export class Capacity {
     if (window.excess('rejected') > 0 && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
-    this.#calmMs = throttled ? 0 : this.#calmMs + window.elapsedMs
+    this.#calmMs = throttled || meanInFlight > this.workers ? 0 : this.#calmMs + window.elapsedMs
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =

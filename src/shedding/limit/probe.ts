@@ -1,4 +1,5 @@
 import { sum } from '../average.ts'
+import { batchCallsFor } from '../measure/baseline.ts'
 import { callsToMeasure, type Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { Sample } from '../measure/sample.ts'
@@ -64,7 +65,7 @@ export class Probe {
     if (this.#untilMs === Infinity) {
       const lasted = nowMs - this.#fromMs > PROBE.slowCallLatencies * reading.unloadedMs
       const enough = lasted && !full ? PROBE.hastyCalls : 0.75 * callsToMeasure(reading)
-      const wanted = Math.min(enough, Math.max(BASELINE.batchCalls, PROBE.maxRounds * this.cut))
+      const wanted = Math.min(enough, Math.max(batchCallsFor(reading.spread), PROBE.maxRounds * this.cut))
       if (!((lasted ? workOf(judged, 'sent', 0) : calls) >= wanted) && !overdue) return undefined
       this.#untilMs = nowMs
       for (const { probed } of sampled) probed.untilMs = nowMs

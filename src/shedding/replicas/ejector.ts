@@ -66,8 +66,12 @@ export class Ejector {
     replica.unreachable = outcome === 'unreachable'
     if (responded || outcome === 'unmeasured') replica.breakSilence(kind)
     if (replica.unreachable) this.#eject(replica, kind, 'unreachable')
-    // A client that left early says nothing of the replica.
-    if (!responded && (outcome === 'unmeasured' || replica.unreachable || logSlowness < SLOW_LOG)) return
+    if (outcome === 'unmeasured' || replica.unreachable) return
+    if (!responded && logSlowness < SLOW_LOG) {
+      // A client that left early is no failure, but its call would have taken at least that long.
+      if (!attempt.inSession && logSlowness > replica.logSlowness) replica.countSlowness(logSlowness)
+      return
+    }
 
     const failed = outcome !== 'answered'
     replica.failedInARow = failed ? replica.failedInARow + 1 : 0

@@ -82,6 +82,10 @@ export class ReplicaHealth {
     const strike = failed ? Math.max(-1, 1 - siblingFailures / REPLICAS.sharedFailures) : -forgiveness
     this.strikes = Math.max(0, this.strikes + strike)
     this.streak = strike > 0 ? 0 : this.streak + Number(!failed)
+    this.countSlowness(logSlowness)
+  }
+
+  countSlowness(logSlowness: number): void {
     this.logSlowness += REPLICAS.step * (logSlowness - this.logSlowness)
   }
 
@@ -104,7 +108,7 @@ export class ReplicaHealth {
     const unfit = critical || (this.state === 'ejected' && !this.unreachable && kind !== this.faultKind)
     const restMs = this.restMs + (unfit ? REPLICAS.maxRestMs : 0)
     // While requests are being lost for want of room, a replica that stays out costs more than its trial.
-    const costly = !this.unreachable && !crowded
+    const costly = !this.unreachable && !(crowded && this.state === 'ejected')
     return (
       nowMs - this.pickedMs >= restMs && (!costly || this.passedOver >= (REPLICAS.restCallsPerSecond * restMs) / 1000)
     )
