@@ -156,8 +156,8 @@ export const PROBE = {
   slowCallLatencies: 4,
   /** A first probe holds back a service that may be well, so once it has lasted that long it takes only this many calls. */
   hastyCalls: 24,
-  /** With few slots, enough calls would take many latencies. A probe fills each slot at most this often. */
-  maxRounds: 4,
+  /** A probe that has filled each of its slots this often has held the service back for long enough. */
+  rounds: 4,
   /** The rest between probes, in probe lengths. It doubles while they agree, until they take 3% of the time. */
   firstRest: 4,
   longestRest: 32,

@@ -180,7 +180,7 @@ export class Bottleneck {
       (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
     )
     // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
-    const wary = this.throughputRatio < 1
+    const wary = reason !== 'routine-probe' && this.throughputRatio < 1
     const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
     const scout = [...(capacity ? this.routes : [])].find(
       ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,

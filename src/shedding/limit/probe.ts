@@ -1,5 +1,4 @@
 import { sum } from '../average.ts'
-import { batchCallsFor } from '../measure/baseline.ts'
 import { callsToMeasure, type Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { Sample } from '../measure/sample.ts'
@@ -65,7 +64,9 @@ export class Probe {
     if (this.#untilMs === Infinity) {
       const lasted = nowMs - this.#fromMs > PROBE.slowCallLatencies * reading.unloadedMs
       const enough = lasted && !full ? PROBE.hastyCalls : 0.75 * callsToMeasure(reading)
-      const wanted = Math.min(enough, Math.max(batchCallsFor(reading.spread), PROBE.maxRounds * this.cut))
+      // With few slots that many would take long, and fewer will do unless latencies vary widely.
+      const least = Math.max(BASELINE.batchCalls, LIMIT.callsPerVariance * reading.spread ** 2)
+      const wanted = Math.min(enough, Math.max(least, PROBE.rounds * this.cut))
       if (!((lasted ? workOf(judged, 'sent', 0) : calls) >= wanted) && !overdue) return undefined
       this.#untilMs = nowMs
       for (const { probed } of sampled) probed.untilMs = nowMs

@@ -5,11 +5,6 @@ import type { Answers, Sample } from './sample.ts'
 /** Keeps a route that is answered at once from dividing by zero. */
 const MIN_MS = 0.1
 
-/** The fewest calls that give a rough mean of latencies with this spread. */
-export function batchCallsFor(spread: number): number {
-  return Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * spread)
-}
-
 /** A route's latency when nothing queues. */
 export class Baseline {
   /** 0 until it is known. */

@@ -1,7 +1,7 @@
 import { Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
 import { BASELINE, LIMIT, PACING } from '../tuning.ts'
-import { Baseline, batchCallsFor } from './baseline.ts'
+import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
 import { Sample } from './sample.ts'
 import type { Tick } from './tick.ts'
@@ -109,7 +109,8 @@ export class RouteStats {
     const { baseline, pace } = this
     this.#trackPace(reading.onTime, elapsedMs)
     this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 100 * baseline.meanMs)
-    const batch = this.#batches.take(batchCallsFor(baseline.spread), held, heardMs, nowMs)
+    const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
+    const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
     const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
     if (pace.paused && batch.fromMs > nowMs - pace.lateMs && !batch.held) {
