@@ -113,8 +113,8 @@ export const LIMIT = {
   rareFailures: 0.001,
   /** Under a limit a 503 keeps its slot for a while. More than this share of them would spoil the measurements. */
   faultyShare: 0.05,
-  /** A usual share of 503s fades over this long and a hundred latencies, or it would hide those of a later overload. */
-  faultMemoryMs: 20_000,
+  /** A usual share of 503s fades over this long and fifty latencies, or it would hide those of a later overload. */
+  faultMemoryMs: 10_000,
   /** An overload is over once demand has not pressed on the limit for this long. */
   calmMs: 5000,
 } as const

@@ -12,11 +12,13 @@ describe.each(Object.entries(TOPICS))('%s', (_, scenarios) => {
 
 test.each([
   ['burst-tails', 3, 'the tail of a burst looks like a stall'],
-  ['cached-start', 12, "a route's first batch is all cache hits"],
+  ['cached-start', 5, "a route's first batch is all cache hits"],
   ['short-outages', 10, 'an outage ends just as a probe would begin'],
-  ['recurring-burst', 5, 'a route is set apart between two bursts'],
-  ['collapsed-database', 6, 'the routes of one stall turn long at different moments'],
-  ['outage-in-overload', 19, 'a class has no slot during the first probe'],
+  ['collapsed-database', 3, 'the routes of one stall turn long at different moments'],
+  ['outage-in-overload', 13, 'one measurement spans the end of the outage'],
+  ['broken-route-in-overload', 5, 'a low class gets its slots just before its clients leave'],
+  ['errors-in-overload', 3, "a probe's few calls miss the fault"],
+  ['rejects-after-loss', 5, 'most slots are kept by 503s'],
 ])('%s on seed %i, where %s', (name, seed) => {
   const scenario = SCENARIOS.get(name)
   expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])

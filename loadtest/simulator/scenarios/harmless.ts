@@ -66,6 +66,15 @@ export const HARMLESS: Record<string, Checked> = {
     traffic: mix(300),
     checks: [served([0, 35], critical, 99.9), served([12, 35], {}, 99.9)],
   },
+  'slower-after-overload': {
+    about: 'soon after an overload, a service turns ten times slower and has room for every call',
+    seconds: 70,
+    timeoutMs: 10_000,
+    service: { workers: 20, serviceMs: { item: 200 }, sigma: 0.5 },
+    serviceEvents: [{ at: 45, service: { workers: 400, slowBy: 10 } }],
+    traffic: [...mix(50), ...mix(150, { from: 5, to: 25 })],
+    checks: [harmAtMost([45, 70], {}, 0.5)],
+  },
   'slow-dependency': {
     about: 'one endpoint whose dependency slows',
     seconds: 35,
@@ -101,6 +110,17 @@ export const HARMLESS: Record<string, Checked> = {
     serviceEvents: [{ at: 5, service: { faulty: { item: 0.2 } } }],
     traffic: mix(300),
     checks: [shedAtMost([0, 40], {}, 0.2)],
+  },
+  'mostly-errors': {
+    about: 'a service with room answers 503 to nine calls in ten for twenty seconds',
+    seconds: 50,
+    service: { workers: 50, serviceMs: { item: 250 } },
+    serviceEvents: [
+      { at: 15, service: { faulty: { item: 0.9 } } },
+      { at: 35, service: { faulty: {} } },
+    ],
+    traffic: mix(120),
+    checks: [served([38, 50], {}, 99.5)],
   },
   'hung-route': {
     about: 'one endpoint that hangs',

@@ -85,6 +85,15 @@ export const LONG_CALLS: Record<string, Checked> = {
     traffic: [...mix(4, { route: 'chat', to: 50 }), ...mix(50, { route: 'chat', from: 50 })],
     checks: [served([0, 50], {}, 99.5), served([0, 150], critical, 99), goodput([70, 150], 12.7, 88)],
   },
+  'token-streams-slow': {
+    about: 'the streams of a model server at 70% of its capacity start to take three times as long',
+    seconds: 200,
+    timeoutMs: 10_000,
+    service: { workers: 256, serviceMs: { chat: 10_000 }, sigma: 0.2, prefillMs: { chat: 300 } },
+    serviceEvents: [{ at: 80, service: { slowBy: 3 } }],
+    traffic: mix(17.5, { route: 'chat' }),
+    checks: [served([0, 80], {}, 99.5), served([120, 200], critical, 95)],
+  },
   'token-streams-prefill': {
     about: 'an overloaded model server that needs 400 ms for its first token even when idle',
     seconds: 90,

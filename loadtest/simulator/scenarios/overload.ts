@@ -89,6 +89,26 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: [...mix(100), ...mix(400, { from: 5 })],
     checks: [goodput([20, 50], 200, 88)],
   },
+  'errors-then-overload': {
+    about: 'a service that answers 503 when full has a spell of other 503s, and is overloaded a minute later',
+    seconds: 110,
+    timeoutMs: 3000,
+    service: { workers: 20, serviceMs: { item: 200 }, sigma: 0.5, backlog: 4 },
+    serviceEvents: [
+      { at: 10, service: { faulty: { item: 0.5 } } },
+      { at: 25, service: { faulty: {} } },
+    ],
+    traffic: [...mix(50), ...mix(120, { from: 85 })],
+    checks: [served([90, 110], critical, 95)],
+  },
+  'rejects-after-loss': {
+    about: 'an overloaded service that answers 503 when full loses two thirds of its workers',
+    seconds: 50,
+    service: { workers: 50, serviceMs: { item: 250 }, backlog: 0 },
+    serviceEvents: [{ at: 15, service: { workers: 16 } }],
+    traffic: [...mix(100), ...mix(300, { from: 5 })],
+    checks: [served([25, 50], critical, 95), goodput([25, 50], 64, 80)],
+  },
   'collapsed-start': {
     about: 'a start before a service that has already collapsed',
     seconds: 50,

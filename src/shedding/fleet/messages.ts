@@ -31,8 +31,8 @@ const routeReport = z.object({
   /** What the gateway was last told of it, which a new leader carries on from. */
   bottleneck: z.number(),
   unloadedMs: z.number(),
-  /** How long its streams keep a worker after their first byte. */
-  streamMs: z.number().default(0),
+  /** Whether its calls keep a worker after their first byte. */
+  streams: z.boolean().default(false),
   /** Calls that hold a slot, and how many of those are late. */
   inFlight: z.number(),
   late: z.number(),

@@ -173,8 +173,7 @@ export class Bottleneck {
   #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
     const { capacity } = this
     const { meanInFlight: inFlight, estimatedWorkers: workers } = before
-    const excess = before.rejectedShare
-    const rejected = reason === 'calls-refused' || excess > LIMIT.faultyShare ? excess : 0
+    const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
     const cut = Math.max(
       PROBE.depth * Math.min(workers, inFlight),
       (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,

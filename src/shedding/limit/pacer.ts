@@ -88,10 +88,13 @@ function provenWorkers({ answers, baseline }: RouteStats): number {
   return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
 }
 
-/** The answers that would usually have come since calls turned late. Streams do not count: a full server starts none for seconds. */
+/**
+ * The answers that would usually have come since calls turned late. Streams do not count, because a full model server
+ * can start none for many seconds, and that is no pause.
+ */
 function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
-  return sum(routes, ({ pace, streamMs }): number =>
-    streamMs === 0 && pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
+  return sum(routes, ({ pace, streams }): number =>
+    !streams && pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
   )
 }
 

@@ -68,11 +68,11 @@ export class FleetRoutes {
       route.closeTick(elapsedMs, nowMs)
     }
     for (const report of reports) {
-      for (const { key, rank, streamMs, inFlight, late } of report.routes) {
+      for (const { key, rank, streams, inFlight, late } of report.routes) {
         const route = this.countedAs(key, rank)
         route.inFlight += inFlight
         route.late += late
-        route.streamMs = streamMs || route.streamMs
+        route.streams ||= streams
       }
     }
   }

@@ -18,8 +18,8 @@ export class RouteStats {
   sent = 0
   inFlight = 0
   late = 0
-  /** How long its streams keep a worker after their first byte. */
-  streamMs = 0
+  /** Whether its calls keep a worker after their first byte. */
+  streams = false
   /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
   isLong = false
   /** Whether it has been found to be a cause of the queue at its bottleneck. Even a long route then stays. */
@@ -108,7 +108,7 @@ export class RouteStats {
   ): void {
     const { baseline, pace } = this
     this.#trackPace(reading.onTime, elapsedMs)
-    this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 100 * baseline.meanMs)
+    this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
@@ -140,8 +140,7 @@ export class RouteStats {
 
   #trackPace(onTime: boolean, elapsedMs: number): void {
     const { pace } = this
-    // A surge is answered on time until it has filled the workers, which can take as long as a stream lasts.
-    const memoryMs = PACING.usualMemoryMs + 5 * (this.baseline.meanMs + this.streamMs)
+    const memoryMs = PACING.usualMemoryMs + 5 * this.baseline.meanMs
     if (onTime) pace.usualPerMs += smoothing(elapsedMs, memoryMs) * (this.answers.perMs - pace.usualPerMs)
     pace.paused &&= !onTime
     pace.dropped = onTime ? 0 : pace.dropped + this.news.dropped

@@ -87,8 +87,8 @@ export class Route {
       if (nowMs - sentMs <= this.lateMs) break
       late++
     }
-    const { key, rank, bottleneckId: bottleneck = 0, unloadedMs, streamMs } = this
-    return { key, rank, bottleneck, unloadedMs, streamMs, inFlight: this.calls.size, late, cohorts }
+    const { key, rank, bottleneckId: bottleneck = 0, unloadedMs } = this
+    return { key, rank, bottleneck, unloadedMs, streams: this.streamMs > 0, inFlight: this.calls.size, late, cohorts }
   }
 
   #cohortOf({ stampMs }: Call): Cohort {

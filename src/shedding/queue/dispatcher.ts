@@ -156,7 +156,8 @@ export class Dispatcher implements SlotKeeper {
     if (!route.calls.has(call) || !(left || overflowed)) return false
     const doneMs = call.sentMs + (slots.grant.unloadedMs > 0 ? slots.latencyOf(route) : CALLS.longMs)
     const lingers = doneMs > nowMs || route.unloadedMs > 0
-    const wasLate = route.unloadedMs > 0 && nowMs - call.sentMs > route.lateMs
+    // A server that streams notices when its client leaves, and drops the call from its queue.
+    const wasLate = route.unloadedMs > 0 && route.streamMs === 0 && nowMs - call.sentMs > route.lateMs
     if (lingers) this.#lingering.set(call, { doneMs, graceMs: wasLate ? nowMs - call.sentMs : 0 })
     return lingers
   }

@@ -54,3 +54,14 @@ test('a cap rests after 503s, and then rises ever faster while it meets none', (
   repeat(5, () => cap.raise())
   expect(cap.slots).toBeGreaterThan(2 * slots)
 })
+
+test.each([
+  [0.01, undefined],
+  [0.3, 'calls-refused'],
+])('503s for %d of the calls ask for this probe before any cap: %s', (rejectedShare, reason) => {
+  const capacity = new Capacity(100, 0)
+  const load = { estimatedWorkers: 100, meanInFlight: 150, throttled: true, steady: true, elapsedMs: 50 }
+  const window = { ...load, rejectedShare, excess: () => 1, count: () => 100 }
+  expect(capacity.track(window, { mode: 'enforcing', nowMs: 0 })).toBe(reason)
+  expect(capacity.cap === undefined).toBe(reason !== undefined)
+})

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { firstGrant } from '../../../src/shedding/planner.ts'
+import { ReplicaHealth } from '../../../src/shedding/replicas/replica-health.ts'
 import { REPLICAS } from '../../../src/shedding/tuning.ts'
 import { ask, policyOf, sheddingFor, workOf } from '../support.ts'
 
@@ -167,3 +168,22 @@ test('an exempt request, which picks a replica and takes no slot, does not distu
   member.receive({ leads: false, grants: [{ ...grant, bottlenecks: [{ ...grant.bottlenecks[0], id: 2 }] }] })
   expect(shedding.status(false)[0].bottlenecks).toMatchObject([{ id: 2 }])
 })
+
+test('a replica whose clients give up later than its siblings answer gets fewer calls', () => {
+  const { replicas, run } = warmPool()
+  let calls = 0
+  replicas.c = () => (calls++ % 3 === 0 ? [20, 'answered'] : [100, 'abandoned'])
+  run(2000)
+  expect(shareOf('c', run(2000))).toBeLessThan(0.05)
+})
+
+test.each([
+  ['ejected', false, false],
+  ['ejected', true, true],
+  ['healthy', true, false],
+])(
+  'with few calls, a replica that is %s, beside siblings that are crowded (%s), is tried: %s',
+  (state, crowded, tried) => {
+    expect(new ReplicaHealth('a', state, 0).isRested('quick', false, crowded, 60_000)).toBe(tried)
+  },
+)

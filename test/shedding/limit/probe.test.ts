@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest'
+import { mix } from '../../../loadtest/simulator/scenario.ts'
+import { simulate } from '../../../loadtest/simulator/simulate.ts'
+import { Probe } from '../../../src/shedding/limit/probe.ts'
+import { readingOf } from '../../../src/shedding/measure/reading.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+test.each([
+  [0.1, 8],
+  [1, 87],
+])('with one slot and a spread of %d, a probe takes %i calls', (spread, wanted) => {
+  const route = Object.assign(routeOf('item', 500, spread), { inFlight: 1 })
+  const routes = new Set([route])
+  const probe = new Probe(1, Infinity, 0)
+  let calls = 0
+  for (let nowMs = 0; !probe.result(routes, readingOf(routes), true, { nowMs, heardMs: nowMs }); nowMs += 500) {
+    route.count(cohortOf(nowMs, 1, 500))
+    calls++
+  }
+  expect(calls).toBe(wanted)
+})
+
+test('a full service that turns slower and has room is cut once, and no deeper', () => {
+  const service = { workers: 20, serviceMs: { item: 200 }, sigma: 0.1 }
+  const serviceEvents = [{ at: 20, service: { workers: 2000, slowBy: 8 } }]
+  const events = []
+  simulate({ seconds: 40, timeoutMs: 10_000, service, serviceEvents, traffic: mix(150) }, 1, ({ fleet }, second) => {
+    for (const { reason } of fleet.events.splice(0)) if (second > 20) events.push(reason)
+  })
+  expect(events).toContain('capacity-changed')
+  expect(events).not.toContain('latency-falling')
+})
