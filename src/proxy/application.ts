@@ -1,25 +1,14 @@
 import { type IncomingMessage, METHODS, type RequestListener } from 'node:http'
-import Fastify, {
-  type FastifyBaseLogger,
-  type FastifyError,
-  type FastifyInstance,
-  type FastifyReply,
-  type FastifyRequest,
-  LogController,
-} from 'fastify'
+import Fastify, { type FastifyBaseLogger, type FastifyError, type FastifyInstance, LogController } from 'fastify'
 import { Exchange } from '../fastify/exchange.ts'
 import { begunFor } from '../fastify/hooks.ts'
-import { INTERNAL_ERROR, PROBLEM_TYPE, problem } from '../fastify/messages/problems.ts'
 import type { Snapshot } from '../fastify/snapshot.ts'
 import { peerAddress } from '../identity/client-address.ts'
 import { isInRanges } from '../policy/address-ranges.ts'
+import { answerError, hideSecondError } from './error-answers.ts'
 import { Listener, type RequestHandler } from './listener/listener.ts'
 import { takeConnectionNames } from './messages/connection-names.ts'
 import { screen } from './screen.ts'
-
-const UNAVAILABLE = problem(503, 'The gateway cannot take this request now.')
-/** All that is kept of the headers of an answer that failed on its way out. The rest may be an upstream's. */
-const KEPT_HEADER = /^(?:access-control-.*|vary)$/
 
 /** The gateway's Fastify application, on the gateway's own listener. */
 export function createApplication(
@@ -67,6 +56,7 @@ export function createApplication(
       app.addHttpMethod(method, { overrideExisting: true })
   }
   app.setErrorHandler((error: FastifyError, request, reply) => answerError(error, request, reply, source.snapshot))
+  if (hasPlugins) app.addHook('onSend', hideSecondError)
   return { app, listener }
 }
 
@@ -82,19 +72,4 @@ function routable(incoming: IncomingMessage): string {
   } catch {
     return path.replaceAll('%', '%25') + url.slice(path.length)
   }
-}
-
-/** A plugin's 4xx is meant for the client. Any other error is for the operator alone, though a 503 stays one. */
-function answerError(error: FastifyError, request: FastifyRequest, reply: FastifyReply, { log }: Snapshot): void {
-  if (begunFor(request.raw)?.client.answered)
-    for (const name in reply.getHeaders()) if (!KEPT_HEADER.test(name)) reply.removeHeader(name)
-  reply.header('x-request-id', request.id)
-  if (request.raw.httpVersionMajor === 1) reply.raw.statusMessage = ''
-  if ((error.statusCode ?? 500) < 500) {
-    reply.send(error)
-    return
-  }
-  log.error({ err: error, requestId: request.id }, 'a request failed unexpectedly')
-  const { status, body } = error.statusCode === 503 ? UNAVAILABLE : INTERNAL_ERROR
-  reply.code(status).type(PROBLEM_TYPE).send(Buffer.from(body))
 }

@@ -213,6 +213,21 @@ describe.each(HOOKS.slice(0, -1))('a plugin in %s', (hook) => {
   })
 })
 
+test('an onSend hook that throws on every answer shows the client nothing of it', async () => {
+  const plugin = async (app) => {
+    app.addHook('onRequest', async ({ url }) => {
+      if (url === '/guarded') throw Object.assign(new Error('sign in'), { statusCode: 401 })
+    })
+    app.addHook('onSend', () => Promise.reject(new Error('planted')))
+  }
+  const { url, metric } = await gatewayOf(plugin, 'limits: { a: { rate: 1/min } }')
+  for (const path of ['/guarded', '/forwarded', '/refused']) {
+    const { status, text } = await send(url, path)
+    expect([path, status, text.includes('planted')]).toEqual([path, 500, false])
+  }
+  await eventually(() => metric('spillway_in_flight')).toBe(0)
+})
+
 test.each(['onRequest', 'preHandler'])('a client that leaves during a slow %s hook is not forwarded', async (hook) => {
   const waiting = []
   const plugin = async (app) =>
