@@ -174,6 +174,8 @@ export const GROUPING = {
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */
   scoutShare: 0.02,
+  /** After a split every route scouts for this many measurements, which is enough to release it. */
+  surveyWindows: 3,
   /** Its rest between such calls grows to this, so that a route which is behind it takes next to nothing. */
   maxScoutGapMs: 5000,
   /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */

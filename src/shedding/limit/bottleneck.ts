@@ -5,7 +5,7 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { FLEET, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { Pacer } from './pacer.ts'
 import { learnFrom, Probe, type ProbeResult } from './probe.ts'
@@ -37,6 +37,8 @@ export class Bottleneck {
   deliveredPerMs = 0
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
+  /** For how many more measurements all its routes scout. */
+  #surveyWindows = 0
   readonly #watchdog = new Watchdog(this)
 
   constructor(id: number, state: State, owner: Owner) {
@@ -50,9 +52,14 @@ export class Bottleneck {
     return 'capacity' in this.state ? this.state.capacity : undefined
   }
 
-  /** A route that is being shed is never seen without the queue, so each probe lets one such route send a few calls. */
-  get scout(): RouteStats | undefined {
-    return this.state.name === 'probing' ? this.state.scout : undefined
+  /**
+   * Whether a route may send one call after another although it is being shed. After a split each may, since others
+   * may be outside the queue too. Each probe also lets one route with no baseline be seen without the queue.
+   */
+  isScout(route: RouteStats): boolean {
+    if (this.state.name === 'probing') return route === this.state.scout
+    // Many routes would make a queue of their own.
+    return this.#surveyWindows > 0 && this.routes.size <= this.limit
   }
 
   /** Its answers as a multiple of what was usual while its calls were on time. */
@@ -100,6 +107,7 @@ export class Bottleneck {
     else this.enter(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
     // Routes that leave one after another must not put off the measurement for ever.
     this.#window = window
+    if (state.name === 'limited') this.#surveyWindows = GROUPING.surveyWindows
   }
 
   /** Returns the window, if this tick completes it. */
@@ -111,6 +119,7 @@ export class Bottleneck {
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
     if (!window.holds(name === 'suspected' ? rough : callsToMeasure(this.reading), gateways)) return undefined
     this.#window = new ThroughputWindow(this.routes)
+    if (name === 'limited') this.#surveyWindows--
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
     if (name !== 'probing' && this.troubledMs > nowMs - window.elapsedMs) weighPromptness(this.routes, window)
     return window
