@@ -97,7 +97,7 @@ export const LIMIT = {
   callsPerVariance: 100,
   /** A limit that holds nothing back is dropped after this long, or a hundred latencies. */
   memoryMs: 60_000,
-  /** A search for one is dropped after this long with no request. Load that comes once a second leaves shorter gaps. */
+  /** A first probe or a stall ends after this long with no request. Load that comes once a second leaves shorter gaps. */
   idleMs: 2000,
   /** This many clients giving up with no answer between is a stall, and this many 503s are worth a probe. */
   failures: 8,

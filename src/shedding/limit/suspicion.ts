@@ -19,7 +19,7 @@ export function secondLook(
   const starving = window.losing && window.meanInFlight < 2 * limit
   // A guessed baseline may hold the queue itself, or have missed a long tail.
   if (window.throttled && (window.queueing || starving || delayMs === undefined)) {
-    // Where latencies differ greatly, a whole batch can have missed it.
+    // Behind a cache, a route's whole first batch can have been hits, so even a trusted baseline may be too low.
     const settled = window.spread > 1 ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
     const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
