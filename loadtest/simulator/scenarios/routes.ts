@@ -1,6 +1,25 @@
 import { type Checked, goodput, latencyMs, served } from '../checks.ts'
 import { mix, type Stream } from '../scenario.ts'
-import { background, backlogOf, bulk, critical, interactive, ROUTE_NAMES, small, stepTo, strangers } from './parts.ts'
+import {
+  background,
+  backlogOf,
+  bulk,
+  critical,
+  interactive,
+  pauses,
+  ROUTE_NAMES,
+  small,
+  stepTo,
+  strangers,
+} from './parts.ts'
+
+const hundredRoutes = {
+  service: {
+    workers: 10,
+    serviceMs: Object.fromEntries(ROUTE_NAMES.map((route, index): [string, number] => [route, 10 + (80 * index) / 99])),
+  },
+  traffic: ROUTE_NAMES.flatMap((route): Stream[] => mix(4, { route })),
+}
 
 export const ROUTES: Record<string, Checked> = {
   'crowding-route': {
@@ -80,14 +99,15 @@ export const ROUTES: Record<string, Checked> = {
   'hundred-routes': {
     about: 'a start at twice capacity, spread over a hundred routes of 10 to 90 ms',
     seconds: 35,
-    service: {
-      workers: 10,
-      serviceMs: Object.fromEntries(
-        ROUTE_NAMES.map((route, index): [string, number] => [route, 10 + (80 * index) / 99]),
-      ),
-    },
-    traffic: ROUTE_NAMES.flatMap((route): Stream[] => mix(4, { route })),
+    ...hundredRoutes,
     checks: [served([0, 35], critical, 99.5), goodput([10, 35], 200, 90), latencyMs([15, 35], critical, 99, 260)],
+  },
+  'hundred-routes-pause': {
+    about: 'the same start, with a short pause that makes the first queue look like a long tail',
+    seconds: 25,
+    ...hundredRoutes,
+    serviceEvents: pauses([0.7], 0.25),
+    checks: [served([14, 25], critical, 97)],
   },
   'cold-cache': {
     about: 'the share of cache hits falls from 90% to 20%, and recovers',

@@ -156,6 +156,8 @@ export class Bottleneck {
   }
 
   #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
+    // Baselines that held a queue would let the service collapse again as soon as it has drained.
+    if (!paced && LIMIT.gain * window.crowding < 1) window.lowerBaselines()
     const finding = secondLook(this, window)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs

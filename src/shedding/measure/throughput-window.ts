@@ -94,6 +94,16 @@ export class ThroughputWindow {
     }
   }
 
+  /** Turns baselines that are far above its latency into guesses. Routes that had no call go by the others. */
+  lowerBaselines(): void {
+    const meanMs = this.count('slotMs') / this.count('answered')
+    for (const route of this.#routes) {
+      const counts = this.#counts.get(route)
+      const seenMs = counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : meanMs
+      if (route.baseline.meanMs > LIMIT.gain * seenMs) Object.assign(route.baseline, { meanMs: seenMs, weight: 1 })
+    }
+  }
+
   get queueing(): boolean {
     return showsQueue(this.#compare(), 1, 0)
   }
