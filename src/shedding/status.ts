@@ -22,7 +22,7 @@ export const REASONS = {
   'no-answers': 'Clients give up and nothing is answered',
   'never-answers': 'These routes have never answered, and holding them back did not help',
   'answers-resumed': 'The service answers again',
-  'load-passed': 'The limit has held nothing back for a long time, or no more requests come',
+  'load-passed': 'The load that the limit was set for has passed',
   outgrown: 'The service has room for several times what the last probe found',
   split: 'Some routes are late while others are prompt',
   merged: 'Two sets of routes wait in the same queue',

@@ -283,7 +283,7 @@ test('the timeline notes a new policy and a limit, and no routine probe', async 
     'This gateway started',
     `Policy ${admin.state.policy.digest} came into force`,
     'Bottleneck 1 of default is limited to 8 calls at once. Latency fell when fewer calls were sent',
-    'Bottleneck 1 of default is no longer limited. The limit has held nothing back for a long time',
+    'Bottleneck 1 of default is no longer limited. The load that the limit was set for has passed',
   ])
 })
 
