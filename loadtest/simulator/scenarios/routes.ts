@@ -103,7 +103,7 @@ export const ROUTES: Record<string, Checked> = {
     checks: [served([0, 35], critical, 99.5), goodput([10, 35], 200, 90), latencyMs([15, 35], critical, 99, 260)],
   },
   'hundred-routes-pause': {
-    about: 'the same start, with a short pause that makes the first queue look like a long tail',
+    about: 'a start over a hundred routes, where a short pause makes the first queue look like a long tail',
     seconds: 25,
     ...hundredRoutes,
     serviceEvents: pauses([0.7], 0.25),
