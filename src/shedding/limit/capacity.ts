@@ -52,7 +52,8 @@ export class Capacity {
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
-    if (window.excess('rejected') > 0 && !window.steady) return undefined
+    const rejecting = window.excess('rejected') > 0
+    if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
     this.#calmMs = throttled || meanInFlight > this.workers ? 0 : this.#calmMs + window.elapsedMs
@@ -71,7 +72,7 @@ export class Capacity {
     const starving = throttled && window.excess('dropped') > 0
     this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + LIMIT.gainStep, LIMIT.minGain, LIMIT.gain)
 
-    if (window.excess('rejected') > 0 && (throttled || this.cap)) {
+    if (rejecting && (throttled || this.cap)) {
       // If the load does not cause them, a cap would only take capacity away.
       if (!this.cap && window.rejectedShare > LIMIT.faultyShare) return 'calls-refused'
       this.cap ??= new RejectionCap(this.limit)

@@ -77,8 +77,8 @@ export function weighPromptness(routes: Iterable<RouteStats>, window: Throughput
 export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, nowMs: number): void {
   const delayMs = queueDelayMs(routes, before)
   for (const route of routes) {
-    const { answered = 0, answeredMs = 0, slotMs = 0 } = before.countsOf(route) ?? {}
-    const meanMs = Math.max(answeredMs, slotMs) / answered
+    const { answered = 0 } = before.countsOf(route) ?? {}
+    const meanMs = before.latencyMsOf(route) ?? Infinity
     if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
     route.baseline.restart(meanMs, 0, nowMs)
     route.promptness = GROUPING.releaseEvidence / 2

@@ -98,8 +98,7 @@ export class ThroughputWindow {
   lowerBaselines(): void {
     const meanMs = this.count('slotMs') / this.count('answered')
     for (const route of this.#routes) {
-      const counts = this.#counts.get(route)
-      const seenMs = counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : meanMs
+      const seenMs = this.latencyMsOf(route) ?? meanMs
       if (route.baseline.meanMs > LIMIT.gain * seenMs) Object.assign(route.baseline, { meanMs: seenMs, weight: 1 })
     }
   }
@@ -117,6 +116,12 @@ export class ThroughputWindow {
   /** Only while demand presses on the limit does throughput show capacity. */
   get throttled(): boolean {
     return this.#throttledMs > LIMIT.throttledShare * this.elapsedMs
+  }
+
+  /** Calls that are still running count too. Undefined if it had no answer. */
+  latencyMsOf(route: RouteStats): number | undefined {
+    const counts = this.#counts.get(route)
+    return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
   }
 
   countsOf(route: RouteStats): Counts | undefined {
