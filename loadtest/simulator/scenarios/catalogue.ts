@@ -5,13 +5,17 @@ import { FLEET } from './fleet.ts'
 import { HARMLESS } from './harmless.ts'
 import { LONG_CALLS } from './long-calls.ts'
 import { OVERLOAD } from './overload.ts'
+import { REJECTIONS } from './rejections.ts'
 import { REPLICAS } from './replicas.ts'
 import { ROUTES } from './routes.ts'
+import { SLOW_ROUTES } from './slow-routes.ts'
 
 export const TOPICS: Record<string, Record<string, Checked>> = {
   overload: OVERLOAD,
+  'overload and 503s': REJECTIONS,
   'no overload': HARMLESS,
   routes: ROUTES,
+  'slow routes': SLOW_ROUTES,
   bottlenecks: BOTTLENECKS,
   'polls and streams': LONG_CALLS,
   replicas: REPLICAS,

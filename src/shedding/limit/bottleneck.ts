@@ -7,9 +7,10 @@ import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
 import { FLEET, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
+import { acceptRejections, learnFromBystanders, learnFromProbe, lowerBaselines, raiseBaselines } from './corrections.ts'
 import { Pacer } from './pacer.ts'
-import { learnFrom, Probe, type ProbeResult } from './probe.ts'
-import { learnFromBystanders, weighPromptness } from './promptness.ts'
+import { Probe, type ProbeResult } from './probe.ts'
+import { weighPromptness } from './promptness.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import { limitOf, type Probing, type State, type Suspected } from './state.ts'
 import { secondLook } from './suspicion.ts'
@@ -82,19 +83,15 @@ export class Bottleneck {
   }
 
   enter(state: State, reason: Reason, nowMs: number): void {
-    // A service that has filled up may no longer reach the throughput that it once did.
-    if (state.name === 'limited') for (const route of this.routes) route.peakWorkers = 0
-    this.state = state
-    this.limit = limitOf(state, nowMs)
     this.#window = new ThroughputWindow(this.routes)
-    this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
+    this.#change(state, reason, nowMs)
   }
 
   /** Starts the search over, because its routes have changed. */
   suspect(reason: Reason, nowMs: number): void {
-    const { inFlight, estimatedWorkers } = readingOf(this.routes)
+    const { inFlight, estimatedWorkers, onTime } = readingOf(this.routes)
     const limit = Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots)
-    this.enter({ name: 'suspected', limit }, reason, nowMs)
+    this.enter({ name: 'suspected', limit, late: !onTime }, reason, nowMs)
   }
 
   /** Routes have left, and their part of the limit goes with them. */
@@ -102,18 +99,31 @@ export class Bottleneck {
     const { state } = this
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     const limit = Math.min(this.limit, Math.max(inFlight, PACING.gain * estimatedWorkers + PACING.spareSlots))
-    const window = this.#window
-    if (state.name === 'open') this.#open(limit, 'split', nowMs)
-    else this.enter(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
-    // Routes that leave one after another must not put off the measurement for ever.
-    this.#window = window
+    // The measurement goes on, or routes that leave one after another would put it off for ever.
+    if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split', nowMs)
+    else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
     if (state.name === 'limited') this.#surveyWindows = GROUPING.surveyWindows
+  }
+
+  #change(state: State, reason: Reason, nowMs: number): void {
+    // A service that has filled up may no longer reach the throughput that it once did.
+    if (state.name === 'limited') for (const route of this.routes) route.peakWorkers = 0
+    this.state = state
+    this.limit = limitOf(state, nowMs)
+    this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
   }
 
   /** Returns the window, if this tick completes it. */
   #measure({ elapsedMs, gateways, nowMs }: Tick): ThroughputWindow | undefined {
+    const { state } = this
+    // If that was a pause, its delays would pass for a queue, and its end for the effect of the probe.
+    if (state.name === 'suspected' && state.late && this.reading.onTime) {
+      this.state = { ...state, late: false }
+      this.#window = new ThroughputWindow(this.routes)
+      return undefined
+    }
     const window = this.#window
-    const { name } = this.state
+    const { name } = state
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
@@ -133,7 +143,7 @@ export class Bottleneck {
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       this.enter(
-        { name: 'suspected', limit: state.pacer.limit, paced: true },
+        { name: 'suspected', limit: state.pacer.limit, paced: true, late: !reading.onTime },
         queueing ? 'calls-late' : 'calls-refused',
         nowMs,
       )
@@ -157,7 +167,7 @@ export class Bottleneck {
 
   #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
     // Baselines that held a queue would let the service collapse again as soon as it has drained.
-    if (!paced && LIMIT.gain * window.crowding < 1) window.lowerBaselines()
+    if (!paced && LIMIT.gain * window.crowding < 1) lowerBaselines(this.routes, window)
     const finding = secondLook(this, window)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
@@ -165,7 +175,7 @@ export class Bottleneck {
     // After a stall or a merge, it is the old calls among the new that make latencies differ.
     const reason = finding === 'long-tail' && !paced ? 'calls-late' : finding
     if (reason === 'long-tail') {
-      window.rebase(nowMs)
+      raiseBaselines(this.routes, window, nowMs)
       this.#open(limit, reason, nowMs)
     } else if (reason === 'queue-cleared') {
       this.#open(window.throttled ? LIMIT.gain * limit : limit, reason, nowMs)
@@ -208,11 +218,13 @@ export class Bottleneck {
     }
 
     const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
-    learnFrom(result, this.routes, state.scout, nowMs)
-    // The throughput from before the cut, at the latency during it.
-    const workers = Math.min(before.meanInFlight, before.estimatedWorkers)
+    learnFromProbe(result, this.routes, state.scout, nowMs)
+    // The throughput from before the cut, at the latency during it. A flood may have had no answers by then, but the
+    // service has at least the workers that it took to answer the probe without delay.
+    const leastWorkers = result.confirms ? probe.cut / Math.max(1, result.inflation) : 0
+    const workers = clamp(before.estimatedWorkers, leastWorkers, before.meanInFlight)
     const cured = rejected > 0 && result.rejected < rejected / 3
-    if (rejected > 0 && !cured) before.acceptRejections()
+    if (rejected > 0 && !cured) acceptRejections(this.routes, before)
     // A known capacity outlasts a probe that finds no queue, unless slots kept by faulty calls have distorted it.
     if (!cured && (state.capacity?.probed ? rejected > 0 : !queued)) {
       this.#open(2 * before.meanInFlight, 'no-queue', nowMs)

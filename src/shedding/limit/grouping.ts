@@ -8,7 +8,7 @@ import { Bottleneck, type Owner } from './bottleneck.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { silentAmong } from './promptness.ts'
-import { delayOf, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
+import { delayOf, isLong, longAbove, mayShareQueue, outgrowsPause } from './shared-queue.ts'
 import type { State } from './state.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
@@ -80,6 +80,7 @@ export class Grouping implements Owner, Placement {
       if (calm) route.harmlessInFlight += excess * smoothing(elapsedMs, excess > 0 ? CALLS.longMs : LIMIT.memoryMs)
     }
     for (const bottleneck of all) {
+      this.#blame(bottleneck, nowMs)
       this.#gather(bottleneck, nowMs)
       const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
@@ -146,9 +147,23 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      route.blamed = !calm && (route.blamed || (bottleneck.capacity !== undefined && route.baseline.known))
+      route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)
+    }
+  }
+
+  /** Slow calls can take every worker at once, and leave the quick routes no answers to show a delay by. */
+  #blame(victim: Bottleneck, nowMs: number): void {
+    const { state, routes, reading, capacity } = victim
+    const troubled = state.name !== 'open' || [...routes].some(({ pace }): boolean => pace.paused)
+    // If it is being answered faster than before, its own load explains the queue.
+    if (capacity || reading.onTime || !troubled || !(victim.throughputRatio < 1)) return
+    const lateMs = Math.max(...[...routes].map(({ pace }): number => pace.lateMs))
+    for (const [route, home] of this.#placed) {
+      if (!outgrowsPause(route, lateMs)) continue
+      if (home === victim) route.blamed = true
+      else if (home.state.name === 'open') this.#merge([route], victim, nowMs)
     }
   }
 

@@ -11,6 +11,8 @@ export class Pacer {
   #advance: number
   /** When the limit began to hold requests back, and what it was then. */
   #held: { sinceMs: number; limit: number } | undefined
+  /** Whether requests were already waiting when calls were last on time. */
+  #pressed = false
 
   constructor(limit: number = PACING.firstLimit) {
     this.limit = this.#advance = limit
@@ -19,21 +21,12 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
-    const sure = dueOf(routes, tick.gateways) >= PACING.surePause
-    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
-    const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
-    const surging = [...routes].some(isSurging)
-    const paused = !surging && (waitsOn || isPaused(routes, tick.gateways))
-    for (const { pace } of paused || surging || !sure ? routes : []) pace.paused = paused
+    const paused = this.#trackPause(routes, reading, pressure, tick.gateways)
     const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
-    // What usually arrives goes on through a pause, as it would with no gateway.
-    if (paused)
-      this.#advance = Math.max(
-        this.#advance,
-        2 * sum(routes, ({ pace }): number => pace.usualPerMs * pace.lateMs) + provenLimit,
-      )
+    // What usually arrives goes on through a pause, as it would with no gateway. A surge that is waiting gets no more.
+    if (paused) this.#advance = this.limit + 2 * sum(routes, ({ pace }): number => pace.usualPerMs) * tick.elapsedMs
     this.limit = Math.max(this.#advance, provenLimit)
 
     if (!pressure.throttled || paused) this.#held = undefined
@@ -68,6 +61,19 @@ export class Pacer {
   makeRoom(slots: number): void {
     this.limit = this.#advance = this.limit + slots
   }
+
+  /** Returns whether the service has paused. A surge stops the quick answers too, by taking every worker. */
+  #trackPause(routes: ReadonlySet<RouteStats>, { onTime }: Reading, { waiting }: Pressure, gateways: number): boolean {
+    if (onTime) this.#pressed = waiting.length > 0
+    const surging = this.#pressed || [...routes].some(isSurging)
+    const due = dueOf(routes, gateways)
+    const sure = due >= PACING.surePause
+    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
+    const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
+    const paused = !surging && (waitsOn || stayedAway(routes, due))
+    for (const { pace } of paused || surging || !sure ? routes : []) pace.paused = paused
+    return paused
+  }
 }
 
 /** Whether far more calls have been sent since they turned late than usually are. */
@@ -98,8 +104,11 @@ function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
   )
 }
 
-/** Whether the answers that were due have stayed away. */
-export function isPaused(routes: Iterable<RouteStats>, gateways: number): boolean {
-  const due = dueOf(routes, gateways)
+function stayedAway(routes: Iterable<RouteStats>, due: number): boolean {
   return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
+}
+
+/** Whether the answers that were due have stayed away. */
+export function isPaused(route: RouteStats, gateways: number): boolean {
+  return stayedAway([route], dueOf([route], gateways))
 }

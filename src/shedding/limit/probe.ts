@@ -106,34 +106,3 @@ type Sampled = RouteStats & { readonly probed: Sample }
 function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered' | 'rejected', power = 1): number {
   return sum(routes, ({ probed, baseline }): number => probed[count] * baseline.meanMs ** power)
 }
-
-/** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
-export function learnFrom(
-  { answers, inflation, delayMs, confirms }: ProbeResult,
-  routes: Iterable<RouteStats>,
-  scout: RouteStats | undefined,
-  nowMs: number,
-): void {
-  const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
-  for (const route of routes) {
-    const { baseline, probed } = route
-    const answered = probed?.answered ?? 0
-    route.probed = undefined
-    if (changed && baseline.known) {
-      const scaledMs = (inflation - 1) * baseline.meanMs
-      baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
-      baseline.weight = 1
-      route.pace.usualPerMs = 0
-      route.resume(nowMs)
-    }
-    // The scout sends one call after another, so its last is still running.
-    const excused = route === scout ? 1 : 0
-    if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
-    // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
-    baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
-    baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
-    // A few calls can miss a fault by chance.
-    const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
-    route.usual = { rejected, dropped: probed.dropped / probed.ended }
-  }
-}

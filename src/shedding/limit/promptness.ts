@@ -34,7 +34,7 @@ function leastDelayMs(each: readonly Delays[]): number {
 }
 
 /** What the queue added to each call of the window, as far as the routes with a trusted baseline show it. */
-function queueDelayMs(routes: Iterable<RouteStats>, window: ThroughputWindow): number {
+export function queueDelayMs(routes: Iterable<RouteStats>, window: ThroughputWindow): number {
   const delays = [...routes]
     .filter(({ baseline }): boolean => baseline.trusted)
     .map((route): Delays => delaysOf(route, window.countsOf(route) ?? { answered: 0, answeredMs: 0, squaredMs: 0 }))
@@ -73,25 +73,13 @@ export function weighPromptness(routes: Iterable<RouteStats>, window: Throughput
   }
 }
 
-/** A probe shows how long the queue was before it. Calls that took far less were not in it, and give a baseline. */
-export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, nowMs: number): void {
-  const delayMs = queueDelayMs(routes, before)
-  for (const route of routes) {
-    const { answered = 0 } = before.countsOf(route) ?? {}
-    const meanMs = before.latencyMsOf(route) ?? Infinity
-    if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
-    route.baseline.restart(meanMs, 0, nowMs)
-    route.promptness = GROUPING.releaseEvidence / 2
-  }
-}
-
 /** The routes that have stopped answering while the rest are prompt. Those together show it sooner than each can. */
 export function silentAmong(routes: ReadonlySet<RouteStats>, limited: boolean, gateways: number): RouteStats[] {
   const silent = [...routes].filter((route): boolean => {
     const lost = route.dropped >= LIMIT.failures
     // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
     if (limited) return lost && (route.baseline.trusted || !route.baseline.known)
-    return lost || (route.late >= LIMIT.failures / 2 && isPaused([route], gateways))
+    return lost || (route.late >= LIMIT.failures / 2 && isPaused(route, gateways))
   })
   if (silent.length === 0) return []
   const rest = readingOf([...routes].filter((route): boolean => !silent.includes(route)))

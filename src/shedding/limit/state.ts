@@ -10,6 +10,8 @@ export interface Suspected {
   readonly limit: number
   /** Whether the pacer raised the suspicion, and not a stall or a change of routes. */
   readonly paced?: boolean
+  /** Whether calls have been late ever since it was raised. */
+  readonly late?: boolean
 }
 
 export interface Probing {

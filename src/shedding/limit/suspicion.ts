@@ -16,9 +16,11 @@ export function secondLook(
   window: ThroughputWindow,
 ): 'long-tail' | 'calls-late' | 'calls-refused' | 'queue-cleared' {
   // A queue that serves the newest first delays no answer. Far above the limit, the losses are those of a past stall.
-  const starving = window.losing && window.meanInFlight < 2 * limit
+  const losing = window.losing && window.meanInFlight < 2 * limit
+  // Only routes with no baseline are being answered, so there is no latency to compare.
+  const crowdedOut = window.crowding === Infinity && window.count('answered') > 0
   // A guessed baseline may hold the queue itself, or have missed a long tail.
-  if (window.throttled && (window.queueing || starving || delayMs === undefined)) {
+  if (window.throttled && (window.queueing || losing || crowdedOut || delayMs === undefined)) {
     // Behind a cache, a route's whole first batch can have been hits, so even a trusted baseline may be too low.
     const settled = window.spread > 1 ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))

@@ -68,12 +68,6 @@ export class ThroughputWindow {
     return this.excess('rejected') / this.count('ended')
   }
 
-  /** Takes its 503s as usual, since a probe did not stop them. */
-  acceptRejections(): void {
-    for (const [{ usual }, { rejected, answered, ended }] of this.#counts)
-      if (answered > 0) usual.rejected = Math.max(usual.rejected, rejected / ended)
-  }
-
   /** The variance of latency within each route, divided by the squared mean. */
   get spread(): number {
     const timed = (measure: (counts: Counts) => number): number =>
@@ -82,25 +76,6 @@ export class ThroughputWindow {
       ({ answered, answeredMs, squaredMs }): number => answered * ((answered * squaredMs) / answeredMs ** 2 - 1),
     )
     return total / timed(({ answered }): number => answered - 1)
-  }
-
-  /** Takes its calls as unqueued. Little's law gives their latency, slow calls that are still running included. */
-  rebase(nowMs: number): void {
-    const spread = this.spread || 0
-    for (const route of this.#routes) {
-      const counts = this.#counts.get(route)
-      if (counts?.answered && !route.baseline.firm)
-        route.baseline.restart(counts.slotMs / counts.answered, spread, nowMs)
-    }
-  }
-
-  /** Turns baselines that are far above its latency into guesses. Routes that had no call go by the others. */
-  lowerBaselines(): void {
-    const meanMs = this.count('slotMs') / this.count('answered')
-    for (const route of this.#routes) {
-      const seenMs = this.latencyMsOf(route) ?? meanMs
-      if (route.baseline.meanMs > LIMIT.gain * seenMs) Object.assign(route.baseline, { meanMs: seenMs, weight: 1 })
-    }
   }
 
   get queueing(): boolean {

@@ -6,7 +6,7 @@ import { Grouping } from '../../../src/shedding/limit/grouping.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
-import { RARE } from '../../../src/shedding/measure/route-stats.ts'
+import { RARE, RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { GROUPING } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -120,4 +120,29 @@ test.each([
   for (let nowMs = 50; nowMs < 1000; nowMs += 50)
     bottleneck.update({ throttled: false, waiting: [] }, { ...TICK, nowMs, slowReplicasMs: () => undefined })
   expect(bottleneck.isScout(routes[0])).toBe(false)
+})
+
+test.each([
+  ['open', 2],
+  ['probing', 1],
+])('a route that proves long in a bottleneck that is %s leaves %i', (state, bottlenecks) => {
+  const grouping = new Grouping(() => {})
+  const report = routeOf('report', 2000)
+  report.baseline.weight = 8
+  add(grouping, state, [answeredIn('item', 20), report])
+  grouping.regroup(TICK)
+  expect(grouping.bottlenecks.size).toBe(bottlenecks)
+})
+
+test.each([
+  [5, false],
+  [100, true],
+])('a new route with %i calls in flight while the quick ones are late is blamed: %s', (inFlight, blamed) => {
+  const grouping = new Grouping(() => {})
+  const item = Object.assign(routeOf('item', 20), { inFlight: 5, late: 5 })
+  const report = Object.assign(new RouteStats('report', 3, 0), { inFlight })
+  Object.assign(item.pace, { usualPerMs: 0.2, lateMs: 200 })
+  add(grouping, 'probing', [item, report])
+  grouping.regroup(TICK)
+  expect(report.blamed).toBe(blamed)
 })

@@ -15,12 +15,16 @@ function limitAfterSending(sent, since = {}) {
 }
 
 test('the usual traffic goes on through a pause, and a surge does not', () => {
-  expect(limitAfterSending(100)).toBeGreaterThan(100)
+  expect(limitAfterSending(100)).toBeGreaterThan(PACING.firstLimit)
   expect(limitAfterSending(400)).toBe(PACING.firstLimit)
 })
 
+test('a pause that is noticed late does not let in all that has been waiting at once', () => {
+  expect(limitAfterSending(100, { lateMs: 5000 })).toBe(limitAfterSending(100))
+})
+
 test('it goes on while answers come back slowly, until a client gives up', () => {
-  expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(100)
+  expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(PACING.firstLimit)
   expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 1 })).toBe(PACING.firstLimit)
 })
 
@@ -46,7 +50,7 @@ test('a route takes the throughput that it has reached to another bottleneck, an
   const [busy, quiet] = [routeOf('busy', 100), routeOf('quiet', 100)]
   const limitOf = (...routes) => {
     const pacer = new Pacer()
-    pacer.update(new Set(routes), readingOf(routes), { throttled: false }, { nowMs: 0, elapsedMs: 50 })
+    pacer.update(new Set(routes), readingOf(routes), { throttled: false, waiting: [] }, { nowMs: 0, elapsedMs: 50 })
     return pacer.limit
   }
   busy.answers.perMs = 1

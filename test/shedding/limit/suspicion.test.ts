@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest'
+import { raiseBaselines } from '../../../src/shedding/limit/corrections.ts'
 import { secondLook } from '../../../src/shedding/limit/suspicion.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
+import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { ThroughputWindow } from '../../../src/shedding/measure/throughput-window.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -17,4 +19,32 @@ test.each([
   const window = new ThroughputWindow(routes)
   window.add(reading, { throttled: true, waiting: [] }, 200)
   expect(secondLook({ routes, limit, reading, throughputRatio: 1 }, window)).toBe(finding)
+})
+
+/** A span in which a route that has no baseline yet got `answered` answers, beside a quick one that got none. */
+function floodWith(answered) {
+  const [quick, flood] = [Object.assign(routeOf('item', 10), { inFlight: 5 }), new RouteStats('report', 3, 0)]
+  const routes = new Set([quick, flood])
+  Object.assign(flood, { inFlight: 95 }).count(cohortOf(0, answered, 1000))
+  const window = new ThroughputWindow(routes)
+  window.add(readingOf(routes), { throttled: true, waiting: [] }, 200)
+  return { routes, flood, window }
+}
+
+test.each([
+  [20, 'calls-late'],
+  [0, 'queue-cleared'],
+])('quick calls that go unanswered beside %i answers of a new route are %s', (answered, finding) => {
+  const { routes, window } = floodWith(answered)
+  const reading = { delayMs: 50, inFlight: 5 }
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window)).toBe(finding)
+})
+
+test.each([
+  [1, 0],
+  [20, 950],
+])('a long tail gives a new route with %i answers a baseline of %i ms', (answered, meanMs) => {
+  const { routes, flood, window } = floodWith(answered)
+  raiseBaselines(routes, window, 200)
+  expect(flood.baseline.meanMs).toBe(meanMs)
 })

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { learnFrom } from '../../../src/shedding/limit/probe.ts'
+import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
 import { isOnTime } from '../../../src/shedding/measure/reading.ts'
 import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { cohortOf, routeOf } from '../support.ts'
@@ -33,7 +33,7 @@ test('the wider the spread, the more calls may be late with no queue', () => {
 test('calls from before a slowdown do not undo the baseline that a probe has found', () => {
   const route = routeOf('item', 20)
   route.sample(cohortOf(0, 100, 20))
-  learnFrom({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], 1000)
+  learnFromProbe({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], undefined, 1000)
   learn(route, 1050)
   expect(route.baseline.meanMs).toBe(200)
 })

@@ -1,0 +1,78 @@
+// What the search for a limit finds out about the routes. In calm they learn by themselves.
+import type { RouteStats } from '../measure/route-stats.ts'
+import type { ThroughputWindow } from '../measure/throughput-window.ts'
+import { BASELINE, GROUPING, LIMIT } from '../tuning.ts'
+import type { ProbeResult } from './probe.ts'
+import { queueDelayMs } from './promptness.ts'
+
+/** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
+export function learnFromProbe(
+  { answers, inflation, delayMs, confirms }: ProbeResult,
+  routes: Iterable<RouteStats>,
+  scout: RouteStats | undefined,
+  nowMs: number,
+): void {
+  const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
+  for (const route of routes) {
+    const { baseline, probed } = route
+    const answered = probed?.answered ?? 0
+    route.probed = undefined
+    if (changed && baseline.known) {
+      const scaledMs = (inflation - 1) * baseline.meanMs
+      baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
+      baseline.weight = 1
+      route.pace.usualPerMs = 0
+      route.resume(nowMs)
+    }
+    // The scout sends one call after another, so its last is still running.
+    const excused = route === scout ? 1 : 0
+    if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
+    // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
+    baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
+    baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
+    // A few calls can miss a fault by chance.
+    const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
+    route.usual = { rejected, dropped: probed.dropped / probed.ended }
+  }
+}
+
+/** A probe shows how long the queue was before it. Calls that took far less were not in it, and give a baseline. */
+export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, nowMs: number): void {
+  const delayMs = queueDelayMs(routes, before)
+  for (const route of routes) {
+    const { answered = 0 } = before.countsOf(route) ?? {}
+    const meanMs = before.latencyMsOf(route) ?? Infinity
+    if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
+    route.baseline.restart(meanMs, 0, nowMs)
+    route.promptness = GROUPING.releaseEvidence / 2
+  }
+}
+
+/** Takes a window's 503s as usual, since a probe did not stop them. */
+export function acceptRejections(routes: Iterable<RouteStats>, before: ThroughputWindow): void {
+  for (const route of routes) {
+    const counts = before.countsOf(route)
+    if (counts?.answered) route.usual.rejected = Math.max(route.usual.rejected, counts.rejected / counts.ended)
+  }
+}
+
+/** Takes a window's calls as unqueued. Little's law gives their latency, slow calls that are still running included. */
+export function raiseBaselines(routes: Iterable<RouteStats>, window: ThroughputWindow, nowMs: number): void {
+  const spread = window.spread || 0
+  for (const route of routes) {
+    const counts = window.countsOf(route)
+    // The very first answers of a flood are few beside its calls in flight, whatever their latency.
+    const least = route.baseline.known ? 1 : BASELINE.batchCalls / 2
+    if (!counts || counts.answered < least || route.baseline.firm) continue
+    route.baseline.restart(counts.slotMs / counts.answered, spread, nowMs)
+  }
+}
+
+/** Turns baselines that are far above a window's latency into guesses. Routes that had no call go by the others. */
+export function lowerBaselines(routes: Iterable<RouteStats>, window: ThroughputWindow): void {
+  const meanMs = window.count('slotMs') / window.count('answered')
+  for (const route of routes) {
+    const seenMs = window.latencyMsOf(route) ?? meanMs
+    if (route.baseline.meanMs > LIMIT.gain * seenMs) Object.assign(route.baseline, { meanMs: seenMs, weight: 1 })
+  }
+}
