@@ -35,6 +35,16 @@ export const SLOW_ROUTES: Record<string, Checked> = {
     traffic: [...mix(100), { ...background, ...report, rps: 100 }],
     checks: [served([0, 30], critical, 98)],
   },
+  'slow-route-then-pause': {
+    about: 'one route of a roomy service turns thirty times slower, and then the service pauses three times',
+    seconds: 35,
+    timeoutMs: 2000,
+    gateways: 2,
+    service: { workers: AMPLE, serviceMs: { item: 20, report: 60 } },
+    serviceEvents: [{ at: 10, service: { serviceMs: { item: 20, report: 1800 } } }, ...pauses([11.5, 17, 24], 0.5)],
+    traffic: [...mix(100), { ...background, ...report, rps: 60, timeoutMs: 9000 }],
+    checks: [served([0, 35], {}, 99.5)],
+  },
   'pause-as-polls-arrive': {
     about: 'a roomy service pauses just after 375 long polls have arrived',
     seconds: 30,

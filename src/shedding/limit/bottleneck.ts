@@ -8,6 +8,7 @@ import type { Reason } from '../status.ts'
 import { FLEET, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe, lowerBaselines, raiseBaselines } from './corrections.ts'
+import { Hogs } from './hogs.ts'
 import { Pacer } from './pacer.ts'
 import { Probe, type ProbeResult } from './probe.ts'
 import { weighPromptness } from './promptness.ts'
@@ -36,6 +37,7 @@ export class Bottleneck {
   explainedMs = Infinity
   /** Answers a millisecond, as of the last window in which no client gave up. */
   deliveredPerMs = 0
+  readonly hogs: Hogs = new Hogs(this)
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
   /** For how many more measurements all its routes scout. */
@@ -70,7 +72,7 @@ export class Bottleneck {
 
   update(pressure: Pressure, tick: Tick): void {
     const reading = readingOf(this.routes)
-    const held = pressure.throttled || this.state.name !== 'open'
+    const held = pressure.throttled || this.state.name !== 'open' || this.hogs.outside
     this.pressure = pressure
     this.reading = reading
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
@@ -90,7 +92,8 @@ export class Bottleneck {
   /** Starts the search over, because its routes have changed. */
   suspect(reason: Reason, nowMs: number): void {
     const { inFlight, estimatedWorkers, onTime } = readingOf(this.routes)
-    const limit = Math.max(inFlight, 2 * estimatedWorkers + PACING.spareSlots)
+    // A little under what is in flight, since only a limit that holds requests back can show a queue.
+    const limit = Math.max(inFlight / LIMIT.inflated, 2 * estimatedWorkers + PACING.spareSlots)
     this.enter({ name: 'suspected', limit, late: !onTime }, reason, nowMs)
   }
 
@@ -116,7 +119,8 @@ export class Bottleneck {
   /** Returns the window, if this tick completes it. */
   #measure({ elapsedMs, gateways, nowMs }: Tick): ThroughputWindow | undefined {
     const { state } = this
-    // If that was a pause, its delays would pass for a queue, and its end for the effect of the probe.
+    // The late calls have been answered. If a pause held them, its delays would pass for a queue, and its end for the
+    // effect of the probe.
     if (state.name === 'suspected' && state.late && this.reading.onTime) {
       this.state = { ...state, late: false }
       this.#window = new ThroughputWindow(this.routes)
@@ -219,9 +223,9 @@ export class Bottleneck {
 
     const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
     learnFromProbe(result, this.routes, state.scout, nowMs)
-    // The throughput from before the cut, at the latency during it. A flood may have had no answers by then, but the
-    // service has at least the workers that it took to answer the probe without delay.
-    const leastWorkers = result.confirms ? probe.cut / Math.max(1, result.inflation) : 0
+    // The throughput from before the cut, at the latency during it. A new flood may have had no answers by then, but
+    // the service has at least the workers that it took to answer the probe without delay.
+    const leastWorkers = result.confirms && !state.capacity ? probe.cut / Math.max(1, result.inflation) : 0
     const workers = clamp(before.estimatedWorkers, leastWorkers, before.meanInFlight)
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (rejected > 0 && !cured) acceptRejections(this.routes, before)

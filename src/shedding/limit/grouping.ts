@@ -5,10 +5,11 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
+import { isProven } from './hogs.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { silentAmong } from './promptness.ts'
-import { delayOf, isLong, longAbove, mayShareQueue, outgrowsPause } from './shared-queue.ts'
+import { delayOf, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
 import type { State } from './state.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
@@ -80,7 +81,7 @@ export class Grouping implements Owner, Placement {
       if (calm) route.harmlessInFlight += excess * smoothing(elapsedMs, excess > 0 ? CALLS.longMs : LIMIT.memoryMs)
     }
     for (const bottleneck of all) {
-      this.#blame(bottleneck, nowMs)
+      this.#restrainHogs(bottleneck, nowMs)
       this.#gather(bottleneck, nowMs)
       const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
@@ -153,17 +154,15 @@ export class Grouping implements Owner, Placement {
     }
   }
 
-  /** Slow calls can take every worker at once, and leave the quick routes no answers to show a delay by. */
-  #blame(victim: Bottleneck, nowMs: number): void {
-    const { state, routes, reading, capacity } = victim
-    const troubled = state.name !== 'open' || [...routes].some(({ pace }): boolean => pace.paused)
-    // If it is being answered faster than before, its own load explains the queue.
-    if (capacity || reading.onTime || !troubled || !(victim.throughputRatio < 1)) return
-    const lateMs = Math.max(...[...routes].map(({ pace }): number => pace.lateMs))
-    for (const [route, home] of this.#placed) {
-      if (!outgrowsPause(route, lateMs)) continue
+  /** A route that may have taken the workers gets no more of them, and joins its victim once that is proven. */
+  #restrainHogs(victim: Bottleneck, nowMs: number): void {
+    victim.hogs.update(this.#placed, nowMs)
+    for (const [route, hog] of victim.hogs.suspects) {
+      const home = this.#placed.get(route)
       if (home === victim) route.blamed = true
-      else if (home.state.name === 'open') this.#merge([route], victim, nowMs)
+      else if (home?.state.name !== 'open') continue
+      else if (isProven(hog, nowMs)) this.#merge([route], victim, nowMs)
+      else home.limit = home.state.pacer.holdAt(hog.inFlight)
     }
   }
 
@@ -180,10 +179,9 @@ export class Grouping implements Owner, Placement {
       if (other.state.name === 'open' && (lasting || isLong(other))) this.#merge(other.routes, suspect, nowMs)
   }
 
-  #split(bottleneck: Bottleneck, { gateways }: Tick): void {
+  #split(bottleneck: Bottleneck, tick: Tick): void {
     const { routes, state } = bottleneck
-    // A probe makes the rest prompt while the calls from before it are still being lost.
-    const silent = state.name === 'probing' ? [] : silentAmong(routes, state.name === 'limited', gateways)
+    const silent = silentAmong(routes, state.name, tick)
     const apart = silent.length > 0 && this.#addIfRoom()
     if (apart) for (const route of silent) this.move(route, apart)
     if (![...routes].some(({ promptness }): boolean => promptness >= GROUPING.releaseEvidence)) return

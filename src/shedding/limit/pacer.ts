@@ -12,7 +12,7 @@ export class Pacer {
   /** When the limit began to hold requests back, and what it was then. */
   #held: { sinceMs: number; limit: number } | undefined
   /** Whether requests were already waiting when calls were last on time. */
-  #pressed = false
+  #hadBacklog = false
 
   constructor(limit: number = PACING.firstLimit) {
     this.limit = this.#advance = limit
@@ -25,7 +25,7 @@ export class Pacer {
     const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
-    // What usually arrives goes on through a pause, as it would with no gateway. A surge that is waiting gets no more.
+    // What usually arrives goes on through a pause, as it would with no gateway.
     if (paused) this.#advance = this.limit + 2 * sum(routes, ({ pace }): number => pace.usualPerMs) * tick.elapsedMs
     this.limit = Math.max(this.#advance, provenLimit)
 
@@ -62,10 +62,16 @@ export class Pacer {
     this.limit = this.#advance = this.limit + slots
   }
 
+  /** Takes back what the limit has grown by past `slots`, and returns it. */
+  holdAt(slots: number): number {
+    this.limit = this.#advance = Math.min(this.limit, slots)
+    return this.limit
+  }
+
   /** Returns whether the service has paused. A surge stops the quick answers too, by taking every worker. */
   #trackPause(routes: ReadonlySet<RouteStats>, { onTime }: Reading, { waiting }: Pressure, gateways: number): boolean {
-    if (onTime) this.#pressed = waiting.length > 0
-    const surging = this.#pressed || [...routes].some(isSurging)
+    if (onTime) this.#hadBacklog = waiting.length > 0
+    const surging = this.#hadBacklog || [...routes].some(isSurging)
     const due = dueOf(routes, gateways)
     const sure = due >= PACING.surePause
     // A poll that has gone quiet is answered more and more often, long before its new latency is known.

@@ -1,7 +1,7 @@
 // The signs that two bottlenecks are one queue.
 import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { GROUPING, LIMIT } from '../tuning.ts'
 import type { Bottleneck } from './bottleneck.ts'
 
 export function delayOf({ reading }: Bottleneck): number {
@@ -27,11 +27,6 @@ export function longAbove(routes: Iterable<RouteStats>): number {
 
 export function isLong({ routes }: Bottleneck): boolean {
   return routes.size > 0 && [...routes].every((route): boolean => route.isLong)
-}
-
-/** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */
-export function outgrowsPause({ inFlight, harmlessInFlight, pace }: RouteStats, pausedMs: number): boolean {
-  return inFlight > LIMIT.gain * (harmlessInFlight + pace.usualPerMs * pausedMs) + PACING.spareSlots
 }
 
 function hasGrown({ routes, reading }: Bottleneck): boolean {

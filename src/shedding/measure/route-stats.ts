@@ -22,7 +22,7 @@ export class RouteStats {
   streams = false
   /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
   isLong = false
-  /** Whether it has been found to be a cause of the queue at its bottleneck. Even a long route then stays. */
+  /** Whether it may be a cause of the queue at its bottleneck. Even a long route then stays there. */
   blamed = false
   /** What has been reported in this tick, whenever the calls were sent. */
   news = new Sample(0)

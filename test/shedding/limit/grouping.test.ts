@@ -6,7 +6,8 @@ import { Grouping } from '../../../src/shedding/limit/grouping.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
-import { RARE, RouteStats } from '../../../src/shedding/measure/route-stats.ts'
+import { RARE } from '../../../src/shedding/measure/route-stats.ts'
+import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { GROUPING } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -135,14 +136,20 @@ test.each([
 })
 
 test.each([
-  [5, false],
-  [100, true],
-])('a new route with %i calls in flight while the quick ones are late is blamed: %s', (inFlight, blamed) => {
+  [500, false],
+  [3000, true],
+])('a route whose calls in a probe are unanswered after %i ms is set apart: %s', (nowMs, apart) => {
   const grouping = new Grouping(() => {})
-  const item = Object.assign(routeOf('item', 20), { inFlight: 5, late: 5 })
-  const report = Object.assign(new RouteStats('report', 3, 0), { inFlight })
-  Object.assign(item.pace, { usualPerMs: 0.2, lateMs: 200 })
-  add(grouping, 'probing', [item, report])
-  grouping.regroup(TICK)
-  expect(report.blamed).toBe(blamed)
+  const [prompt, hung] = [answeredIn('prompt', 20), routeOf('hung', 20)]
+  add(grouping, 'probing', [prompt, hung])
+  hung.probed = Object.assign(new Sample(0), { sent: 7 })
+  hung.pace.lateMs = nowMs
+  grouping.regroup({ ...TICK, nowMs })
+  expect(grouping.of(hung) !== grouping.of(prompt)).toBe(apart)
+})
+
+test('after a merge, the limit presses on the calls in flight', () => {
+  const bottleneck = add(new Grouping(() => {}), 'open', [Object.assign(answeredIn('item', 20), { inFlight: 100 })])
+  bottleneck.suspect('merged', 0)
+  expect(bottleneck.limit).toBeLessThan(100)
 })

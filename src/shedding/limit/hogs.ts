@@ -1,0 +1,66 @@
+import type { Reading } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { GROUPING, LIMIT, PACING } from '../tuning.ts'
+import type { State } from './state.ts'
+
+interface Victim {
+  readonly routes: ReadonlySet<RouteStats>
+  readonly state: State
+  readonly capacity: unknown
+  readonly reading: Reading
+  readonly throughputRatio: number
+}
+
+interface Hog {
+  /** The calls that its own bottleneck had in flight when it came under suspicion. */
+  readonly inFlight: number
+  firstAnsweredMs: number
+}
+
+/**
+ * The routes whose slow calls may have taken every worker from one bottleneck. That leaves it no answers to show a delay
+ * by, just as a pause does. But a pause stops the slow calls too, and ends for all routes at once.
+ */
+export class Hogs {
+  readonly suspects = new Map<RouteStats, Hog>()
+  readonly #victim: Victim
+
+  constructor(victim: Victim) {
+    this.#victim = victim
+  }
+
+  /** Whether a route of another bottleneck is under suspicion. */
+  get outside(): boolean {
+    return [...this.suspects.keys()].some((route): boolean => !this.#victim.routes.has(route))
+  }
+
+  /** Call it at each tick, with every route of the upstream and its bottleneck. */
+  update(placed: ReadonlyMap<RouteStats, Pick<Victim, 'reading'>>, nowMs: number): void {
+    const { state, routes, reading, capacity, throughputRatio } = this.#victim
+    if (capacity || state.name === 'stalled' || reading.onTime) {
+      this.suspects.clear()
+      return
+    }
+    const lateMs = Math.max(...[...routes].map(({ pace }): number => pace.lateMs))
+    const paused = [...routes].some(({ pace }): boolean => pace.paused)
+    const delayed = state.name !== 'open' || paused || lateMs > GROUPING.lastingMs
+    // A common limit serves only the classes above a hog, and would starve the others.
+    const highestRank = Math.min(...[...routes].map(({ rank }): number => rank))
+    // If it is being answered faster than before, its own load explains the queue.
+    for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : [])
+      if (route.rank > highestRank && !this.suspects.has(route) && outgrowsPause(route, lateMs))
+        this.suspects.set(route, { inFlight: home.reading.inFlight, firstAnsweredMs: Infinity })
+    for (const [{ news }, hog] of this.suspects)
+      if (news.answered > 0) hog.firstAnsweredMs = Math.min(hog.firstAnsweredMs, nowMs)
+  }
+}
+
+/** Whether the victim has stayed late for long after its calls began to be answered. */
+export function isProven({ firstAnsweredMs }: Hog, nowMs: number): boolean {
+  return nowMs - firstAnsweredMs > GROUPING.lastingMs
+}
+
+/** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */
+function outgrowsPause({ inFlight, harmlessInFlight, pace }: RouteStats, pausedMs: number): boolean {
+  return inFlight > LIMIT.gain * (harmlessInFlight + pace.usualPerMs * pausedMs) + PACING.spareSlots
+}
