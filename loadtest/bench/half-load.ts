@@ -66,11 +66,12 @@ export async function halfLoad(drivers: readonly Driver[], base: Driver, rps: nu
       drivers[index]?.contender.label ?? '',
       figure(medianOf(rounds, 'gatewayUs'), 1),
       figure(medianOf(rounds, 'redisUs'), 1),
+      figure(medianOf(rounds, 'redisCalls'), 2),
       withRange(ratios(results[drivers.indexOf(base)] as PacedRound[], rounds, totalUs)),
       figure(added('p50Ms'), 2),
       figure(added('p99Ms'), 2),
     ]
   })
-  const costs = ['Gateway µs', 'Redis µs', 'Requests a CPU-second']
+  const costs = ['Gateway µs', 'Redis µs', 'Redis calls', 'Requests a CPU-second']
   return table([`Forward at ${figure(rps)}/s`, ...costs, 'Added p50 ms', 'Added p99 ms'], rows)
 }
