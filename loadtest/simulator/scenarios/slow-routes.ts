@@ -12,11 +12,11 @@ const report = { route: 'report' }
 export const SLOW_ROUTES: Record<string, Checked> = {
   'slow-flood': {
     about: 'a route of 2 s that was never called before is flooded, and takes every worker from the quick one',
-    seconds: 40,
+    seconds: 70,
     timeoutMs: 6000,
     service: { workers: 40, serviceMs: { item: 8, report: 2000 } },
     traffic: [...shoppers, { ...bulk, ...report, rps: 60, from: 8 }],
-    checks: [served([0, 40], item, 98), goodput([25, 40], 19, 85, report)],
+    checks: [served([0, 70], item, 98), goodput([25, 70], 19, 85, report)],
   },
   'sudden-slow-flood': {
     about: 'eight times capacity of a new route of 1 s takes every worker before its first answer',
@@ -34,6 +34,24 @@ export const SLOW_ROUTES: Record<string, Checked> = {
     serviceEvents: [{ at: 10, service: { serviceMs: { item: 25, report: 1000 } } }],
     traffic: [...mix(100), { ...background, ...report, rps: 100 }],
     checks: [served([0, 30], critical, 98)],
+  },
+  'long-route-turns-slower': {
+    about: 'a route of half a second that uses most of the workers turns four times slower',
+    seconds: 35,
+    timeoutMs: 2500,
+    service: { workers: 100, serviceMs: { item: 10, report: 550 } },
+    serviceEvents: [{ at: 15, service: { serviceMs: { item: 10, report: 2200 } } }],
+    traffic: [...shoppers, { ...bulk, ...report, rps: 110, timeoutMs: 30_000 }],
+    checks: [served([0, 35], critical, 95)],
+  },
+  'slower-beside-ping': {
+    about: 'the main route of a roomy service turns a hundred times slower, while its health check stays quick',
+    seconds: 30,
+    timeoutMs: 6000,
+    service: { workers: AMPLE, serviceMs: { item: 10, ping: 3 } },
+    serviceEvents: [{ at: 15, service: { serviceMs: { item: 1000, ping: 3 } } }],
+    traffic: [...mix(70), { ...critical, route: 'ping', rps: 30 }],
+    checks: [served([0, 30], {}, 99.8)],
   },
   'slow-route-then-pause': {
     about: 'one route of a roomy service turns thirty times slower, and then the service pauses three times',

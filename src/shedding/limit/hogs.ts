@@ -44,11 +44,9 @@ export class Hogs {
     const lateMs = Math.max(...[...routes].map(({ pace }): number => pace.lateMs))
     const paused = [...routes].some(({ pace }): boolean => pace.paused)
     const delayed = state.name !== 'open' || paused || lateMs > GROUPING.lastingMs
-    // A common limit serves only the classes above a hog, and would starve the others.
-    const highestRank = Math.min(...[...routes].map(({ rank }): number => rank))
     // If it is being answered faster than before, its own load explains the queue.
     for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : [])
-      if (route.rank > highestRank && !this.suspects.has(route) && outgrowsPause(route, lateMs))
+      if (!this.suspects.has(route) && outgrowsPause(route, lateMs) && !wouldStarve(route, routes))
         this.suspects.set(route, { inFlight: home.reading.inFlight, firstAnsweredMs: Infinity })
     for (const [{ news }, hog] of this.suspects)
       if (news.answered > 0) hog.firstAnsweredMs = Math.min(hog.firstAnsweredMs, nowMs)
@@ -58,6 +56,12 @@ export class Hogs {
 /** Whether the victim has stayed late for long after its calls began to be answered. */
 export function isProven({ firstAnsweredMs }: Hog, nowMs: number): boolean {
   return nowMs - firstAnsweredMs > GROUPING.lastingMs
+}
+
+/** Under a common limit, a hog keeps the slots from every class that is not above it, unless its calls are the quick ones. */
+function wouldStarve(hog: RouteStats, victims: ReadonlySet<RouteStats>): boolean {
+  const quicker = !hog.isLong && [...victims].every(({ isLong }): boolean => isLong)
+  return !quicker && [...victims].every(({ rank }): boolean => rank >= hog.rank)
 }
 
 /** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */

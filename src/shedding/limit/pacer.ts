@@ -72,14 +72,18 @@ export class Pacer {
   #trackPause(routes: ReadonlySet<RouteStats>, { onTime }: Reading, { waiting }: Pressure, gateways: number): boolean {
     if (onTime) this.#hadBacklog = waiting.length > 0
     const surging = this.#hadBacklog || [...routes].some(isSurging)
-    const due = dueOf(routes, gateways)
-    const sure = due >= PACING.surePause
+    const sure = dueOf(routes, gateways) >= PACING.surePause
     // A poll that has gone quiet is answered more and more often, long before its new latency is known.
     const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
-    const paused = !surging && (waitsOn || stayedAway(routes, due))
+    const paused = !surging && (waitsOn || isPaused([...routes].filter(mayBeDelayed), gateways))
     for (const { pace } of paused || surging || !sure ? routes : []) pace.paused = paused
     return paused
   }
+}
+
+/** A route that has had time to turn late, and has not, says nothing of a pause in the others. */
+function mayBeDelayed({ late, baseline, pace }: RouteStats): boolean {
+  return late > 0 || pace.lateMs < baseline.lateMs
 }
 
 /** Whether far more calls have been sent since they turned late than usually are. */
@@ -110,11 +114,8 @@ function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
   )
 }
 
-function stayedAway(routes: Iterable<RouteStats>, due: number): boolean {
-  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
-}
-
 /** Whether the answers that were due have stayed away. */
-export function isPaused(route: RouteStats, gateways: number): boolean {
-  return stayedAway([route], dueOf([route], gateways))
+export function isPaused(routes: readonly RouteStats[], gateways: number): boolean {
+  const due = dueOf(routes, gateways)
+  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
 }

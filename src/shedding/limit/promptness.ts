@@ -87,7 +87,7 @@ export function silentAmong(
     const lost = route.dropped >= LIMIT.failures
     // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
     if (state === 'limited') return lost && (route.baseline.trusted || !route.baseline.known)
-    return lost || (route.late >= LIMIT.failures / 2 && isPaused(route, gateways))
+    return lost || (route.late >= LIMIT.failures / 2 && isPaused([route], gateways))
   })
   if (silent.length === 0) return []
   const rest = readingOf([...routes].filter((route): boolean => !silent.includes(route)))

@@ -23,6 +23,18 @@ test('a pause that is noticed late does not let in all that has been waiting at 
   expect(limitAfterSending(100, { lateMs: 5000 })).toBe(limitAfterSending(100))
 })
 
+test.each([
+  [3, true],
+  [1000, false],
+])('a silent route beside one of %i ms that is answered on time has paused: %s', (meanMs, paused) => {
+  const [silent, prompt] = [Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 }), routeOf('other', meanMs)]
+  Object.assign(silent.pace, { usualPerMs: 0.1, lateMs: 500 })
+  Object.assign(prompt.pace, { usualPerMs: 0.1, lateMs: 500, answered: 50 })
+  const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
+  new Pacer().update(new Set([silent, prompt]), readingOf([silent, prompt]), { throttled: true, waiting: [] }, tick)
+  expect(silent.pace.paused).toBe(paused)
+})
+
 test('it goes on while answers come back slowly, until a client gives up', () => {
   expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(PACING.firstLimit)
   expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 1 })).toBe(PACING.firstLimit)
