@@ -1,12 +1,14 @@
+import { sum } from '../average.ts'
 import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { GROUPING, LIMIT, PACING } from '../tuning.ts'
+import type { Capacity } from './capacity.ts'
 import type { State } from './state.ts'
 
 interface Victim {
   readonly routes: ReadonlySet<RouteStats>
   readonly state: State
-  readonly capacity: unknown
+  readonly capacity: Capacity | undefined
   readonly reading: Reading
   readonly throughputRatio: number
 }
@@ -35,7 +37,7 @@ export class Hogs {
   }
 
   /** Call it at each tick, with every route of the upstream and its bottleneck. */
-  update(placed: ReadonlyMap<RouteStats, Pick<Victim, 'reading'>>, nowMs: number): void {
+  update(placed: ReadonlyMap<RouteStats, Pick<Victim, 'routes'>>, nowMs: number): void {
     const { state, routes, reading, capacity, throughputRatio } = this.#victim
     if (capacity || state.name === 'stalled' || reading.onTime) {
       this.suspects.clear()
@@ -45,9 +47,11 @@ export class Hogs {
     const paused = [...routes].some(({ pace }): boolean => pace.paused)
     const delayed = state.name !== 'open' || paused || lateMs > GROUPING.lastingMs
     // If it is being answered faster than before, its own load explains the queue.
-    for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : [])
-      if (!this.suspects.has(route) && outgrowsPause(route, lateMs) && !wouldStarve(route, routes))
-        this.suspects.set(route, { inFlight: home.reading.inFlight, firstAnsweredMs: Infinity })
+    for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : []) {
+      if (this.suspects.has(route) || !outgrowsPause(route, lateMs) || wouldStarve(route, routes)) continue
+      const inFlight = sum(home.routes, (each): number => each.inFlight)
+      this.suspects.set(route, { inFlight, firstAnsweredMs: Infinity })
+    }
     for (const [{ news }, hog] of this.suspects)
       if (news.answered > 0) hog.firstAnsweredMs = Math.min(hog.firstAnsweredMs, nowMs)
   }
