@@ -4,18 +4,19 @@ import { readingOf } from '../../../src/shedding/measure/reading.ts'
 import { PACING } from '../../../src/shedding/tuning.ts'
 import { routeOf } from '../support.ts'
 
-/** A route with 200 calls a second has had no answer for half a second. */
+/** A route with 200 calls a second has had no answer for half a second. This is its limit five ticks on. */
 function limitAfterSending(sent, since = {}) {
   const route = Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 })
   Object.assign(route.pace, { usualPerMs: 0.2, lateMs: 500, sent, ...since })
   const pacer = new Pacer()
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
-  pacer.update(new Set([route]), readingOf([route]), { throttled: true, waiting: [] }, tick)
+  for (let ticks = 0; ticks < 5; ticks++)
+    pacer.update(new Set([route]), readingOf([route]), { throttled: true, waiting: [] }, tick)
   return pacer.limit
 }
 
 test('the usual traffic goes on through a pause, and a surge does not', () => {
-  expect(limitAfterSending(100)).toBeGreaterThan(PACING.firstLimit)
+  expect(limitAfterSending(100)).toBeGreaterThan(100)
   expect(limitAfterSending(400)).toBe(PACING.firstLimit)
 })
 
@@ -36,7 +37,7 @@ test.each([
 })
 
 test('it goes on while answers come back slowly, until a client gives up', () => {
-  expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(PACING.firstLimit)
+  expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(100)
   expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 1 })).toBe(PACING.firstLimit)
 })
 
