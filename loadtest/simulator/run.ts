@@ -2,10 +2,11 @@ import { Command } from 'commander'
 import { InputError } from '../../src/cli/commands/input-error.ts'
 import { runCommand, wholeNumber } from '../harness/command.ts'
 import { times } from '../harness/statistics.ts'
-import { type Checked, shortfalls } from './checks.ts'
+import { type Check, type Checked, shortfalls } from './checks.ts'
 import { SCENARIOS } from './scenarios/catalogue.ts'
 import { simulate } from './simulate.ts'
 import { generate } from './sweep/generate.ts'
+import { generateHealthy } from './sweep/healthy.ts'
 
 const SHOWN_SEEDS = 3
 const number = wholeNumber(1, 1_000_000)
@@ -44,10 +45,31 @@ function sweep(count: number, first: number, part: string): void {
   console.log(`${held} of ${played} generated scenarios hold`)
 }
 
-function trace(subject: string, chosenSeed: number | undefined): void {
+function healthy(count: number, first: number, part: string): void {
+  const scenarios = times(count, (index): number => first + index)
+    .map((seed): Checked & { seed: number } => ({ ...generateHealthy(seed), seed }))
+    .filter(({ about }): boolean => about.includes(part))
+  const rows = new Map<string, { played: number; harmed: number; refusing: number; worst: number; seed: number }>()
+  for (const { seed, ...scenario } of scenarios) {
+    const run = simulate(scenario, seed)
+    const { measure, max, covers } = scenario.checks[0] as Check
+    const points = measure(run)
+    const mishap = scenario.about.split(':')[0] as string
+    const row = rows.get(mishap) ?? { played: 0, harmed: 0, refusing: 0, worst: 0, seed }
+    row.played++
+    row.harmed += Number(points > max)
+    row.refusing += Number(run.requests.some((request): boolean => request.result === 'shed' && covers(request)))
+    rows.set(mishap, points > row.worst ? { ...row, worst: Number(points.toFixed(1)), seed } : row)
+  }
+  console.table(Object.fromEntries(rows))
+}
+
+function trace(subject: string, chosenSeed: number | undefined, options: { healthy?: boolean }): void {
   const isGenerated = /^\d+$/.test(subject)
   const seed = chosenSeed ?? (isGenerated ? Number(subject) : 1)
-  const scenario = isGenerated ? generate(Number(subject)) : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
+  const scenario = isGenerated
+    ? (options.healthy ? generateHealthy : generate)(Number(subject))
+    : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
   if (!scenario) return
   console.log(scenario.about)
   let last = ''
@@ -71,6 +93,7 @@ const program = new Command('npm run simulate --')
 for (const [name, about, filter, action] of [
   ['declared', 'the declared scenarios, each on several seeds', 'name', declared],
   ['sweep', 'generated scenarios, one for each seed', 'description', sweep],
+  ['healthy', 'generated services with room for every call, beside no gateway', 'description', healthy],
 ] as const) {
   program
     .command(name)
@@ -85,6 +108,7 @@ program
   .description("one scenario, with each change in the gateways' state")
   .argument('<name>', "a declared scenario's name, or a generated one's seed")
   .argument('[seed]', 'the seed to play it on', number)
+  .option('--healthy', 'take a generated scenario from the healthy ones')
   .action(trace)
 
 await runCommand(program)
