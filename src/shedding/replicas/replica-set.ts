@@ -15,6 +15,7 @@ export class ReplicaSet {
   readonly #clock: Clock
   readonly #ejector: Ejector
   #turn = 0
+  #criticalInARow = 0
 
   constructor(clock: Clock, onChange: OnChange) {
     this.#clock = clock
@@ -66,6 +67,7 @@ export class ReplicaSet {
     const bottleneckId = route?.bottleneckId ?? 0
     const unloadedMs = route?.unloadedMs ?? 0
     const critical = route?.rank === 0
+    this.#criticalInARow = critical ? this.#criticalInARow + 1 : 0
     const inSession = ranked !== undefined
     const replica = inSession
       ? replicaForSession(
@@ -125,6 +127,8 @@ export class ReplicaSet {
   ): ReplicaHealth {
     const replicas = this.#ejector.replicas
     const bestLogSlowness = this.#ejector.bestLogSlowness()
+    // In a slow service, seconds can pass between two calls of the other classes.
+    const mayTry = avoid === undefined && (!critical || this.#criticalInARow >= REPLICAS.soundStreak)
     this.#turn = (this.#turn + 1) % replicas.length
     let best = replicas[this.#turn] as ReplicaHealth
     let leastLoad = Infinity
@@ -132,7 +136,7 @@ export class ReplicaSet {
       const replica = replicas[(this.#turn + offset) % replicas.length] as ReplicaHealth
       const weight = replica.weight(bestLogSlowness, nowMs)
       replica.passedOver++
-      if (weight > 1 && avoid === undefined && replica.isRested(kind, critical, crowded, nowMs)) return replica
+      if (weight > 1 && mayTry && replica.isRested(kind, critical, crowded, nowMs)) return replica
       const load =
         (critical ? weight ** REPLICAS.criticalPower : weight) *
         (replica.url === avoid ? Number.MAX_SAFE_INTEGER : (replica.inFlight.get(bottleneckId) ?? 0) + 1)
