@@ -75,12 +75,25 @@ export const PACING = {
   failedSteps: 3,
   /** Calls are on time while at most this share of them is late. */
   lateShare: 0.2,
-  /** Throughput under this share of the usual is a pause or a change of latency. No queue behaves so. */
-  pausedShare: 0.15,
-  /** A full service leaves out a few answers by chance, and hardly ever this many. */
-  surePause: 10,
   /** Until a queue is confirmed, a route keeps this many times its usual calls in flight, even past the limit. */
   reserve: 1.5,
+} as const
+
+export const PAUSE = {
+  /** Throughput under this share of the usual is a pause or a change of latency. Hardly any queue behaves so. */
+  silentShare: 0.15,
+  /** Under this share, by this many standard errors, it may be a slowdown whose quickest answers still come. */
+  slowShare: 0.85,
+  errors: 1.5,
+  /** A service that has lost workers looks the same at first. By this time its latency has been seen to rise. */
+  slowMs: 400,
+} as const
+
+export const TREND = {
+  /** A difference counts at this many standard errors. Many are tested often, so two would raise false alarms. */
+  errors: 3,
+  /** Fewer degrees of freedom can line up by chance. */
+  minFreedom: 4,
 } as const
 
 export const LIMIT = {
@@ -90,6 +103,8 @@ export const LIMIT = {
   minGain: 1.1,
   /** Latency under this multiple of the baseline shows no queue. */
   inflated: 1.2,
+  /** Latency over this multiple is more than any limit leaves queueing, so the service itself may have changed. */
+  slowdown: 2.3,
   /** Estimates that differ by less than this factor agree. */
   agreement: 1.3,
   /** A measurement takes this many calls, and more with the spread of latency, for an error of about a tenth. */
@@ -107,6 +122,8 @@ export const LIMIT = {
   roomyShare: 0.45,
   /** Throughput shows capacity only if demand pressed on the limit for this share of the time. */
   throttledShare: 0.7,
+  /** A stalled service gets this many calls at a time, each for three latencies at most, so its backlog drains. */
+  stalledSlots: 2,
   /** A route that has never answered, and that a stall of this length does not help, is not waiting in a queue. */
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
@@ -168,8 +185,6 @@ export const GROUPING = {
   releaseEvidence: 10,
   /** With this much, a route that is being shed may send one call after another to earn the rest. */
   promisingEvidence: 1,
-  /** A route counts as delayed at this many standard errors. Many are tested often, so two would raise false alarms. */
-  delayErrors: 3,
   /** A shorter delay is lost in the noise of a busy machine. */
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */

@@ -9,11 +9,13 @@ import { REJECTIONS } from './rejections.ts'
 import { REPLICAS } from './replicas.ts'
 import { ROUTES } from './routes.ts'
 import { SLOW_ROUTES } from './slow-routes.ts'
+import { SLOWDOWNS } from './slowdowns.ts'
 
 export const TOPICS: Record<string, Record<string, Checked>> = {
   overload: OVERLOAD,
   'overload and 503s': REJECTIONS,
   'no overload': HARMLESS,
+  slowdowns: SLOWDOWNS,
   routes: ROUTES,
   'slow routes': SLOW_ROUTES,
   bottlenecks: BOTTLENECKS,

@@ -7,9 +7,10 @@ import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
 import { FLEET, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
-import { acceptRejections, learnFromBystanders, learnFromProbe, lowerBaselines, raiseBaselines } from './corrections.ts'
+import { acceptRejections, learnFromBystanders, learnFromProbe, raiseBaselines } from './corrections.ts'
 import { Hogs } from './hogs.ts'
 import { Pacer } from './pacer.ts'
+import { PriorLatency } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
 import { weighPromptness } from './promptness.ts'
 import { RejectionCap } from './rejection-cap.ts'
@@ -20,7 +21,7 @@ import { Watchdog } from './watchdog.ts'
 export interface Owner {
   changed(change: Change): void
   /** Returns whether the probe's result has moved routes in or out, so that it says nothing of those here now. */
-  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, nowMs: number): boolean
+  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult): boolean
 }
 
 /** Routes that are limited together, and the state machine that finds their limit. docs/shedding.md draws it. */
@@ -47,7 +48,7 @@ export class Bottleneck {
   constructor(id: number, state: State, owner: Owner) {
     this.id = id
     this.state = state
-    this.limit = limitOf(state, 0)
+    this.limit = limitOf(state)
     this.#owner = owner
   }
 
@@ -79,55 +80,47 @@ export class Bottleneck {
     for (const route of this.routes) route.learn(reading, held, tick)
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
-    this.limit = limitOf(this.state, tick.nowMs)
+    this.limit = limitOf(this.state)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
   }
 
-  enter(state: State, reason: Reason, nowMs: number): void {
+  enter(state: State, reason: Reason): void {
     this.#window = new ThroughputWindow(this.routes)
-    this.#change(state, reason, nowMs)
+    this.#change(state, reason)
   }
 
   /** Starts the search over, because its routes have changed. */
-  suspect(reason: Reason, nowMs: number): void {
-    const { inFlight, estimatedWorkers, onTime } = readingOf(this.routes)
+  suspect(reason: Reason): void {
+    const { inFlight, estimatedWorkers } = readingOf(this.routes)
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     const limit = Math.max(inFlight / LIMIT.inflated, 2 * estimatedWorkers + PACING.spareSlots)
-    this.enter({ name: 'suspected', limit, late: !onTime }, reason, nowMs)
+    this.enter({ name: 'suspected', limit }, reason)
   }
 
   /** Routes have left, and their part of the limit goes with them. */
-  split(nowMs: number): void {
+  split(): void {
     const { state } = this
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     const limit = Math.min(this.limit, Math.max(inFlight, PACING.gain * estimatedWorkers + PACING.spareSlots))
     // The measurement goes on, or routes that leave one after another would put it off for ever.
-    if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split', nowMs)
-    else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split', nowMs)
+    if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
+    else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
     if (state.name === 'limited') this.#surveyWindows = GROUPING.surveyWindows
   }
 
-  #change(state: State, reason: Reason, nowMs: number): void {
+  #change(state: State, reason: Reason): void {
     // A service that has filled up may no longer reach the throughput that it once did.
     if (state.name === 'limited') for (const route of this.routes) route.peakWorkers = 0
     this.state = state
-    this.limit = limitOf(state, nowMs)
+    this.limit = limitOf(state)
     this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
   }
 
   /** Returns the window, if this tick completes it. */
   #measure({ elapsedMs, gateways, nowMs }: Tick): ThroughputWindow | undefined {
-    const { state } = this
-    // The late calls have been answered. If a pause held them, its delays would pass for a queue, and its end for the
-    // effect of the probe.
-    if (state.name === 'suspected' && state.late && this.reading.onTime) {
-      this.state = { ...state, late: false }
-      this.#window = new ThroughputWindow(this.routes)
-      return undefined
-    }
     const window = this.#window
-    const { name } = state
+    const { name } = this.state
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
@@ -147,15 +140,13 @@ export class Bottleneck {
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       this.enter(
-        { name: 'suspected', limit: state.pacer.limit, paced: true, late: !reading.onTime },
+        { name: 'suspected', limit: state.pacer.limit, paced: true },
         queueing ? 'calls-late' : 'calls-refused',
-        nowMs,
       )
     } else if (state.name === 'suspected' && window) {
       this.#judgeSuspicion(state, window, tick)
     } else if (state.name === 'probing') {
-      const result = state.probe.result(routes, reading, state.capacity !== undefined, tick)
-      if (result) this.#conclude(state, result, nowMs)
+      this.#followProbe(state, tick)
     } else if (state.name === 'limited') {
       const { capacity } = state
       if (pressure.throttled) capacity.throttledMs = nowMs
@@ -163,15 +154,13 @@ export class Bottleneck {
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
       const outdated = capacity.calm && pressure.throttled && !reading.onTime && this.throughputRatio < 1
-      if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed', nowMs)
-      else if (capacity.outgrown) this.#open(this.limit, 'outgrown', nowMs)
+      if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
+      else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
       else if (window && reason) this.#probe(window, reason, nowMs)
     }
   }
 
   #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
-    // Baselines that held a queue would let the service collapse again as soon as it has drained.
-    if (!paced && LIMIT.gain * window.crowding < 1) lowerBaselines(this.routes, window)
     const finding = secondLook(this, window)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
@@ -180,19 +169,19 @@ export class Bottleneck {
     const reason = finding === 'long-tail' && !paced ? 'calls-late' : finding
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
-      this.#open(limit, reason, nowMs)
+      this.#open(limit, reason)
     } else if (reason === 'queue-cleared') {
-      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason, nowMs)
+      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
     } else if (reason === 'calls-late' && mode === 'partitioned') {
       const capacity = new Capacity(window.estimatedWorkers, nowMs, FLEET.partitionGains[window.waitingRank])
-      this.enter({ name: 'limited', capacity }, reason, nowMs)
+      this.enter({ name: 'limited', capacity }, reason)
     } else if (mode !== 'shadow') {
       this.#probe(window, reason, nowMs)
     }
   }
 
-  #open(limit: number, reason: Reason, nowMs: number): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit) }, reason, nowMs)
+  #open(limit: number, reason: Reason): void {
+    this.enter({ name: 'open', pacer: new Pacer(limit) }, reason)
   }
 
   #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
@@ -203,21 +192,35 @@ export class Bottleneck {
       PROBE.depth * Math.min(workers, inFlight),
       (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
     )
-    // A service that answers less than usual may only be slow, and each cut then harms it. Others get a second one.
-    const wary = reason !== 'routine-probe' && this.throughputRatio < 1
-    const probe = new Probe(cut, (wary && (before.crowding - 1) * this.reading.unloadedMs) || Infinity, nowMs)
+    // A service that has only turned slow looks the same, and each cut harms it.
+    const slow =
+      before.crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && this.reading.delayMs !== undefined && !before.losing
+    const queueLikely = this.reading.rising || before.throughputRatio > LIMIT.gain
+    const prior = slow && rejected === 0 ? new PriorLatency(this.routes, before, queueLikely) : undefined
+    const probe = new Probe(cut, prior ? (before.crowding - 1) * this.reading.unloadedMs : Infinity, nowMs)
     const scout = [...(capacity ? this.routes : [])].find(
       ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
     )
-    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout }, reason, nowMs)
+    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout, prior }, reason)
+  }
+
+  #followProbe(state: Probing, tick: Tick): void {
+    const { probe, prior, before, capacity } = state
+    if (prior?.persists(probe, tick)) {
+      prior.adopt(tick.nowMs)
+      this.#open(PACING.gain * before.meanInFlight, 'no-queue')
+      return
+    }
+    const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
+    if (result) this.#conclude(state, result, tick.nowMs)
   }
 
   #conclude(state: Probing, result: ProbeResult, nowMs: number): void {
     const { probe, before, rejected } = state
-    if (this.#owner.regroupAfterProbe(this, result, nowMs)) return
+    if (this.#owner.regroupAfterProbe(this, result)) return
     if (result.fell && !result.confirms && probe.cut > 1) {
       const deeper = new Probe(Math.floor(PROBE.descent * result.concurrency), result.delayMs, nowMs)
-      this.enter({ ...state, probe: deeper }, 'latency-falling', nowMs)
+      this.enter({ ...state, probe: deeper, prior: undefined }, 'latency-falling')
       return
     }
 
@@ -225,23 +228,25 @@ export class Bottleneck {
     learnFromProbe(result, this.routes, state.scout, nowMs)
     // The throughput from before the cut, at the latency during it. A new flood may have had no answers by then, but
     // the service has at least the workers that it took to answer the probe without delay.
-    const leastWorkers = result.confirms && !state.capacity ? probe.cut / Math.max(1, result.inflation) : 0
+    const undelayed = result.confirms ? probe.cut / Math.max(1, result.inflation) : result.fell ? 0 : probe.cut
+    // Hung calls may have held the slots, so finding no queue is no reason to lower a known capacity.
+    const leastWorkers = !state.capacity
+      ? undelayed
+      : result.confirms && before.crowding > LIMIT.slowdown && !queued
+        ? state.capacity.workers
+        : 0
     const workers = clamp(before.estimatedWorkers, leastWorkers, before.meanInFlight)
     const cured = rejected > 0 && result.rejected < rejected / 3
     if (rejected > 0 && !cured) acceptRejections(this.routes, before)
-    // A known capacity outlasts a probe that finds no queue, unless slots kept by faulty calls have distorted it.
-    if (!cured && (state.capacity?.probed ? rejected > 0 : !queued)) {
-      this.#open(2 * before.meanInFlight, 'no-queue', nowMs)
+    // A known capacity outlasts a probe that finds no queue, unless latency has changed or faulty calls distorted it.
+    if (!cured && (state.capacity?.probed && result.inflation < LIMIT.slowdown ? rejected > 0 : !queued)) {
+      this.#open(2 * before.meanInFlight, 'no-queue')
       return
     }
     learnFromBystanders(this.routes, before, nowMs)
     const capacity = state.capacity ?? new Capacity(workers, nowMs)
     if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
     capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
-    this.enter(
-      { name: 'limited', capacity },
-      cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue',
-      nowMs,
-    )
+    this.enter({ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue')
   }
 }

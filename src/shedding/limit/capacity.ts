@@ -61,7 +61,9 @@ export class Capacity {
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
-    if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * workers)
+    // Calls with no baseline add nothing to the estimate, so those in flight count too.
+    const unqueued = Math.max(workers, meanInFlight / Math.max(1, window.crowding))
+    if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * unqueued)
     else if (throttled || workers > this.workers) this.workers += (workers - this.workers) / 3
     if (mode === 'partitioned') return this.#trackAlone(window, nowMs)
 

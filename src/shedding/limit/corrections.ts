@@ -17,6 +17,8 @@ export function learnFromProbe(
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
     route.probed = undefined
+    // The cut gave it no call with which to end a run of losses.
+    if (!probed?.sent) route.dropped = 0
     if (changed && baseline.known) {
       const scaledMs = (inflation - 1) * baseline.meanMs
       baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
@@ -65,14 +67,5 @@ export function raiseBaselines(routes: Iterable<RouteStats>, window: ThroughputW
     const least = route.baseline.known ? 1 : BASELINE.batchCalls / 2
     if (!counts || counts.answered < least || route.baseline.firm) continue
     route.baseline.restart(counts.slotMs / counts.answered, spread, nowMs)
-  }
-}
-
-/** Turns baselines that are far above a window's latency into guesses. Routes that had no call go by the others. */
-export function lowerBaselines(routes: Iterable<RouteStats>, window: ThroughputWindow): void {
-  const meanMs = window.count('slotMs') / window.count('answered')
-  for (const route of routes) {
-    const seenMs = window.latencyMsOf(route) ?? meanMs
-    if (route.baseline.meanMs > LIMIT.gain * seenMs) Object.assign(route.baseline, { meanMs: seenMs, weight: 1 })
   }
 }

@@ -9,7 +9,7 @@ import { isProven } from './hogs.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { silentAmong } from './promptness.ts'
-import { delayOf, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
+import { delayOf, isHung, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
 import type { State } from './state.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
@@ -86,12 +86,12 @@ export class Grouping implements Owner, Placement {
       const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
       this.#settle(bottleneck, nowMs)
-      if (bottleneck.routes.size > 0 && bottleneck.routes.size < size) bottleneck.split(nowMs)
+      if (bottleneck.routes.size > 0 && bottleneck.routes.size < size) bottleneck.split()
     }
     for (const { id, routes } of all) if (routes.size === 0 && this.bottlenecks.size > 1) this.bottlenecks.delete(id)
   }
 
-  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, nowMs: number): boolean {
+  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult): boolean {
     const { fell, delayMs, inflation } = result
     const delayed = inflation > LIMIT.inflated && delayMs >= GROUPING.minDelayMs
     const distance = (other: Bottleneck): number => Math.abs(Math.log(delayOf(other) / delayMs))
@@ -106,8 +106,8 @@ export class Grouping implements Owner, Placement {
       ({ probed, baseline }): boolean =>
         probed !== undefined && probed.answeredMs / probed.answered > baseline.meanMs + delayMs / 2,
     )
-    this.#merge(strangers.length === sampled.length ? bottleneck.routes : strangers, cause, nowMs)
-    if (bottleneck.routes.size > 0) bottleneck.suspect('split', nowMs)
+    this.#merge(strangers.length === sampled.length ? bottleneck.routes : strangers, cause)
+    if (bottleneck.routes.size > 0) bottleneck.suspect('split')
     return true
   }
 
@@ -132,12 +132,12 @@ export class Grouping implements Owner, Placement {
     return this.bottlenecks.size < GROUPING.maxBottlenecks ? this.add() : undefined
   }
 
-  #merge(routes: Iterable<RouteStats>, into: Bottleneck, nowMs: number): void {
+  #merge(routes: Iterable<RouteStats>, into: Bottleneck): void {
     for (const route of routes) {
       this.move(route, into)
       route.blamed = true
     }
-    into.suspect('merged', nowMs)
+    into.suspect('merged')
   }
 
   /** In calm, long routes are kept from quick ones, whose surge they would hide. Nothing else is kept apart. */
@@ -161,7 +161,7 @@ export class Grouping implements Owner, Placement {
       const home = this.#placed.get(route)
       if (home === victim) route.blamed = true
       else if (home?.state.name !== 'open') continue
-      else if (isProven(hog, nowMs)) this.#merge([route], victim, nowMs)
+      else if (isProven(hog, nowMs)) this.#merge([route], victim)
       else home.limit = home.state.pacer.holdAt(hog.inFlight)
     }
   }
@@ -169,6 +169,8 @@ export class Grouping implements Owner, Placement {
   /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
   #gather(suspect: Bottleneck, nowMs: number): void {
     const { state, reading, explainedMs } = suspect
+    // Without answers there is no delay to compare.
+    if (state.name === 'stalled' || isHung(suspect)) return
     // A few workers answer in lumps, so for a latency or so their calls can seem too many by chance.
     if (state.name !== 'suspected' && nowMs - explainedMs <= reading.unloadedMs) return
     // If it is being answered faster than before, its own load explains the queue.
@@ -176,14 +178,15 @@ export class Grouping implements Owner, Placement {
     const lasting =
       state.name === 'suspected' || [...suspect.routes].some(({ pace }): boolean => pace.lateMs > GROUPING.lastingMs)
     for (const other of this.#sharing(suspect, delayOf(suspect), 2))
-      if (other.state.name === 'open' && (lasting || isLong(other))) this.#merge(other.routes, suspect, nowMs)
+      if (other.state.name === 'open' && !isHung(other) && (lasting || isLong(other)))
+        this.#merge(other.routes, suspect)
   }
 
   #split(bottleneck: Bottleneck, tick: Tick): void {
     const { routes, state } = bottleneck
     const silent = silentAmong(routes, state.name, tick)
     const apart = silent.length > 0 && this.#addIfRoom()
-    if (apart) for (const route of silent) this.move(route, apart)
+    if (apart) for (const route of silent) this.move(Object.assign(route, { hung: true }), apart)
     if (![...routes].some(({ promptness }): boolean => promptness >= GROUPING.releaseEvidence)) return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {

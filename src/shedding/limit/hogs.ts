@@ -62,10 +62,9 @@ export function isProven({ firstAnsweredMs }: Hog, nowMs: number): boolean {
   return nowMs - firstAnsweredMs > GROUPING.lastingMs
 }
 
-/** Under a common limit, a hog keeps the slots from every class that is not above it, unless its calls are the quick ones. */
+/** Under a common limit, a hog keeps the slots from every class that is not above it. */
 function wouldStarve(hog: RouteStats, victims: ReadonlySet<RouteStats>): boolean {
-  const quicker = !hog.isLong && [...victims].every(({ isLong }): boolean => isLong)
-  return !quicker && [...victims].every(({ rank }): boolean => rank >= hog.rank)
+  return [...victims].every(({ rank }): boolean => rank >= hog.rank)
 }
 
 /** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */

@@ -3,6 +3,7 @@ import { type Pressure, type Reading, readingOf, shortestSpanMs } from '../measu
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, LIMIT, PACING } from '../tuning.ts'
+import { isPause } from './pause.ts'
 
 /** The limit of routes with no known bottleneck. It lets calls in flight grow as fast as answers bear them out. */
 export class Pacer {
@@ -21,12 +22,12 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
-    const paused = this.#trackPause(routes, reading, pressure, tick.gateways)
+    const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
     const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
-    // What usually arrives goes on through a pause, as it would with no gateway.
-    if (paused) this.#advance = this.limit + 2 * sum(routes, ({ pace }): number => pace.usualPerMs) * tick.elapsedMs
+    if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
+    if (reading.rising) this.#advance = Math.min(this.#advance, reading.inFlight)
     this.limit = Math.max(this.#advance, provenLimit)
 
     if (!pressure.throttled || paused) this.#held = undefined
@@ -68,27 +69,24 @@ export class Pacer {
     return this.limit
   }
 
-  /** Returns whether the service has paused. A surge stops the quick answers too, by taking every worker. */
-  #trackPause(routes: ReadonlySet<RouteStats>, { onTime }: Reading, { waiting }: Pressure, gateways: number): boolean {
+  /** What usually arrives goes on through a pause, as it would with no gateway. Room to spare would let a queue grow. */
+  #withUsualTraffic(routes: ReadonlySet<RouteStats>, { inFlight }: Reading, { elapsedMs, gateways }: Tick): number {
+    const usualPerMs = sum(routes, ({ pace }): number => pace.usualPerMs)
+    const needed = LIMIT.minGain * inFlight + usualPerMs * shortestSpanMs(gateways) + PACING.spareSlots
+    return Math.min(this.limit + 2 * usualPerMs * elapsedMs, needed)
+  }
+
+  #trackPause(
+    routes: readonly RouteStats[],
+    { onTime, rising }: Reading,
+    { waiting }: Pressure,
+    gateways: number,
+  ): boolean {
     if (onTime) this.#hadBacklog = waiting.length > 0
-    const surging = this.#hadBacklog || [...routes].some(isSurging)
-    const sure = dueOf(routes, gateways) >= PACING.surePause
-    // A poll that has gone quiet is answered more and more often, long before its new latency is known.
-    const waitsOn = sure && [...routes].some(({ pace }): boolean => pace.paused && pace.dropped === 0)
-    const paused = !surging && (waitsOn || isPaused([...routes].filter(mayBeDelayed), gateways))
-    for (const { pace } of paused || surging || !sure ? routes : []) pace.paused = paused
+    const paused = !onTime && !rising && !this.#hadBacklog && isPause(routes, gateways)
+    for (const { pace } of routes) pace.paused = paused
     return paused
   }
-}
-
-/** A route that has had time to turn late, and has not, says nothing of a pause in the others. */
-function mayBeDelayed({ late, baseline, pace }: RouteStats): boolean {
-  return late > 0 || pace.lateMs < baseline.lateMs
-}
-
-/** Whether far more calls have been sent since they turned late than usually are. */
-function isSurging({ pace }: RouteStats): boolean {
-  return pace.sent > PACING.spareSlots + 2 * pace.usualPerMs * pace.lateMs
 }
 
 /** Returns the most workers seen lately. Each route keeps its part of them, and takes that with it if it moves. */
@@ -102,20 +100,4 @@ function trackPeak(routes: ReadonlySet<RouteStats>, onTime: boolean, elapsedMs: 
 
 function provenWorkers({ answers, baseline }: RouteStats): number {
   return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
-}
-
-/**
- * The answers that would usually have come since calls turned late. Streams do not count, because a full model server
- * can start none for many seconds, and that is no pause.
- */
-function dueOf(routes: Iterable<RouteStats>, gateways: number): number {
-  return sum(routes, ({ pace, streams }): number =>
-    !streams && pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
-  )
-}
-
-/** Whether the answers that were due have stayed away. */
-export function isPaused(routes: readonly RouteStats[], gateways: number): boolean {
-  const due = dueOf(routes, gateways)
-  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.pausedShare * due
 }

@@ -42,6 +42,10 @@ export class Probe {
     this.#startedMs = nowMs
   }
 
+  get draining(): boolean {
+    return this.#fromMs === undefined
+  }
+
   /** Undefined until enough calls have been sent, and nearly all of those have ended. */
   result(
     routes: ReadonlySet<RouteStats>,

@@ -4,8 +4,8 @@ import { RARE, type RouteStats } from '../measure/route-stats.ts'
 import type { Answers } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
-import { isPaused } from './pacer.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING, TREND } from '../tuning.ts'
+import { isSilent } from './pause.ts'
 import type { State } from './state.ts'
 
 /** Calls, the sum of their delays, and the variance that their own work adds to that sum. */
@@ -30,9 +30,7 @@ function delaysOf({ baseline }: RouteStats, { answered: calls, answeredMs: sumMs
 function leastDelayMs(each: readonly Delays[]): number {
   const totalMs = sum(each, ({ sumMs }): number => sumMs)
   const errorMs = Math.sqrt(sum(each, ({ variance }): number => variance))
-  return totalMs > GROUPING.delayErrors * errorMs
-    ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls)
-    : 0
+  return totalMs > TREND.errors * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
 }
 
 /** What the queue added to each call of the window, as far as the routes with a trusted baseline show it. */
@@ -87,7 +85,7 @@ export function silentAmong(
     const lost = route.dropped >= LIMIT.failures
     // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
     if (state === 'limited') return lost && (route.baseline.trusted || !route.baseline.known)
-    return lost || (route.late >= LIMIT.failures / 2 && isPaused([route], gateways))
+    return lost || (route.late >= LIMIT.failures / 2 && isSilent([route], gateways))
   })
   if (silent.length === 0) return []
   const rest = readingOf([...routes].filter((route): boolean => !silent.includes(route)))

@@ -29,6 +29,11 @@ export function isLong({ routes }: Bottleneck): boolean {
   return routes.size > 0 && [...routes].every((route): boolean => route.isLong)
 }
 
+/** Its routes were silent while others were prompt, which no shared queue explains. */
+export function isHung({ routes }: Bottleneck): boolean {
+  return routes.size > 0 && [...routes].every(({ hung }): boolean => hung)
+}
+
 function hasGrown({ routes, reading }: Bottleneck): boolean {
   const harmless = sum(routes, (route): number => route.harmlessInFlight)
   return reading.inFlight > LIMIT.inflated * harmless + Math.max(2, Math.sqrt(harmless))

@@ -1,8 +1,9 @@
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { CALLS } from '../tuning.ts'
+import { LIMIT } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
 import type { Pacer } from './pacer.ts'
+import type { PriorLatency } from './prior-latency.ts'
 import type { Probe } from './probe.ts'
 
 export interface Suspected {
@@ -10,8 +11,6 @@ export interface Suspected {
   readonly limit: number
   /** Whether the pacer raised the suspicion, and not a stall or a change of routes. */
   readonly paced?: boolean
-  /** Whether calls have been late ever since it was raised. */
-  readonly late?: boolean
 }
 
 export interface Probing {
@@ -24,6 +23,8 @@ export interface Probing {
   readonly rejected: number
   readonly capacity: Capacity | undefined
   readonly scout: RouteStats | undefined
+  /** For the first cut, if the service may only have turned slow. */
+  readonly prior: PriorLatency | undefined
 }
 
 export type State =
@@ -31,9 +32,9 @@ export type State =
   | Suspected
   | Probing
   | { readonly name: 'limited'; readonly capacity: Capacity }
-  | { readonly name: 'stalled'; readonly sinceMs: number; readonly limit: number; readonly resume: State }
+  | { readonly name: 'stalled'; readonly sinceMs: number; readonly resume: State }
 
-export function limitOf(state: State, nowMs: number): number {
+export function limitOf(state: State): number {
   switch (state.name) {
     case 'open':
       return state.pacer.limit
@@ -44,7 +45,6 @@ export function limitOf(state: State, nowMs: number): number {
     case 'limited':
       return state.capacity.limit
     case 'stalled':
-      // A backlog drains only if less arrives than the service can do, however little that is.
-      return Math.max(2, state.limit / 2 ** ((nowMs - state.sinceMs) / CALLS.longMs))
+      return LIMIT.stalledSlots
   }
 }

@@ -12,7 +12,7 @@ interface Suspect {
 
 /** What a second look makes of calls that were late or refused. */
 export function secondLook(
-  { routes, limit, reading: { delayMs, inFlight }, throughputRatio }: Suspect,
+  { routes, limit, reading: { delayMs, inFlight, rising }, throughputRatio }: Suspect,
   window: ThroughputWindow,
 ): 'long-tail' | 'calls-late' | 'calls-refused' | 'queue-cleared' {
   // A queue that serves the newest first delays no answer. Far above the limit, the losses are those of a past stall.
@@ -25,7 +25,7 @@ export function secondLook(
     const settled = window.spread > 1 ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
     const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
-    return guessed && window.longTailed ? 'long-tail' : 'calls-late'
+    return guessed && !rising && window.longTailed ? 'long-tail' : 'calls-late'
   }
   // A full service works as hard as ever beside its 503s. One that does not is out, or has just been.
   const out = LIMIT.inflated * throughputRatio < 1 || !window.steady

@@ -12,10 +12,9 @@ interface Watched {
   readonly routes: ReadonlySet<RouteStats>
   readonly state: State
   readonly capacity: Capacity | undefined
-  readonly limit: number
   readonly reading: Reading
   readonly pressure: Pressure
-  enter(state: State, reason: Reason, nowMs: number): void
+  enter(state: State, reason: Reason): void
 }
 
 /** Takes a bottleneck over while it has no answers to measure: in a stall, or once its load has gone. */
@@ -40,7 +39,7 @@ export class Watchdog {
     else if (open) this.#silence.forget()
 
     // With no calls a probe or a stall cannot end, and its low limit would starve the next burst.
-    if (!open && !capacity && nowMs - this.#busyMs > LIMIT.idleMs) this.#open('load-passed', nowMs)
+    if (!open && !capacity && nowMs - this.#busyMs > LIMIT.idleMs) this.#open('load-passed')
     else if (state.name === 'stalled') this.#watchStall(state, nowMs)
     else if (this.#silence.isStall(reading.unloadedMs, nowMs)) this.#stall(nowMs)
     else return false
@@ -49,9 +48,8 @@ export class Watchdog {
 
   #stall(nowMs: number): void {
     const { capacity } = this.#watched
-    const limit = Math.min(capacity?.limit ?? this.#watched.limit, PACING.firstLimit)
     const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
-    this.#watched.enter({ name: 'stalled', sinceMs: nowMs, limit, resume }, 'no-answers', nowMs)
+    this.#watched.enter({ name: 'stalled', sinceMs: nowMs, resume }, 'no-answers')
   }
 
   #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {
@@ -61,13 +59,13 @@ export class Watchdog {
         // It may have come back smaller.
         route.peakWorkers = 0
       }
-      this.#watched.enter(resume, 'answers-resumed', nowMs)
+      this.#watched.enter(resume, 'answers-resumed')
     } else if (nowMs - sinceMs > LIMIT.stallMs && this.#silence.accept()) {
-      this.#open('never-answers', nowMs)
+      this.#open('never-answers')
     }
   }
 
-  #open(reason: Reason, nowMs: number): void {
-    this.#watched.enter({ name: 'open', pacer: new Pacer() }, reason, nowMs)
+  #open(reason: Reason): void {
+    this.#watched.enter({ name: 'open', pacer: new Pacer() }, reason)
   }
 }

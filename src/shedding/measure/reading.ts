@@ -2,6 +2,7 @@ import { PRIORITIES } from '../../policy/priority.ts'
 import { clamp, sum } from '../average.ts'
 import { FLEET, LIMIT, PACING, TICK_MS } from '../tuning.ts'
 import type { RouteStats } from './route-stats.ts'
+import { isRising, type Trend } from './trend.ts'
 
 /** How hard requests press on a limit. */
 export interface Pressure {
@@ -16,6 +17,8 @@ export interface Reading {
   readonly inFlight: number
   /** Whether each class has few late calls. */
   readonly onTime: boolean
+  /** Whether latency has gone on rising since calls turned late, as in a queue. A pause or a slowdown is one step. */
+  readonly rising: boolean
   /** Answers a millisecond × their baselines. Under saturation, the number of workers, whatever the mix of routes. */
   readonly estimatedWorkers: number
   readonly answersPerMs: number
@@ -39,6 +42,7 @@ export function readingOf(routes: Iterable<RouteStats>): Reading {
   return {
     inFlight: sum(all, ({ inFlight }): number => inFlight),
     onTime: isOnTime(known),
+    rising: all.some(({ pace }): boolean => pace.rose) || isRising(all.map(({ pace }): Trend => pace.trend)),
     estimatedWorkers,
     answersPerMs: sum(all, ({ answers }): number => answers.perMs),
     unloadedMs: typical('meanMs'),

@@ -1,8 +1,9 @@
 import { Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, LIMIT, PACING } from '../tuning.ts'
+import { BASELINE, CALLS, LIMIT, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
+import { Pace } from './pace.ts'
 import { Sample } from './sample.ts'
 import type { Tick } from './tick.ts'
 
@@ -24,13 +25,14 @@ export class RouteStats {
   isLong = false
   /** Whether it may be a cause of the queue at its bottleneck. Even a long route then stays there. */
   blamed = false
+  /** Whether it has had no answer since it was seen to be silent beside prompt routes. */
+  hung = false
   /** What has been reported in this tick, whenever the calls were sent. */
   news = new Sample(0)
   readonly answers = new Rate()
   /** The same answers' latencies. */
   readonly answeredMs = new Rate()
-  /** Answers a millisecond while its bottleneck was on time, how long ago that was, and the calls since. */
-  readonly pace = { usualPerMs: 0, lateMs: 0, sent: 0, answered: 0, dropped: 0, paused: false }
+  readonly pace = new Pace()
   /** The calls that its bottleneck's probe is following. */
   probed: Sample | undefined
   /** The shares of its calls that fail whatever the load. */
@@ -49,6 +51,7 @@ export class RouteStats {
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
   commonSinceMs = Infinity
   #batches: Batches
+  #resumedMs = -Infinity
 
   constructor(key: string, rank: number, fromMs: number) {
     this.key = key
@@ -78,8 +81,13 @@ export class RouteStats {
 
   /** Counts calls as load on its bottleneck. */
   count(reported: Cohort): void {
-    if (reported.answered > 0) this.history = 'answered'
-    const cohort = this.history === 'never-answers' ? { ...reported, dropped: 0 } : reported
+    const { baseline } = this
+    if (reported.answered > 0) [this.history, this.hung] = ['answered', false]
+    const excused = this.history === 'never-answers' || reported.stampMs < this.#resumedMs
+    const cohort = excused ? { ...reported, ended: reported.ended - reported.dropped, dropped: 0 } : reported
+    // Cache hits are as quick in any queue, and would hide it. A guessed baseline may hold the queue itself.
+    const lateMs = baseline.trusted ? baseline.lateMs : CALLS.minLateMs
+    if (cohort.answeredMs > cohort.answered * lateMs) this.pace.trend.add(cohort)
     this.news.add(cohort)
     this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
     this.rejected = cohort.answered > 0 ? 0 : this.rejected + cohort.rejected
@@ -102,23 +110,26 @@ export class RouteStats {
 
   /** `held` says that its bottleneck holds requests back. */
   learn(
-    reading: { onTime: boolean; delayMs: number | undefined },
+    reading: { onTime: boolean; rising: boolean; delayMs: number | undefined },
     held: boolean,
     { elapsedMs, heardMs, nowMs, calm }: Tick,
   ): void {
     const { baseline, pace } = this
-    this.#trackPace(reading.onTime, elapsedMs)
+    const usualShare = smoothing(elapsedMs, PACING.usualMemoryMs + 5 * baseline.meanMs)
+    if (reading.onTime) pace.countOnTime(this.answers.perMs, usualShare)
+    else pace.countLate(this.news, reading.rising, elapsedMs)
     this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
     const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
-    if (pace.paused && batch.fromMs > nowMs - pace.lateMs && !batch.held) {
-      // Answers that stayed away and then came late, with nothing held back, show that the route itself has changed.
+    const slowed = pace.paused && batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
+    if (slowed && !batch.held) {
+      // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(batch, meanMs, nowMs)
     } else if (baseline.trusted) {
-      baseline.observe(batch, meanMs, calm && !held && batch.dropped === 0, nowMs)
+      baseline.observe(batch, meanMs, calm && !held && !reading.rising && batch.dropped === 0, nowMs)
     } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(batch, meanMs, nowMs)
     else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
@@ -134,18 +145,8 @@ export class RouteStats {
   /** Leaves out the calls sent so far, which say nothing of the route or will never be heard of again. */
   resume(nowMs: number): void {
     this.dropped = 0
+    this.#resumedMs = nowMs
     this.#batches = new Batches(nowMs)
     this.probed &&= new Sample(nowMs)
-  }
-
-  #trackPace(onTime: boolean, elapsedMs: number): void {
-    const { pace } = this
-    const memoryMs = PACING.usualMemoryMs + 5 * this.baseline.meanMs
-    if (onTime) pace.usualPerMs += smoothing(elapsedMs, memoryMs) * (this.answers.perMs - pace.usualPerMs)
-    pace.paused &&= !onTime
-    pace.dropped = onTime ? 0 : pace.dropped + this.news.dropped
-    pace.lateMs = onTime ? 0 : pace.lateMs + elapsedMs
-    pace.sent = onTime ? 0 : pace.sent + this.news.sent
-    pace.answered = onTime ? 0 : pace.answered + this.news.answered
   }
 }

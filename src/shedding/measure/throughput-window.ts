@@ -46,6 +46,11 @@ export class ThroughputWindow {
     return this.#work(1) / this.elapsedMs
   }
 
+  /** Its answers as a multiple of what was usual while calls were on time. */
+  get throughputRatio(): number {
+    return this.count('answered') / this.elapsedMs / sum(this.#routes, ({ pace }): number => pace.usualPerMs)
+  }
+
   /** The calls in flight as a multiple of those that the answers explain. */
   get crowding(): number {
     return this.#compare().crowding

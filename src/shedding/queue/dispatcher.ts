@@ -92,7 +92,7 @@ export class Dispatcher implements SlotKeeper {
     }
     for (const route of this.#active) {
       for (const call of route.calls) {
-        if (nowMs - call.sentMs <= this.allotment.slotsOf(route).parkedMsOf(route)) break
+        if (!this.allotment.slotsOf(route).isParked(route, call.sentMs, nowMs)) break
         this.freeSlot(call as SlotPermit)
       }
     }

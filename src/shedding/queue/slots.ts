@@ -61,10 +61,13 @@ export class Slots {
     return Math.max(1, (route.unloadedMs || this.grant.unloadedMs) + this.grant.delayMs)
   }
 
-  /** The age at which a call gives up its slot. With nothing to compare it with, it never does. */
-  parkedMsOf(route: Route): number {
-    if (!route.unloadedMs && !this.grant.unloadedMs) return Infinity
-    return Math.max(CALLS.longMs, CALLS.parkedLatencies * this.latencyOf(route))
+  /** Whether a call is too old to be in a queue that the limit allows. With nothing to compare it with, it never is. */
+  isParked(route: Route, sentMs: number, nowMs: number): boolean {
+    const unloadedMs = route.unloadedMs || this.grant.unloadedMs
+    if (unloadedMs === 0) return false
+    // Only a new call can show that a stall is over.
+    if (this.grant.state === 'stalled') return nowMs - sentMs > Math.max(CALLS.minPatienceMs, PACING.gain * unloadedMs)
+    return nowMs - sentMs > Math.max(CALLS.longMs, CALLS.parkedLatencies * this.latencyOf(route))
   }
 
   hasSlotFor(standing: number): boolean {

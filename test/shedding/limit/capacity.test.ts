@@ -65,3 +65,10 @@ test.each([
   expect(capacity.track(window, { mode: 'enforcing', nowMs: 0 })).toBe(reason)
   expect(capacity.cap === undefined).toBe(reason !== undefined)
 })
+
+test('a limit with room grows although its slots hold calls with no baseline, as polls are', () => {
+  const capacity = new Capacity(20, 0)
+  const window = { estimatedWorkers: 2, meanInFlight: 31, crowding: 1, throttled: true, excess: () => 0 }
+  repeat(2, () => capacity.track({ ...window, elapsedMs: 500, count: () => 20 }, { mode: 'enforcing', nowMs: 0 }))
+  expect(capacity.limit).toBeGreaterThan(1.9 * 31)
+})

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { mix } from '../../../loadtest/simulator/scenario.ts'
 import { simulate } from '../../../loadtest/simulator/simulate.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
+import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
 import { Grouping } from '../../../src/shedding/limit/grouping.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
@@ -152,4 +153,29 @@ test('after a merge, the limit presses on the calls in flight', () => {
   const bottleneck = add(new Grouping(() => {}), 'open', [Object.assign(answeredIn('item', 20), { inFlight: 100 })])
   bottleneck.suspect('merged', 0)
   expect(bottleneck.limit).toBeLessThan(100)
+})
+
+test.each([
+  ['stalled', 'quick', {}],
+  ['suspected', 'quick', { hung: true }],
+  ['open', 'hung', { hung: true }],
+])('a bottleneck that is %s with no answers is not merged with the %s one', (state, _, fault) => {
+  const grouping = new Grouping(() => {})
+  const silent = Object.assign(routeOf('report', 20), { inFlight: 50, late: 50 }, fault)
+  const quick = Object.assign(answeredIn('item', 20), { inFlight: 20, late: state === 'open' ? 20 : 0 })
+  for (const { pace } of [silent, quick]) Object.assign(pace, { usualPerMs: 0.2, lateMs: 1000 })
+  const states = { [state === 'open' ? 'item' : 'report']: { name: state === 'open' ? 'suspected' : state, limit: 8 } }
+  for (const route of [silent, quick]) {
+    const bottleneck = grouping.add(states[route.key] ?? STATES.open())
+    grouping.move(route, bottleneck)
+    Object.assign(bottleneck, { reading: readingOf([route]), troubledMs: 0, explainedMs: -1000 })
+  }
+  grouping.regroup(TICK)
+  expect(grouping.of(silent)).not.toBe(grouping.of(quick))
+})
+
+test('a route that a probe gave no call does not seem silent after it', () => {
+  const starved = Object.assign(routeOf('report', 20), { dropped: 20, probed: new Sample(0) })
+  learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [starved], undefined, 0)
+  expect(starved.dropped).toBe(0)
 })

@@ -5,19 +5,35 @@ import { PACING } from '../../../src/shedding/tuning.ts'
 import { routeOf } from '../support.ts'
 
 /** A route with 200 calls a second has had no answer for half a second. This is its limit five ticks on. */
-function limitAfterSending(sent, since = {}) {
+function limitAfterSending(sent, since = {}, fills = true) {
   const route = Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 })
   Object.assign(route.pace, { usualPerMs: 0.2, lateMs: 500, sent, ...since })
   const pacer = new Pacer()
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
-  for (let ticks = 0; ticks < 5; ticks++)
+  for (let ticks = 0; ticks < 5; ticks++) {
     pacer.update(new Set([route]), readingOf([route]), { throttled: true, waiting: [] }, tick)
+    if (fills) route.inFlight = route.late = pacer.limit
+  }
   return pacer.limit
 }
 
 test('the usual traffic goes on through a pause, and a surge does not', () => {
   expect(limitAfterSending(100)).toBeGreaterThan(100)
   expect(limitAfterSending(400)).toBe(PACING.firstLimit)
+})
+
+test('it gets no room that it does not use, in which a queue could grow', () => {
+  expect(limitAfterSending(100, {}, false)).toBeLessThan(70)
+})
+
+test('it stops once latency has been seen to rise', () => {
+  expect(limitAfterSending(100, { rose: true })).toBe(30)
+})
+
+test('it goes on when answers have been clearly fewer for long enough to show a rise', () => {
+  expect(limitAfterSending(100, { answered: 50 })).toBeGreaterThan(100)
+  expect(limitAfterSending(100, { answered: 90 })).toBe(PACING.firstLimit)
+  expect(limitAfterSending(40, { answered: 20, lateMs: 200 })).toBe(PACING.firstLimit)
 })
 
 test('a pause that is noticed late does not let in all that has been waiting at once', () => {
@@ -29,21 +45,21 @@ test.each([
   [1000, false],
 ])('a silent route beside one of %i ms that is answered on time has paused: %s', (meanMs, paused) => {
   const [silent, prompt] = [Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 }), routeOf('other', meanMs)]
-  Object.assign(silent.pace, { usualPerMs: 0.1, lateMs: 500 })
-  Object.assign(prompt.pace, { usualPerMs: 0.1, lateMs: 500, answered: 50 })
+  Object.assign(silent.pace, { usualPerMs: 0.1, lateMs: 300 })
+  Object.assign(prompt.pace, { usualPerMs: 0.1, lateMs: 300, answered: 30 })
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
   new Pacer().update(new Set([silent, prompt]), readingOf([silent, prompt]), { throttled: true, waiting: [] }, tick)
   expect(silent.pace.paused).toBe(paused)
 })
 
-test('it goes on while answers come back slowly, until a client gives up', () => {
+test('it goes on while answers come back slowly, until clients give up', () => {
   expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(100)
-  expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 1 })).toBe(PACING.firstLimit)
+  expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 6 })).toBe(PACING.firstLimit)
 })
 
 test('a few answers that stayed away by chance are no reason to go on', () => {
   const route = Object.assign(routeOf('item', 50), { inFlight: 5, late: 5 })
-  Object.assign(route.pace, { paused: true, usualPerMs: 0.01, lateMs: 600, sent: 8, answered: 3 })
+  Object.assign(route.pace, { usualPerMs: 0.01, lateMs: 600, sent: 8, answered: 3 })
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
   new Pacer().update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, tick)
   expect(route.pace.paused).toBe(false)

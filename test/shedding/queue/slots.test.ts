@@ -19,3 +19,11 @@ test('a route that stays slow while it is shed sends ever fewer scouts', () => {
   expect(scoutsByTenSeconds[0]).toBeGreaterThan(5)
   expect(scoutsByTenSeconds[2]).toBeLessThanOrEqual(3)
 })
+
+test.each([
+  ['stalled', true],
+  ['open', false],
+])('in a bottleneck that is %s, a call of four latencies gives up its slot: %s', (state, parked) => {
+  const slots = new Slots({ id: 1, state, unloadedMs: 300, delayMs: 0 })
+  expect(slots.isParked(new Route('item', 'GET /', 'bulk'), 0, 1200)).toBe(parked)
+})

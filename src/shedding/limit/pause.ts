@@ -1,0 +1,39 @@
+// Tells a pause or a slowdown from a queue, by the answers since calls turned late.
+import { sum } from '../average.ts'
+import { shortestSpanMs } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { BASELINE, LIMIT, PACING, PAUSE } from '../tuning.ts'
+
+/** Whether the answers that were due have stayed away. */
+export function isSilent(routes: readonly RouteStats[], gateways: number): boolean {
+  const due = dueOf(routes, gateways)
+  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PAUSE.silentShare * due
+}
+
+/** Whether the usual calls are being sent, and their answers are only taking longer. */
+export function isPause(routes: readonly RouteStats[], gateways: number): boolean {
+  // A surge stops the quick answers too, by taking every worker.
+  if (routes.some(({ pace }): boolean => pace.sent > PACING.spareSlots + 2 * pace.usualPerMs * pace.lateMs))
+    return false
+  if (isSilent(routes.filter(mayBeDelayed), gateways)) return true
+  const answered = sum(routes, ({ pace }): number => pace.answered)
+  if (sum(routes, ({ pace }): number => pace.dropped) > (1 - BASELINE.endedShare) * answered) return false
+  const due = dueOf(routes, gateways)
+  const fewer = answered < PAUSE.slowShare * due - PAUSE.errors * Math.sqrt(due)
+  return routes.some(({ pace }): boolean => pace.paused || (fewer && pace.lateMs >= PAUSE.slowMs))
+}
+
+/** A route that has had time to turn late, and has not, says nothing of a pause in the others. */
+function mayBeDelayed({ late, baseline, pace }: RouteStats): boolean {
+  return late > 0 || pace.lateMs < baseline.lateMs
+}
+
+/**
+ * The answers that would usually have come since calls turned late. Streams do not count, because a full model server
+ * can start none for many seconds, and that is no pause.
+ */
+function dueOf(routes: readonly RouteStats[], gateways: number): number {
+  return sum(routes, ({ pace, streams }): number =>
+    !streams && pace.lateMs >= shortestSpanMs(gateways) ? pace.usualPerMs * pace.lateMs : 0,
+  )
+}

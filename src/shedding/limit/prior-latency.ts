@@ -1,0 +1,102 @@
+import { sum } from '../average.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import type { ThroughputWindow } from '../measure/throughput-window.ts'
+import type { Tick } from '../measure/tick.ts'
+import { BASELINE, CALLS, LIMIT, PROBE, TREND } from '../tuning.ts'
+import type { Probe } from './probe.ts'
+
+/** One route's calls in a probe, and what each would take if there was a queue or if there was none. */
+interface Expectation {
+  readonly calls: number
+  readonly spentMs: number
+  readonly queueMs: number
+  readonly noQueueMs: number
+  readonly spread: number
+}
+
+/**
+ * What each route's calls took before a probe. If the probe's own calls take as long, there was no queue. That shows
+ * before they have ended, so a service that has only turned slow is held back for a latency or two.
+ */
+export class PriorLatency {
+  readonly #answers = new Map<RouteStats, { answered: number; answeredMs: number }>()
+  readonly #before: ThroughputWindow
+  readonly #queueLikely: boolean
+  /** Before the excess had drained, and since. */
+  readonly #drain = { elapsedMs: 0, workMs: 0 }
+  readonly #cut = { elapsedMs: 0, workMs: 0 }
+
+  constructor(routes: Iterable<RouteStats>, before: ThroughputWindow, queueLikely: boolean) {
+    this.#before = before
+    this.#queueLikely = queueLikely
+    for (const route of routes) this.#answers.set(route, { answered: 0, answeredMs: 0, ...before.countsOf(route) })
+  }
+
+  /** Call it at each tick of the probe. */
+  persists({ cut, draining }: Probe, { elapsedMs, heardMs, nowMs }: Tick): boolean {
+    if (draining) this.#countDrained()
+    const phase = draining ? this.#drain : this.#cut
+    phase.elapsedMs += elapsedMs
+    phase.workMs += this.#workMs(({ news }): number => news.answered)
+    // A short pause would pass for it.
+    if (this.#cut.elapsedMs < CALLS.minPatienceMs || this.#throughputHolds) return false
+
+    const expected = [...this.#answers.keys()].flatMap((route): Expectation[] => {
+      const { probed, baseline } = route
+      const noQueueMs = this.#meanMsOf(route)
+      if (!probed || noQueueMs === 0) return []
+      const unloadedMs = baseline.trusted ? Math.min(noQueueMs, baseline.meanMs) : 0
+      const queueMs = Math.max(unloadedMs, (noQueueMs * cut) / this.#before.meanInFlight)
+      const spread = Math.max(baseline.spread, this.#before.spread || 0)
+      return [{ calls: probed.sent, spentMs: probed.spentMs(heardMs, nowMs), queueMs, noQueueMs, spread }]
+    })
+    const total = (measure: (each: Expectation) => number): number =>
+      sum(expected, (each): number => each.calls * measure(each))
+    const spentMs = sum(expected, (each): number => each.spentMs)
+    const queueMs = total((each): number => each.queueMs)
+    const noQueueMs = total((each): number => each.noQueueMs)
+    const errorMs = Math.sqrt(total((each): number => each.spread * each.queueMs ** 2))
+    // Clients that bypass the gateway keep a queue standing for a while after the cut.
+    const waited = this.#cut.elapsedMs * total((): number => 1) > 2 * noQueueMs && spentMs > PROBE.depth * noQueueMs
+    const midwayMs = Math.sqrt(queueMs * noQueueMs)
+    const beyondChance = spentMs > Math.max(midwayMs, LIMIT.agreement * queueMs, queueMs + TREND.errors * errorMs)
+    return beyondChance && (waited || !this.#queueLikely)
+  }
+
+  /** Makes these latencies the baselines. A route that had no answer is measured anew. */
+  adopt(nowMs: number): void {
+    for (const [route, { answered }] of this.#answers) {
+      const { baseline } = route
+      const meanMs = this.#meanMsOf(route)
+      route.probed = undefined
+      if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
+      baseline.restart(meanMs, this.#before.spread || 0, nowMs)
+      Object.assign(baseline, { meanMs, weight: Math.min(answered, BASELINE.batchCalls) })
+      route.resume(nowMs)
+    }
+  }
+
+  /** A full service answers as much as before, even while calls that have lost their slots still queue in it. */
+  get #throughputHolds(): boolean {
+    const beforeMs = this.#workMs((route): number => this.#before.countsOf(route)?.answered ?? 0)
+    const most = Math.max(beforeMs / this.#before.elapsedMs, this.#drain.workMs / this.#drain.elapsedMs || 0)
+    return this.#cut.workMs / this.#cut.elapsedMs > PROBE.descent * most
+  }
+
+  #workMs(answersOf: (route: RouteStats) => number): number {
+    return sum(this.#answers.keys(), (route): number => answersOf(route) * this.#meanMsOf(route))
+  }
+
+  /** The first answers after a slowdown are only the quick ones, so those that end while the excess drains count too. */
+  #countDrained(): void {
+    for (const [{ news }, answers] of this.#answers) {
+      answers.answered += news.answered
+      answers.answeredMs += news.answeredMs
+    }
+  }
+
+  #meanMsOf(route: RouteStats): number {
+    const { answered = 0, answeredMs = 0 } = this.#answers.get(route) ?? {}
+    return answeredMs / answered || 0
+  }
+}

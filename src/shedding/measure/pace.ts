@@ -1,0 +1,33 @@
+import type { Sample } from './sample.ts'
+import { Trend } from './trend.ts'
+
+/** One route's usual rate of answers, and what has become of its calls since its bottleneck turned late. */
+export class Pace {
+  usualPerMs = 0
+  lateMs = 0
+  sent = 0
+  answered = 0
+  dropped = 0
+  /** Of its late answers. */
+  trend = new Trend()
+  /** Whether its bottleneck's latency has been seen to rise. A limit then stops the rise, and the queue remains. */
+  rose = false
+  /** Whether the lateness is being taken for a pause or a slowdown, and not for a queue. */
+  paused = false
+
+  countLate({ sent, answered, dropped }: Sample, rising: boolean, elapsedMs: number): void {
+    this.lateMs += elapsedMs
+    this.sent += sent
+    this.answered += answered
+    this.dropped += dropped
+    this.rose = rising
+  }
+
+  /** `share` is the weight of this tick in what is usual. */
+  countOnTime(answersPerMs: number, share: number): void {
+    this.usualPerMs += share * (answersPerMs - this.usualPerMs)
+    this.lateMs = this.sent = this.answered = this.dropped = 0
+    this.rose = this.paused = false
+    if (this.trend.cohorts > 0) this.trend = new Trend()
+  }
+}
