@@ -20,10 +20,10 @@ function pool(replicas) {
       urls = Object.keys(replicas)
       shedding.configure(policyOf({ default: { urls } }))
     },
-    /** Sends 200 requests a second, and returns the calls that were made. */
-    run(durationMs, workAt = (_index) => workOf()) {
+    /** Sends 200 requests a second by default, and returns the calls that were made. */
+    run(durationMs, workAt = (_index) => workOf(), gapMs = 5) {
       const calls = []
-      for (let index = 0; index < durationMs / 5; index++) {
+      for (let index = 0; index < durationMs / gapMs; index++) {
         const work = workAt(index)
         ask(shedding, work, (permit) => {
           const attempt = shedding.pickReplica(work, urls, undefined)
@@ -35,7 +35,7 @@ function pool(replicas) {
             permit.release(call.counted)
           })
         })
-        clock.advance(5)
+        clock.advance(gapMs)
       }
       return calls
     },
@@ -110,6 +110,14 @@ test('trial calls spare critical requests, unless there are no others', () => {
   replicas.c = HEALTHY
   run(11_000, () => workOf('critical'))
   expect(changes()).toContain('c warming: trial-passed')
+})
+
+test('they spare them when the other calls come many seconds apart too', () => {
+  const { replicas, run } = warmPool()
+  replicas.c = FAILING
+  run(1000)
+  const sparse = run(2_000_000, (index) => workOf(index % 15 === 0 ? 'bulk' : 'critical'), 4000)
+  expect(new Set(to('c', sparse).map(({ priority }) => priority))).toEqual(new Set(['bulk']))
 })
 
 test('a replica that answers a trial call returns, and works up to its full share', () => {
