@@ -73,7 +73,8 @@ export class Planner {
       [...this.#grouping.bottlenecks.values()].every(
         ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
       )
-    const tick = { ...setting, calm, nowMs, elapsedMs, heardMs, gateways: reports.length }
+    const lateRank = Math.min(...[...this.#grouping.bottlenecks.values()].map((each): number => each.lateRank))
+    const tick = { ...setting, calm, lateRank, nowMs, elapsedMs, heardMs, gateways: reports.length }
     for (const bottleneck of this.#grouping.bottlenecks.values()) {
       const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
         bottlenecks.filter(({ id }): boolean => id === bottleneck.id),

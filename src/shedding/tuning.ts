@@ -3,6 +3,9 @@
 /** Often enough to act within the latency of an ordinary call. */
 export const TICK_MS = 50
 
+/** A difference in latency counts at this many. Many are tested often, so two would raise false alarms. */
+export const STANDARD_ERRORS = 3
+
 export const ROUTES = {
   /** For one upstream. Large APIs have a few hundred in use at once. */
   max: 1000,
@@ -75,25 +78,10 @@ export const PACING = {
   failedSteps: 3,
   /** Calls are on time while at most this share of them is late. */
   lateShare: 0.2,
+  /** Throughput under this share of the usual is a pause or a change of latency, until latency is seen to rise. */
+  silentShare: 0.15,
   /** Until a queue is confirmed, a route keeps this many times its usual calls in flight, even past the limit. */
   reserve: 1.5,
-} as const
-
-export const PAUSE = {
-  /** Throughput under this share of the usual is a pause or a change of latency. Hardly any queue behaves so. */
-  silentShare: 0.15,
-  /** Under this share, by this many standard errors, it may be a slowdown whose quickest answers still come. */
-  slowShare: 0.85,
-  errors: 1.5,
-  /** A service that has lost workers looks the same at first. By this time its latency has been seen to rise. */
-  slowMs: 400,
-} as const
-
-export const TREND = {
-  /** A difference counts at this many standard errors. Many are tested often, so two would raise false alarms. */
-  errors: 3,
-  /** Fewer degrees of freedom can line up by chance. */
-  minFreedom: 4,
 } as const
 
 export const LIMIT = {
@@ -122,8 +110,9 @@ export const LIMIT = {
   roomyShare: 0.45,
   /** Throughput shows capacity only if demand pressed on the limit for this share of the time. */
   throttledShare: 0.7,
-  /** A stalled service gets this many calls at a time, each for three latencies at most, so its backlog drains. */
+  /** A stalled service gets this many calls at a time, and each keeps its slot for this share of the silence so far. */
   stalledSlots: 2,
+  stalledShare: 0.15,
   /** A route that has never answered, and that a stall of this length does not help, is not waiting in a queue. */
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */
@@ -260,6 +249,8 @@ export const REPLICAS = {
   maxRestMs: 5000,
   /** A trial that fails costs a request, so the rest also lasts this many calls for each of its seconds. */
   restCallsPerSecond: 40,
+  /** A critical call is a trial only after this many in a row, since in a slow service the others come seconds apart. */
+  criticalRun: 20,
   /** A new or returning replica starts at this part of a full share, and takes this long to reach all of it. */
   firstShare: 0.1,
   warmUpMs: 3000,

@@ -19,6 +19,7 @@ test.each([
   ['broken-route-in-overload', 5, 'a low class gets its slots just before its clients leave'],
   ['errors-in-overload', 3, "a probe's few calls miss the fault"],
   ['hundred-routes-pause', 11, 'the first baselines hold a queue, and the service collapses'],
+  ['crowding-route', 24, 'calls are on time for one tick of a flood'],
   ['rejects-after-loss', 5, 'most slots are kept by 503s'],
 ])('%s on seed %i, where %s', (name, seed) => {
   const scenario = SCENARIOS.get(name)

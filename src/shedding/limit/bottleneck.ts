@@ -5,15 +5,14 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { FLEET, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
-import { acceptRejections, learnFromBystanders, learnFromProbe, raiseBaselines } from './corrections.ts'
+import { raiseBaselines } from './corrections.ts'
 import { Hogs } from './hogs.ts'
 import { Pacer } from './pacer.ts'
-import { PriorLatency } from './prior-latency.ts'
-import { Probe, type ProbeResult } from './probe.ts'
+import type { ProbeResult } from './probe.ts'
+import { afterProbe, startProbing } from './probing.ts'
 import { weighPromptness } from './promptness.ts'
-import { RejectionCap } from './rejection-cap.ts'
 import { limitOf, type Probing, type State, type Suspected } from './state.ts'
 import { secondLook } from './suspicion.ts'
 import { Watchdog } from './watchdog.ts'
@@ -69,6 +68,13 @@ export class Bottleneck {
   /** Its answers as a multiple of what was usual while its calls were on time. */
   get throughputRatio(): number {
     return this.reading.answersPerMs / sum(this.routes, ({ pace }): number => pace.usualPerMs)
+  }
+
+  /** The highest class whose calls are late for no known cause. */
+  get lateRank(): number {
+    const unexplained = !this.reading.onTime && (this.state.name === 'open' || this.state.name === 'suspected')
+    const late = [...this.routes].filter(({ late, hung }): boolean => unexplained && late > 0 && !hung)
+    return Math.min(...late.map(({ rank }): number => rank))
   }
 
   update(pressure: Pressure, tick: Tick): void {
@@ -156,7 +162,7 @@ export class Bottleneck {
       const outdated = capacity.calm && pressure.throttled && !reading.onTime && this.throughputRatio < 1
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
-      else if (window && reason) this.#probe(window, reason, nowMs)
+      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
     }
   }
 
@@ -176,7 +182,7 @@ export class Bottleneck {
       const capacity = new Capacity(window.estimatedWorkers, nowMs, FLEET.partitionGains[window.waitingRank])
       this.enter({ name: 'limited', capacity }, reason)
     } else if (mode !== 'shadow') {
-      this.#probe(window, reason, nowMs)
+      this.enter(startProbing(this, window, reason, nowMs), reason)
     }
   }
 
@@ -184,69 +190,16 @@ export class Bottleneck {
     this.enter({ name: 'open', pacer: new Pacer(limit) }, reason)
   }
 
-  #probe(before: ThroughputWindow, reason: Reason, nowMs: number): void {
-    const { capacity } = this
-    const { meanInFlight: inFlight, estimatedWorkers: workers } = before
-    const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-    const cut = Math.max(
-      PROBE.depth * Math.min(workers, inFlight),
-      (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
-    )
-    // A service that has only turned slow looks the same, and each cut harms it.
-    const slow =
-      before.crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && this.reading.delayMs !== undefined && !before.losing
-    const queueLikely = this.reading.rising || before.throughputRatio > LIMIT.gain
-    const prior = slow && rejected === 0 ? new PriorLatency(this.routes, before, queueLikely) : undefined
-    const probe = new Probe(cut, prior ? (before.crowding - 1) * this.reading.unloadedMs : Infinity, nowMs)
-    const scout = [...(capacity ? this.routes : [])].find(
-      ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
-    )
-    this.enter({ name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout, prior }, reason)
-  }
-
   #followProbe(state: Probing, tick: Tick): void {
     const { probe, prior, before, capacity } = state
+    prior?.update(probe, tick)
     if (prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return
     }
     const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
-    if (result) this.#conclude(state, result, tick.nowMs)
-  }
-
-  #conclude(state: Probing, result: ProbeResult, nowMs: number): void {
-    const { probe, before, rejected } = state
-    if (this.#owner.regroupAfterProbe(this, result)) return
-    if (result.fell && !result.confirms && probe.cut > 1) {
-      const deeper = new Probe(Math.floor(PROBE.descent * result.concurrency), result.delayMs, nowMs)
-      this.enter({ ...state, probe: deeper, prior: undefined }, 'latency-falling')
-      return
-    }
-
-    const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
-    learnFromProbe(result, this.routes, state.scout, nowMs)
-    // The throughput from before the cut, at the latency during it. A new flood may have had no answers by then, but
-    // the service has at least the workers that it took to answer the probe without delay.
-    const undelayed = result.confirms ? probe.cut / Math.max(1, result.inflation) : result.fell ? 0 : probe.cut
-    // Hung calls may have held the slots, so finding no queue is no reason to lower a known capacity.
-    const leastWorkers = !state.capacity
-      ? undelayed
-      : result.confirms && before.crowding > LIMIT.slowdown && !queued
-        ? state.capacity.workers
-        : 0
-    const workers = clamp(before.estimatedWorkers, leastWorkers, before.meanInFlight)
-    const cured = rejected > 0 && result.rejected < rejected / 3
-    if (rejected > 0 && !cured) acceptRejections(this.routes, before)
-    // A known capacity outlasts a probe that finds no queue, unless latency has changed or faulty calls distorted it.
-    if (!cured && (state.capacity?.probed && result.inflation < LIMIT.slowdown ? rejected > 0 : !queued)) {
-      this.#open(2 * before.meanInFlight, 'no-queue')
-      return
-    }
-    learnFromBystanders(this.routes, before, nowMs)
-    const capacity = state.capacity ?? new Capacity(workers, nowMs)
-    if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
-    capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
-    this.enter({ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue')
+    if (!result || this.#owner.regroupAfterProbe(this, result)) return
+    this.enter(...afterProbe(state, result, this.routes, tick.nowMs))
   }
 }

@@ -17,8 +17,6 @@ export function learnFromProbe(
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
     route.probed = undefined
-    // The cut gave it no call with which to end a run of losses.
-    if (!probed?.sent) route.dropped = 0
     if (changed && baseline.known) {
       const scaledMs = (inflation - 1) * baseline.meanMs
       baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs

@@ -12,7 +12,7 @@ export class Pacer {
   #advance: number
   /** When the limit began to hold requests back, and what it was then. */
   #held: { sinceMs: number; limit: number } | undefined
-  /** Whether requests were already waiting when calls were last on time. */
+  /** Whether a queue was already there when calls were last on time, as they can be for a moment. */
   #hadBacklog = false
 
   constructor(limit: number = PACING.firstLimit) {
@@ -22,12 +22,15 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const { nowMs } = tick
+    const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
     const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
     const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
-    if (reading.rising) this.#advance = Math.min(this.#advance, reading.inFlight)
+    // A little under what is in flight, since only a limit that holds requests back can show a queue.
+    if (reading.rising || (wasPaused && !paused))
+      this.#advance = Math.min(this.#advance, reading.inFlight / LIMIT.inflated)
     this.limit = Math.max(this.#advance, provenLimit)
 
     if (!pressure.throttled || paused) this.#held = undefined
@@ -51,6 +54,8 @@ export class Pacer {
     )
     if (nowMs - this.#held.sinceMs < stepMs) return false
     if (!reading.onTime) return true
+    // Routes that were set apart may share workers after all.
+    if (tick.lateRank < heldRank) return false
     const undelayed = inflation < LIMIT.agreement || delayMs < CALLS.minLateMs
     const doubles = undelayed && inFlight <= LIMIT.gain * estimatedWorkers + 2
     if (doubles) this.limit = this.#advance = 2 * this.limit
@@ -79,10 +84,10 @@ export class Pacer {
   #trackPause(
     routes: readonly RouteStats[],
     { onTime, rising }: Reading,
-    { waiting }: Pressure,
+    { waiting, throttled }: Pressure,
     gateways: number,
   ): boolean {
-    if (onTime) this.#hadBacklog = waiting.length > 0
+    if (onTime) this.#hadBacklog = waiting.length > 0 || (rising && throttled)
     const paused = !onTime && !rising && !this.#hadBacklog && isPause(routes, gateways)
     for (const { pace } of routes) pace.paused = paused
     return paused

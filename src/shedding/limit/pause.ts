@@ -1,13 +1,13 @@
-// Tells a pause or a slowdown from a queue, by the answers since calls turned late.
+// Tells a pause from a queue, by the answers since calls turned late. A great slowdown begins as a pause.
 import { sum } from '../average.ts'
 import { shortestSpanMs } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { BASELINE, LIMIT, PACING, PAUSE } from '../tuning.ts'
+import { BASELINE, LIMIT, PACING } from '../tuning.ts'
 
 /** Whether the answers that were due have stayed away. */
 export function isSilent(routes: readonly RouteStats[], gateways: number): boolean {
   const due = dueOf(routes, gateways)
-  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PAUSE.silentShare * due
+  return due >= LIMIT.failures / 2 && sum(routes, ({ pace }): number => pace.answered) < PACING.silentShare * due
 }
 
 /** Whether the usual calls are being sent, and their answers are only taking longer. */
@@ -16,11 +16,9 @@ export function isPause(routes: readonly RouteStats[], gateways: number): boolea
   if (routes.some(({ pace }): boolean => pace.sent > PACING.spareSlots + 2 * pace.usualPerMs * pace.lateMs))
     return false
   if (isSilent(routes.filter(mayBeDelayed), gateways)) return true
-  const answered = sum(routes, ({ pace }): number => pace.answered)
-  if (sum(routes, ({ pace }): number => pace.dropped) > (1 - BASELINE.endedShare) * answered) return false
-  const due = dueOf(routes, gateways)
-  const fewer = answered < PAUSE.slowShare * due - PAUSE.errors * Math.sqrt(due)
-  return routes.some(({ pace }): boolean => pace.paused || (fewer && pace.lateMs >= PAUSE.slowMs))
+  // A poll that has gone quiet is answered more and more often, long before its new latency is known.
+  const losing = sum(routes, ({ pace }): number => pace.dropped - (1 - BASELINE.endedShare) * pace.answered) > 0
+  return !losing && routes.some(({ pace }): boolean => pace.paused)
 }
 
 /** A route that has had time to turn late, and has not, says nothing of a pause in the others. */

@@ -2,7 +2,7 @@ import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
-import { BASELINE, CALLS, LIMIT, PROBE, TREND } from '../tuning.ts'
+import { BASELINE, CALLS, LIMIT, PROBE, STANDARD_ERRORS } from '../tuning.ts'
 import type { Probe } from './probe.ts'
 
 /** One route's calls in a probe, and what each would take if there was a queue or if there was none. */
@@ -33,12 +33,16 @@ export class PriorLatency {
   }
 
   /** Call it at each tick of the probe. */
-  persists({ cut, draining }: Probe, { elapsedMs, heardMs, nowMs }: Tick): boolean {
+  update({ draining }: Probe, { elapsedMs }: Tick): void {
     if (draining) this.#countDrained()
     const phase = draining ? this.#drain : this.#cut
     phase.elapsedMs += elapsedMs
     phase.workMs += this.#workMs(({ news }): number => news.answered)
-    // A short pause would pass for it.
+  }
+
+  /** Whether the probe's calls have already taken far longer than they would if it had shortened a queue. */
+  persists({ cut }: Probe, { heardMs, nowMs }: Tick): boolean {
+    // Any sooner, a short pause of the service would look the same.
     if (this.#cut.elapsedMs < CALLS.minPatienceMs || this.#throughputHolds) return false
 
     const expected = [...this.#answers.keys()].flatMap((route): Expectation[] => {
@@ -59,7 +63,7 @@ export class PriorLatency {
     // Clients that bypass the gateway keep a queue standing for a while after the cut.
     const waited = this.#cut.elapsedMs * total((): number => 1) > 2 * noQueueMs && spentMs > PROBE.depth * noQueueMs
     const midwayMs = Math.sqrt(queueMs * noQueueMs)
-    const beyondChance = spentMs > Math.max(midwayMs, LIMIT.agreement * queueMs, queueMs + TREND.errors * errorMs)
+    const beyondChance = spentMs > Math.max(midwayMs, LIMIT.agreement * queueMs, queueMs + STANDARD_ERRORS * errorMs)
     return beyondChance && (waited || !this.#queueLikely)
   }
 
@@ -83,8 +87,12 @@ export class PriorLatency {
     return this.#cut.workMs / this.#cut.elapsedMs > PROBE.descent * most
   }
 
+  /** A route that had no answer before the cut goes by its latest ones. */
   #workMs(answersOf: (route: RouteStats) => number): number {
-    return sum(this.#answers.keys(), (route): number => answersOf(route) * this.#meanMsOf(route))
+    return sum(
+      this.#answers.keys(),
+      (route): number => answersOf(route) * (this.#meanMsOf(route) || route.news.answeredMs / route.news.answered || 0),
+    )
   }
 
   /** The first answers after a slowdown are only the quick ones, so those that end while the excess drains count too. */

@@ -18,6 +18,8 @@ export interface ProbeResult {
   readonly confirms: boolean
   /** Whether they took clearly less than the same calls did before the cut. */
   readonly fell: boolean
+  /** Whether clients gave up on more of them than a long tail explains. */
+  readonly losing: boolean
   /** The share that were answered 503. */
   readonly rejected: number
   /** The calls that were really in the service, which a deeper cut must go below to show anything. */
@@ -99,6 +101,7 @@ export class Probe {
       delayMs: meanMs - unloadedMs || 0,
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       fell: chance * meanMs < unloadedMs + this.#delayBeforeMs,
+      losing: answers < BASELINE.endedShare * (answers + sum(judged, ({ probed }): number => probed.dropped)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }

@@ -4,7 +4,7 @@ import { RARE, type RouteStats } from '../measure/route-stats.ts'
 import type { Answers } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING, TREND } from '../tuning.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING, STANDARD_ERRORS } from '../tuning.ts'
 import { isSilent } from './pause.ts'
 import type { State } from './state.ts'
 
@@ -30,7 +30,7 @@ function delaysOf({ baseline }: RouteStats, { answered: calls, answeredMs: sumMs
 function leastDelayMs(each: readonly Delays[]): number {
   const totalMs = sum(each, ({ sumMs }): number => sumMs)
   const errorMs = Math.sqrt(sum(each, ({ variance }): number => variance))
-  return totalMs > TREND.errors * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
+  return totalMs > STANDARD_ERRORS * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
 }
 
 /** What the queue added to each call of the window, as far as the routes with a trusted baseline show it. */

@@ -12,7 +12,7 @@ export class Pace {
   trend = new Trend()
   /** Whether its bottleneck's latency has been seen to rise. A limit then stops the rise, and the queue remains. */
   rose = false
-  /** Whether the lateness is being taken for a pause or a slowdown, and not for a queue. */
+  /** Whether the lateness is being taken for a pause. A great slowdown begins as one. */
   paused = false
 
   countLate({ sent, answered, dropped }: Sample, rising: boolean, elapsedMs: number): void {
@@ -27,7 +27,12 @@ export class Pace {
   countOnTime(answersPerMs: number, share: number): void {
     this.usualPerMs += share * (answersPerMs - this.usualPerMs)
     this.lateMs = this.sent = this.answered = this.dropped = 0
-    this.rose = this.paused = false
+    this.paused = false
+    this.forgetRise()
+  }
+
+  forgetRise(): void {
+    this.rose = false
     if (this.trend.cohorts > 0) this.trend = new Trend()
   }
 }

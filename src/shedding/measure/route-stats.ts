@@ -51,7 +51,7 @@ export class RouteStats {
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
   commonSinceMs = Infinity
   #batches: Batches
-  #resumedMs = -Infinity
+  #excusedMs = -Infinity
 
   constructor(key: string, rank: number, fromMs: number) {
     this.key = key
@@ -83,7 +83,7 @@ export class RouteStats {
   count(reported: Cohort): void {
     const { baseline } = this
     if (reported.answered > 0) [this.history, this.hung] = ['answered', false]
-    const excused = this.history === 'never-answers' || reported.stampMs < this.#resumedMs
+    const excused = this.history === 'never-answers' || reported.stampMs < this.#excusedMs
     const cohort = excused ? { ...reported, ended: reported.ended - reported.dropped, dropped: 0 } : reported
     // Cache hits are as quick in any queue, and would hide it. A guessed baseline may hold the queue itself.
     const lateMs = baseline.trusted ? baseline.lateMs : CALLS.minLateMs
@@ -142,10 +142,16 @@ export class RouteStats {
     this.dropped = 0
   }
 
+  /** Clients that give up on the calls sent so far say nothing of how the service is from now on. */
+  excuseDrops(nowMs: number): void {
+    this.dropped = 0
+    this.#excusedMs = nowMs
+  }
+
   /** Leaves out the calls sent so far, which say nothing of the route or will never be heard of again. */
   resume(nowMs: number): void {
-    this.dropped = 0
-    this.#resumedMs = nowMs
+    this.excuseDrops(nowMs)
+    this.pace.forgetRise()
     this.#batches = new Batches(nowMs)
     this.probed &&= new Sample(nowMs)
   }

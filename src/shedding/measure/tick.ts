@@ -15,6 +15,8 @@ export interface Tick extends Conditions {
   readonly gateways: number
   /** Whether no queue is known or suspected anywhere, into which a baseline could drift. */
   readonly calm: boolean
+  /** The highest class that is late in any bottleneck with no queue found yet. Infinity if there is none. */
+  readonly lateRank: number
   /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
   readonly mode: 'enforcing' | 'shadow' | 'partitioned'
 }

@@ -1,6 +1,6 @@
 import { sum } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { TREND } from '../tuning.ts'
+import { BASELINE, STANDARD_ERRORS } from '../tuning.ts'
 
 /** Regresses the logarithm of one route's latency on when its calls were sent. */
 export class Trend {
@@ -13,6 +13,7 @@ export class Trend {
   #meanTime = 0
   #meanLatency = 0
 
+  /** Takes a cohort that has answers. */
   add({ stampMs, answered, answeredMs }: Cohort): void {
     const time = stampMs - this.#meanTime
     const latency = Math.log(answeredMs / answered) - this.#meanLatency
@@ -34,8 +35,9 @@ export class Trend {
  */
 export function isRising(trends: readonly Trend[]): boolean {
   const freedom = sum(trends, ({ cohorts }): number => Math.max(0, cohorts - 1)) - 1
-  if (freedom < TREND.minFreedom) return false
+  // Fewer answers can line up by chance.
+  if (freedom < BASELINE.batchCalls / 2) return false
   const total = (field: Exclude<keyof Trend, 'add'>): number => sum(trends, (trend): number => trend[field])
   const correlation = total('timeByLatency') / Math.sqrt(total('timeByTime') * total('latencyByLatency'))
-  return correlation * Math.sqrt(freedom / Math.max(0, 1 - correlation ** 2)) > TREND.errors
+  return correlation * Math.sqrt(freedom / Math.max(0, 1 - correlation ** 2)) > STANDARD_ERRORS
 }

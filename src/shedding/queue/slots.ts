@@ -3,7 +3,7 @@ import { smoothing, sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
 import type { BottleneckGrant, Demand, Report } from '../fleet/messages.ts'
 import type { Route } from '../measure/route.ts'
-import { CALLS, GROUPING, PACING, QUEUE } from '../tuning.ts'
+import { CALLS, GROUPING, LIMIT, PACING, QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { LEVELS } from './usage.ts'
 
@@ -65,9 +65,13 @@ export class Slots {
   isParked(route: Route, sentMs: number, nowMs: number): boolean {
     const unloadedMs = route.unloadedMs || this.grant.unloadedMs
     if (unloadedMs === 0) return false
-    // Only a new call can show that a stall is over.
-    if (this.grant.state === 'stalled') return nowMs - sentMs > Math.max(CALLS.minPatienceMs, PACING.gain * unloadedMs)
-    return nowMs - sentMs > Math.max(CALLS.longMs, CALLS.parkedLatencies * this.latencyOf(route))
+    // Only a new call can show that a stall is over. They thin out, so that even a very slow service drains.
+    const stalledMs = Math.max(PACING.gain * unloadedMs, LIMIT.stalledShare * (nowMs - this.answeredSentMs))
+    if (this.grant.state === 'stalled' && nowMs - sentMs > stalledMs) return true
+    const oldMs = Math.max(CALLS.longMs, CALLS.parkedLatencies * this.latencyOf(route))
+    // A suspected queue may be longer than its answers have shown, unless a later call has been answered.
+    const mayQueue = !this.grant.full && this.grant.state !== 'open' && this.answeredSentMs <= sentMs
+    return nowMs - sentMs > (mayQueue ? PACING.gain * oldMs : oldMs)
   }
 
   hasSlotFor(standing: number): boolean {

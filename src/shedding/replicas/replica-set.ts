@@ -127,8 +127,7 @@ export class ReplicaSet {
   ): ReplicaHealth {
     const replicas = this.#ejector.replicas
     const bestLogSlowness = this.#ejector.bestLogSlowness()
-    // In a slow service, seconds can pass between two calls of the other classes.
-    const mayTry = avoid === undefined && (!critical || this.#criticalInARow >= REPLICAS.soundStreak)
+    const mayTry = avoid === undefined && (!critical || this.#criticalInARow >= REPLICAS.criticalRun)
     this.#turn = (this.#turn + 1) % replicas.length
     let best = replicas[this.#turn] as ReplicaHealth
     let leastLoad = Infinity

@@ -2,7 +2,6 @@ import { expect, test } from 'vitest'
 import { mix } from '../../../loadtest/simulator/scenario.ts'
 import { simulate } from '../../../loadtest/simulator/simulate.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
-import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
 import { Grouping } from '../../../src/shedding/limit/grouping.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
@@ -174,8 +173,12 @@ test.each([
   expect(grouping.of(silent)).not.toBe(grouping.of(quick))
 })
 
-test('a route that a probe gave no call does not seem silent after it', () => {
-  const starved = Object.assign(routeOf('report', 20), { dropped: 20, probed: new Sample(0) })
-  learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [starved], undefined, 0)
-  expect(starved.dropped).toBe(0)
+test('a route that is set apart as silent counts as hung until it is answered', () => {
+  const grouping = new Grouping(() => {})
+  const silent = Object.assign(routeOf('silent', 20), { dropped: 20 })
+  add(grouping, 'open', [answeredIn('prompt', 20), silent])
+  grouping.regroup(TICK)
+  expect(silent.hung).toBe(true)
+  silent.count(cohortOf(0, 1, 20))
+  expect(silent.hung).toBe(false)
 })

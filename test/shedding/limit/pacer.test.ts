@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
+import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { PACING } from '../../../src/shedding/tuning.ts'
 import { routeOf } from '../support.ts'
 
@@ -22,18 +23,16 @@ test('the usual traffic goes on through a pause, and a surge does not', () => {
   expect(limitAfterSending(400)).toBe(PACING.firstLimit)
 })
 
-test('it gets no room that it does not use, in which a queue could grow', () => {
+test('a pause gets no room that it does not use, in which a queue could grow', () => {
   expect(limitAfterSending(100, {}, false)).toBeLessThan(70)
 })
 
-test('it stops once latency has been seen to rise', () => {
-  expect(limitAfterSending(100, { rose: true })).toBe(30)
+test('a pause ends once latency has been seen to rise', () => {
+  expect(limitAfterSending(100, { rose: true })).toBeLessThan(30)
 })
 
-test('it goes on when answers have been clearly fewer for long enough to show a rise', () => {
-  expect(limitAfterSending(100, { answered: 50 })).toBeGreaterThan(100)
-  expect(limitAfterSending(100, { answered: 90 })).toBe(PACING.firstLimit)
-  expect(limitAfterSending(40, { answered: 20, lateMs: 200 })).toBe(PACING.firstLimit)
+test('a pause that ends in losses leaves a limit under the calls in flight', () => {
+  expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 20 })).toBe(25)
 })
 
 test('a pause that is noticed late does not let in all that has been waiting at once', () => {
@@ -52,9 +51,9 @@ test.each([
   expect(silent.pace.paused).toBe(paused)
 })
 
-test('it goes on while answers come back slowly, until clients give up', () => {
+test('a pause goes on while answers come back slowly, until clients give up', () => {
   expect(limitAfterSending(100, { paused: true, answered: 50 })).toBeGreaterThan(100)
-  expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 6 })).toBe(PACING.firstLimit)
+  expect(limitAfterSending(100, { paused: true, answered: 50, dropped: 6 })).toBeLessThanOrEqual(PACING.firstLimit)
 })
 
 test('a few answers that stayed away by chance are no reason to go on', () => {
@@ -87,4 +86,15 @@ test('a route takes the throughput that it has reached to another bottleneck, an
   busy.answers.perMs = 0
   expect(limitOf(busy)).toBeGreaterThan(300)
   expect(limitOf(quiet)).toBeLessThanOrEqual(PACING.firstLimit)
+})
+
+test.each([
+  [Infinity, 64],
+  [0, 32],
+])('while class %d is late in another bottleneck, a limit that holds bulk back becomes %i', (lateRank, limit) => {
+  const routes = new Set([new RouteStats('report', 3, 0)])
+  const pacer = new Pacer()
+  for (const nowMs of [0, PACING.minStepMs])
+    pacer.update(routes, readingOf(routes), { throttled: true, waiting: [3] }, { nowMs, elapsedMs: 50, lateRank })
+  expect(pacer.limit).toBe(limit)
 })

@@ -16,7 +16,12 @@ function probe({ latencyMs = 1000, perSecond = 30, cutMs = 1000, queueLikely = f
   Object.assign(route, { news: new Sample(0), probed: new Sample(1000) })
   route.count(cohortOf(1000, (perSecond * cutMs) / 1000, latencyMs))
   const nowMs = 1000 + cutMs
-  const persists = prior.persists({ cut: 30, draining: false }, { elapsedMs: cutMs, heardMs: nowMs, nowMs })
+  const [cut, tick] = [
+    { cut: 30, draining: false },
+    { elapsedMs: cutMs, heardMs: nowMs, nowMs },
+  ]
+  prior.update(cut, tick)
+  const persists = prior.persists(cut, tick)
   return { prior, route, persists }
 }
 
@@ -34,6 +39,8 @@ test.each([
 test('the latency from before becomes the baseline, and a route with no answer is measured anew', () => {
   const unseen = routeOf('report', 50)
   const { prior, route } = probe({ unseen: [unseen] })
+  route.pace.rose = true
   prior.adopt(2000)
+  expect(route.pace.rose).toBe(false)
   expect([route.baseline.meanMs, unseen.baseline.known]).toEqual([1000, false])
 })

@@ -25,5 +25,18 @@ test.each([
   ['open', false],
 ])('in a bottleneck that is %s, a call of four latencies gives up its slot: %s', (state, parked) => {
   const slots = new Slots({ id: 1, state, unloadedMs: 300, delayMs: 0 })
+  slots.answeredSentMs = -1000
   expect(slots.isParked(new Route('item', 'GET /', 'bulk'), 0, 1200)).toBe(parked)
 })
+
+test.each([
+  ['stalled', 'nothing has been answered for a minute', -60_000, 1200, false],
+  ['probing', 'no later call has been answered', -1, 4000, false],
+  ['probing', 'a later call has been answered', 1, 4000, true],
+])(
+  'while %s, a call keeps its slot for longer unless it was overtaken: %s',
+  (state, _, answeredSentMs, nowMs, parked) => {
+    const slots = Object.assign(new Slots({ id: 1, state, unloadedMs: 300, delayMs: 0 }), { answeredSentMs })
+    expect(slots.isParked(new Route('item', 'GET /', 'bulk'), 0, nowMs)).toBe(parked)
+  },
+)

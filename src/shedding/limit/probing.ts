@@ -1,0 +1,83 @@
+// How the `probing` state begins and ends.
+import { clamp } from '../average.ts'
+import type { Reading } from '../measure/reading.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import type { ThroughputWindow } from '../measure/throughput-window.ts'
+import type { Reason } from '../status.ts'
+import { LIMIT, PROBE } from '../tuning.ts'
+import { Capacity } from './capacity.ts'
+import { acceptRejections, learnFromBystanders, learnFromProbe } from './corrections.ts'
+import { Pacer } from './pacer.ts'
+import { PriorLatency } from './prior-latency.ts'
+import { Probe, type ProbeResult } from './probe.ts'
+import { RejectionCap } from './rejection-cap.ts'
+import type { Probing, State } from './state.ts'
+
+interface Probed {
+  readonly routes: ReadonlySet<RouteStats>
+  readonly capacity: Capacity | undefined
+  readonly reading: Reading
+}
+
+export function startProbing(
+  { routes, capacity, reading }: Probed,
+  before: ThroughputWindow,
+  reason: Reason,
+  nowMs: number,
+): Probing {
+  const { meanInFlight: inFlight, estimatedWorkers: workers, crowding } = before
+  const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
+  const cut = Math.max(
+    PROBE.depth * Math.min(workers, inFlight),
+    (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
+  )
+  // A service that has only turned slow looks the same, and each cut harms it.
+  const slow = crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined && rejected === 0
+  const queueLikely = reading.rising || before.throughputRatio > LIMIT.gain
+  const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
+  // Clients give up on earlier calls while the excess drains, and that is no stall.
+  if (slow && !capacity) for (const route of routes) route.excuseDrops(nowMs)
+  const probe = new Probe(cut, slow ? (crowding - 1) * reading.unloadedMs : Infinity, nowMs)
+  const scout = [...(capacity ? routes : [])].find(
+    ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
+  )
+  return { name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout, prior }
+}
+
+/** Corrects the routes' baselines by a probe's result, and returns the next state. */
+export function afterProbe(
+  state: Probing,
+  result: ProbeResult,
+  routes: ReadonlySet<RouteStats>,
+  nowMs: number,
+): [State, Reason] {
+  const { probe, before, rejected } = state
+  if ((result.fell || result.losing) && !result.confirms && probe.cut > 1) {
+    const deeper = new Probe(Math.floor(PROBE.descent * result.concurrency), result.delayMs, nowMs)
+    return [{ ...state, probe: deeper, prior: undefined }, 'latency-falling']
+  }
+
+  const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
+  learnFromProbe(result, routes, state.scout, nowMs)
+  // The throughput from before the cut, at the latency during it.
+  const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), before.meanInFlight)
+  const cured = rejected > 0 && result.rejected < rejected / 3
+  if (rejected > 0 && !cured) acceptRejections(routes, before)
+  // A known capacity outlasts a probe that finds no queue, unless latency has changed or faulty calls distorted it.
+  if (!cured && (state.capacity?.probed && result.inflation < LIMIT.slowdown ? rejected > 0 : !queued))
+    return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight) }, 'no-queue']
+
+  learnFromBystanders(routes, before, nowMs)
+  const capacity = state.capacity ?? new Capacity(workers, nowMs)
+  if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
+  capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
+  return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
+}
+
+/** Throughput understates the workers if the slots were held by a new flood, or by calls that hang. */
+function leastWorkers({ probe, before, capacity }: Probing, result: ProbeResult, queued: boolean): number {
+  if (capacity) return result.confirms && !queued && before.crowding > LIMIT.slowdown ? capacity.workers : 0
+  // The service has at least the workers that it took to answer the probe without delay.
+  if (result.confirms) return probe.cut / Math.max(1, result.inflation)
+  return result.fell ? 0 : probe.cut
+}

@@ -1,0 +1,36 @@
+import { expect, test } from 'vitest'
+import { Capacity } from '../../../src/shedding/limit/capacity.ts'
+import { afterProbe, startProbing } from '../../../src/shedding/limit/probing.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+/** 100 calls were in flight, of which the answers explain four. */
+const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf: () => undefined }
+const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, fell: false }
+
+function after(result, { queued = true, capacity } = {}) {
+  const state = { name: 'probing', probe: { cut: 30 }, before: { ...BEFORE, queuedBeside: () => queued } }
+  return afterProbe({ ...state, sinceMs: 0, rejected: 0, capacity }, { ...RESULT, ...result }, new Set(), 1000)[0]
+}
+
+test('a probe whose own calls are lost cuts deeper, although latency did not fall', () => {
+  expect(after({ losing: true }).probe.cut).toBe(19)
+})
+
+test('a service has at least the workers of a cut that no longer lowered latency', () => {
+  expect(after({}).capacity.workers).toBe(30)
+})
+
+test('a known capacity outlasts a probe whose slots were held by hung calls', () => {
+  expect(after({ confirms: true }, { queued: false, capacity: new Capacity(60, 0) }).capacity.workers).toBe(60)
+})
+
+test('a known capacity does not outlast a probe that finds the service several times slower, with no queue', () => {
+  expect(after({ inflation: 5 }, { queued: false, capacity: new Capacity(60, 0) }).name).toBe('open')
+})
+
+test("clients that give up on calls from before a first probe do not count as a route's losses", () => {
+  const route = routeOf('item', 20)
+  startProbing({ routes: new Set([route]), reading: { delayMs: 500, unloadedMs: 20 } }, BEFORE, 'calls-late', 1000)
+  for (const stampMs of [900, 1000]) route.count(cohortOf(stampMs, 0, 0, { ended: 5, dropped: 5 }))
+  expect(route.dropped).toBe(5)
+})
