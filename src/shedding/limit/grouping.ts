@@ -5,7 +5,6 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
-import { isProven } from './hogs.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { silentAmong } from './promptness.ts'
@@ -161,7 +160,7 @@ export class Grouping implements Owner, Placement {
       const home = this.#placed.get(route)
       if (home === victim) route.blamed = true
       else if (home?.state.name !== 'open') continue
-      else if (isProven(hog, nowMs)) this.#merge([route], victim)
+      else if (victim.hogs.isProven(hog, nowMs)) this.#merge([route], victim)
       else home.limit = home.state.pacer.holdAt(hog.inFlight)
     }
   }

@@ -45,7 +45,7 @@ export class Hogs {
     }
     const lateMs = Math.max(...[...routes].map(({ pace }): number => pace.lateMs))
     const paused = [...routes].some(({ pace }): boolean => pace.paused)
-    const delayed = state.name !== 'open' || paused || lateMs > GROUPING.lastingMs
+    const delayed = state.name !== 'open' || paused || lateMs > this.#lastingMs
     // If it is being answered faster than before, its own load explains the queue.
     for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : []) {
       if (this.suspects.has(route) || !outgrowsPause(route, lateMs) || wouldStarve(route, routes)) continue
@@ -55,11 +55,16 @@ export class Hogs {
     for (const [{ news }, hog] of this.suspects)
       if (news.answered > 0) hog.firstAnsweredMs = Math.min(hog.firstAnsweredMs, nowMs)
   }
-}
 
-/** Whether the victim has stayed late for long after its calls began to be answered. */
-export function isProven({ firstAnsweredMs }: Hog, nowMs: number): boolean {
-  return nowMs - firstAnsweredMs > GROUPING.lastingMs
+  /** Whether the victim has stayed late for long after the hog's calls began to be answered. */
+  isProven({ firstAnsweredMs }: Hog, nowMs: number): boolean {
+    return nowMs - firstAnsweredMs > this.#lastingMs
+  }
+
+  /** Slow calls are late for a latency or two by chance. */
+  get #lastingMs(): number {
+    return Math.max(GROUPING.lastingMs, PACING.stepLatencies * this.#victim.reading.unloadedMs)
+  }
 }
 
 /** Under a common limit, a hog keeps the slots from every class that is not above it. */
