@@ -20,6 +20,7 @@ test.each([
   ['errors-in-overload', 3, "a probe's few calls miss the fault"],
   ['hundred-routes-pause', 11, 'the first baselines hold a queue, and the service collapses'],
   ['crowding-route', 24, 'calls are on time for one tick of a flood'],
+  ['outside-load', 35, "the other clients' queue outlasts the first cut"],
   ['rejects-after-loss', 5, 'most slots are kept by 503s'],
 ])('%s on seed %i, where %s', (name, seed) => {
   const scenario = SCENARIOS.get(name)

@@ -31,8 +31,9 @@ export function startProbing(
     PROBE.depth * Math.min(workers, inFlight),
     (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
   )
-  // A service that has only turned slow looks the same, and each cut harms it.
-  const slow = crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined && rejected === 0
+  // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
+  const filled = rejected > 0 || (reading.rising && before.throughputRatio > LIMIT.inflated)
+  const slow = !filled && crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined
   const queueLikely = reading.rising || before.throughputRatio > LIMIT.gain
   const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.

@@ -16,6 +16,18 @@ test('a probe whose own calls are lost cuts deeper, although latency did not fal
   expect(after({ losing: true }).probe.cut).toBe(19)
 })
 
+test.each([
+  [true, 1, true],
+  [false, 2.5, true],
+  [true, 2.5, false],
+])(
+  'with latency rising %s and %d times the usual answers, a probe may end early: %s',
+  (rising, throughputRatio, may) => {
+    const probed = { routes: new Set(), reading: { rising, delayMs: 500, unloadedMs: 20 } }
+    expect(startProbing(probed, { ...BEFORE, throughputRatio }, 'calls-late', 0).prior !== undefined).toBe(may)
+  },
+)
+
 test('a service has at least the workers of a cut that no longer lowered latency', () => {
   expect(after({}).capacity.workers).toBe(30)
 })
