@@ -139,10 +139,10 @@ export class Planner {
 }
 
 function grantsFor(bottleneck: Bottleneck, reports: readonly Report[], { min }: Bounds): BottleneckGrant[] {
-  const { id, state, capacity, reading, deliveredPerMs } = bottleneck
+  const { id, state, capacity, reading, delivering, deliveredPerMs } = bottleneck
   const { inflation, unloadedMs, delayMs = (inflation - 1) * unloadedMs } = reading
   const limit = Math.max(min, bottleneck.limit)
-  const common = { id, state: state.name, full: capacity?.probed === true, limit, unloadedMs, delayMs }
+  const common = { id, state: state.name, full: capacity?.probed === true, delivering, limit, unloadedMs, delayMs }
   const demands = reports.map(
     ({ bottlenecks }): Demand => bottlenecks.find((each): boolean => each.id === id)?.demand ?? [],
   )
@@ -158,7 +158,19 @@ export function firstGrant(stampMs: number): Grant {
   return {
     stampMs,
     gateways: 1,
-    bottlenecks: [{ id: 1, state: 'open', full: false, limit, share, unloadedMs: 0, delayMs: 0, capacityPerMs: 0 }],
+    bottlenecks: [
+      {
+        id: 1,
+        state: 'open',
+        full: false,
+        delivering: false,
+        limit,
+        share,
+        unloadedMs: 0,
+        delayMs: 0,
+        capacityPerMs: 0,
+      },
+    ],
     routes: [],
     maxShare: { slots: Infinity, cutoff: Infinity },
     changes: [],

@@ -18,6 +18,7 @@ export const REASONS = {
   'queue-confirmed': 'Latency fell when fewer calls were sent',
   'refusals-confirmed': 'Failures stopped when fewer calls were sent',
   'no-queue': 'Sending fewer calls did not help, so the service is not full',
+  'service-slower': 'The service is slower even with few calls, and may also be full',
   'long-tail': 'Latencies differ too widely for a queue, so the first measurement was too low',
   'no-answers': 'Clients give up and nothing is answered',
   'never-answers': 'These routes have never answered, and holding them back did not help',

@@ -121,8 +121,6 @@ export const LIMIT = {
   faultyShare: 0.05,
   /** A usual share of 503s fades over this long and fifty latencies, or it would hide those of a later overload. */
   faultMemoryMs: 10_000,
-  /** An overload is over once demand has not pressed on the limit for this long. */
-  calmMs: 5000,
 } as const
 
 export const SPAN = {
@@ -180,7 +178,7 @@ export const GROUPING = {
   scoutShare: 0.02,
   /** After a split every route scouts for this many measurements, which is enough to release it. */
   surveyWindows: 3,
-  /** Its rest between such calls grows to this, so that a route which is behind it takes next to nothing. */
+  /** Its rest between such calls grows to this, or to ten latencies, so that a route which is behind it takes next to nothing. */
   maxScoutGapMs: 5000,
   /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
   longFactor: 10,

@@ -64,8 +64,10 @@ const share = z.object({ slots: unbounded, cutoff: unbounded })
 const bottleneckGrant = z.object({
   id: z.number(),
   state: z.enum(BOTTLENECK_STATES),
-  /** Whether a probe has shown it to be full, so that excess demand may be refused. */
+  /** Whether a probe has shown it to be full. */
   full: z.boolean(),
+  /** Whether it is still seen to be, so that excess demand may be refused. */
+  delivering: z.boolean().default(true),
   limit: unbounded,
   share,
   /** The baseline of its typical call, and what the queue now adds to each. */

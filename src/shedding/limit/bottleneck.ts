@@ -5,7 +5,7 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { FLEET, GROUPING, LIMIT, PACING, QUEUE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { raiseBaselines } from './corrections.ts'
 import { Hogs } from './hogs.ts'
@@ -35,6 +35,8 @@ export class Bottleneck {
   troubledMs = -Infinity
   /** When it was last open, on time, or answering enough for its calls in flight. */
   explainedMs = Infinity
+  /** Whether it is visibly delivering the capacity that was found. Only then is the excess refused. */
+  delivering = false
   /** Answers a millisecond, as of the last window in which no client gave up. */
   deliveredPerMs = 0
   readonly hogs: Hogs = new Hogs(this)
@@ -89,6 +91,8 @@ export class Bottleneck {
     this.limit = limitOf(this.state)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
+    const unexplainedMs = tick.nowMs - this.explainedMs
+    this.delivering = this.capacity?.filled === true && unexplainedMs <= Math.max(QUEUE.shortWaitMs, reading.unloadedMs)
   }
 
   enter(state: State, reason: Reason): void {
@@ -130,7 +134,9 @@ export class Bottleneck {
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
-    if (!window.holds(name === 'suspected' ? rough : callsToMeasure(this.reading), gateways)) return undefined
+    const hurried =
+      name === 'suspected' || (name === 'limited' && window.crowding > 2 * LIMIT.slowdown && window.throttled)
+    if (!window.holds(hurried ? rough : callsToMeasure(this.reading), gateways)) return undefined
     this.#window = new ThroughputWindow(this.routes)
     if (name === 'limited') this.#surveyWindows--
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
@@ -159,7 +165,8 @@ export class Bottleneck {
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
-      const outdated = capacity.calm && pressure.throttled && !reading.onTime && this.throughputRatio < 1
+      const slower = nowMs - this.explainedMs > reading.unloadedMs && this.throughputRatio < 1
+      const outdated = capacity.calm && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
       else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
@@ -187,7 +194,7 @@ export class Bottleneck {
   }
 
   #open(limit: number, reason: Reason): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit) }, reason)
+    this.enter({ name: 'open', pacer: new Pacer(limit, reason !== 'long-tail') }, reason)
   }
 
   #followProbe(state: Probing, tick: Tick): void {

@@ -12,12 +12,15 @@ export class Capacity {
   cap: RejectionCap | undefined
   /** When the limit last held a request back. */
   throttledMs: number
+  /** Whether the limit has been seen to fill the service. A probe alone can be misled by the end of a slowdown. */
+  filled = false
+  /** Whether the limit held little back in the last measurement. */
+  calm = false
   #probed: boolean
   #gain: number
   #probedWorkers: number
   readonly #span = new Span()
   #leastLimit = 0
-  #calmMs = 0
   #roomyWindows = 0
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
@@ -45,22 +48,19 @@ export class Capacity {
     return this.#roomyWindows > 1 && this.workers > PACING.gain * this.#probedWorkers
   }
 
-  /** Whether the overload in which it was found is over. */
-  get calm(): boolean {
-    return this.#calmMs > LIMIT.calmMs
-  }
-
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
     const rejecting = window.excess('rejected') > 0
     if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
-    this.#calmMs = throttled || meanInFlight > this.workers ? 0 : this.#calmMs + window.elapsedMs
+    this.calm = !throttled
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
+    this.filled ||= throttled && (queueing || window.losing || this.cap !== undefined)
+    if (this.#roomyWindows > 1) this.filled = false
     // Calls with no baseline add nothing to the estimate, so those in flight count too.
     const unqueued = Math.max(workers, meanInFlight / Math.max(1, window.crowding))
     if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * unqueued)

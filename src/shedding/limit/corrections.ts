@@ -30,9 +30,9 @@ export function learnFromProbe(
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
     baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
-    // A few calls can miss a fault by chance.
+    // A few calls can miss a fault by chance. More 503s than usual may come from a cut that was not deep enough.
     const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
-    route.usual = { rejected, dropped: probed.dropped / probed.ended }
+    route.usual = { rejected: Math.min(rejected, route.usual.rejected), dropped: probed.dropped / probed.ended }
   }
 }
 

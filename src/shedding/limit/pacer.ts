@@ -14,8 +14,11 @@ export class Pacer {
   #held: { sinceMs: number; limit: number } | undefined
   /** Whether a queue was already there when calls were last on time, as they can be for a moment. */
   #hadBacklog = false
+  /** From the end of a search until no request waits. The service was just in doubt, so every class must be seen on time. */
+  #wary: boolean
 
-  constructor(limit: number = PACING.firstLimit) {
+  constructor(limit: number = PACING.firstLimit, wary = false) {
+    this.#wary = wary
     this.limit = this.#advance = limit
   }
 
@@ -28,6 +31,7 @@ export class Pacer {
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
+    if (reading.onTime && !pressure.throttled && pressure.waiting.length === 0) this.#wary = false
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     if (reading.rising || (wasPaused && !paused))
       this.#advance = Math.min(this.#advance, reading.inFlight / LIMIT.inflated)
@@ -39,7 +43,7 @@ export class Pacer {
     if (!this.#held) return false
 
     // Holding requests back serves the classes above them, so a step lasts until those would have been delayed.
-    const heldRank = Math.min(...pressure.waiting)
+    const heldRank = this.#wary ? Infinity : Math.min(...pressure.waiting)
     const above = [...routes].filter(({ rank, baseline }): boolean => rank < heldRank && baseline.known)
     const {
       unloadedMs,

@@ -61,7 +61,8 @@ export class PriorLatency {
     const noQueueMs = total((each): number => each.noQueueMs)
     const errorMs = Math.sqrt(total((each): number => each.spread * each.queueMs ** 2))
     // Clients that bypass the gateway keep a queue standing for a while after the cut.
-    const waited = this.#cut.elapsedMs * total((): number => 1) > 2 * noQueueMs && spentMs > PROBE.depth * noQueueMs
+    const waitMs = 2 * Math.min(CALLS.minPatienceMs, noQueueMs / total((): number => 1))
+    const waited = this.#cut.elapsedMs > waitMs && spentMs > PROBE.depth * noQueueMs
     const midwayMs = Math.sqrt(queueMs * noQueueMs)
     const beyondChance = spentMs > Math.max(midwayMs, LIMIT.agreement * queueMs, queueMs + STANDARD_ERRORS * errorMs)
     return beyondChance && (waited || !this.#queueLikely)

@@ -32,8 +32,8 @@ export function startProbing(
     (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
   )
   // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
-  const filled = rejected > 0 || (reading.rising && before.throughputRatio > LIMIT.inflated)
-  const slow = !filled && crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined
+  const busier = rejected > 0 || (reading.rising && before.throughputRatio > LIMIT.inflated)
+  const slow = !busier && crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined
   const queueLikely = reading.rising || before.throughputRatio > LIMIT.gain
   const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.
@@ -54,7 +54,9 @@ export function afterProbe(
 ): [State, Reason] {
   const { probe, before, rejected } = state
   if ((result.fell || result.losing) && !result.confirms && probe.cut > 1) {
-    const deeper = new Probe(Math.floor(PROBE.descent * result.concurrency), result.delayMs, nowMs)
+    // One slot leaves even a service with one worker idle between calls, so two are tried first.
+    const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
+    const deeper = new Probe(cut, result.delayMs, nowMs)
     return [{ ...state, probe: deeper, prior: undefined }, 'latency-falling']
   }
 
@@ -64,15 +66,24 @@ export function afterProbe(
   const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), before.meanInFlight)
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)
-  // A known capacity outlasts a probe that finds no queue, unless latency has changed or faulty calls distorted it.
-  if (!cured && (state.capacity?.probed && result.inflation < LIMIT.slowdown ? rejected > 0 : !queued))
-    return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight) }, 'no-queue']
+  // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it.
+  if (!cured && (state.capacity?.probed ? rejected > 0 : !queued))
+    return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
+
+  // The fall may have been the end of a pause. With the new baselines, a second look can tell.
+  if (!state.capacity && !cured && hasSlowed(result, routes))
+    return [{ name: 'suspected', limit: Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1) }, 'service-slower']
 
   learnFromBystanders(routes, before, nowMs)
   const capacity = state.capacity ?? new Capacity(workers, nowMs)
   if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
   capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
   return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
+}
+
+/** Streams do not count, since a full model server makes even a lone call wait. */
+function hasSlowed({ confirms, inflation }: ProbeResult, routes: ReadonlySet<RouteStats>): boolean {
+  return !confirms && inflation > LIMIT.slowdown && ![...routes].some(({ streams }): boolean => streams)
 }
 
 /** Throughput understates the workers if the slots were held by a new flood, or by calls that hang. */

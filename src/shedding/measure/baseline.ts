@@ -1,6 +1,6 @@
 import { smoothing } from '../average.ts'
 import { BASELINE, CALLS, LIMIT } from '../tuning.ts'
-import type { Answers, Sample } from './sample.ts'
+import type { Answers } from './sample.ts'
 
 /** Keeps a route that is answered at once from dividing by zero. */
 const MIN_MS = 0.1
@@ -34,7 +34,7 @@ export class Baseline {
   }
 
   /** Takes calls that may have met a queue, so they count as no slower than chance explains, and in trouble only if fast. */
-  observe(sample: Sample, meanMs: number, calm: boolean, nowMs: number): void {
+  observe(sample: Answers, meanMs: number, calm: boolean, nowMs: number): void {
     const clearlyFaster = meanMs * (LIMIT.inflated + 2 * Math.sqrt(this.spread / sample.answered)) < this.meanMs
     if (!calm && !clearlyFaster) return
     this.weight = Math.max(

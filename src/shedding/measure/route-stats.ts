@@ -40,6 +40,8 @@ export class RouteStats {
   /** Calls given up on since its last answer, and calls answered 503 since then. */
   dropped = 0
   rejected = 0
+  /** When its latest calls to be answered, and to be given up on, were sent. */
+  readonly sentMs = { answered: -Infinity, dropped: -Infinity }
   /** Its part of the most workers that its bottleneck has lately been seen to have. */
   peakWorkers = 0
   /** The most that it has lately had in flight while no route was late. */
@@ -88,6 +90,8 @@ export class RouteStats {
     // Cache hits are as quick in any queue, and would hide it. A guessed baseline may hold the queue itself.
     const lateMs = baseline.trusted ? baseline.lateMs : CALLS.minLateMs
     if (cohort.answeredMs > cohort.answered * lateMs) this.pace.trend.add(cohort)
+    for (const end of ['answered', 'dropped'] as const)
+      if (cohort[end] > 0) this.sentMs[end] = Math.max(this.sentMs[end], cohort.stampMs)
     this.news.add(cohort)
     this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
     this.rejected = cohort.answered > 0 ? 0 : this.rejected + cohort.rejected
@@ -123,15 +127,16 @@ export class RouteStats {
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
     const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
-    const slowed = pace.paused && batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
-    if (slowed && !batch.held) {
+    const timed = batch.timed(heardMs, nowMs)
+    const slowed = batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
+    if (slowed && !batch.held && (pace.paused || (calm && !reading.rising && batch.dropped === 0))) {
       // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
-      baseline.blend(batch, meanMs, nowMs)
+      baseline.blend(timed, meanMs, nowMs)
     } else if (baseline.trusted) {
-      baseline.observe(batch, meanMs, calm && !held && !reading.rising && batch.dropped === 0, nowMs)
+      baseline.observe(timed, meanMs, calm && !held && !reading.rising && batch.dropped === 0, nowMs)
     } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
-      baseline.blend(batch, meanMs, nowMs)
+      baseline.blend(timed, meanMs, nowMs)
     else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
     else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
   }

@@ -36,6 +36,16 @@ export class Sample {
     )
   }
 
+  /** Its answers, and the calls that are still running as if they ended now. Behind a cache those are the misses. */
+  timed(heardMs: number, nowMs: number): Answers {
+    const runningMs = this.spentMs(heardMs, nowMs) - this.answeredMs - this.droppedMs
+    return {
+      answered: this.answered + this.running,
+      answeredMs: this.answeredMs + runningMs,
+      squaredMs: this.squaredMs + (runningMs ** 2 / this.running || 0),
+    }
+  }
+
   /** Ignores a cohort from outside the span. */
   add(cohort: Cohort): void {
     if (cohort.stampMs < this.fromMs || cohort.stampMs >= this.untilMs) return

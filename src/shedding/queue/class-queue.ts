@@ -47,14 +47,18 @@ export class ClassQueue {
     return this.size > 0 && nowMs - this.#grewMs < Math.max(QUEUE.growthMs, (nowMs - this.oldestSinceMs) / 4)
   }
 
-  /** Call it at each tick. A loss that is over sooner than clients wait was a burst, which most of them can sit out. */
+  /**
+   * Call it at each tick. A loss that is over sooner than clients wait was a burst, which most of them can sit out.
+   * The fewer of them get a slot, the less there is to wait for.
+   */
   hasKeptLosing(losing: boolean, nowMs: number): boolean {
     if (losing) this.#loss ??= { sinceMs: nowMs, lastMs: nowMs, patienceMs: Math.max(0, nowMs - this.oldestSinceMs) }
     const loss = this.#loss
     if (!loss) return false
     if (losing) loss.lastMs = nowMs
     else if (nowMs - loss.lastMs > QUEUE.memoryMs + loss.patienceMs) this.#loss = undefined
-    return losing && nowMs - loss.sinceMs >= loss.patienceMs
+    const admittedShare = this.admitted.perMs / (this.admitted.perMs + this.lost.perMs)
+    return losing && nowMs - loss.sinceMs >= admittedShare * loss.patienceMs
   }
 
   get next(): Waiter | undefined {

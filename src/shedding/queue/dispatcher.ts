@@ -100,7 +100,8 @@ export class Dispatcher implements SlotKeeper {
     const atMax = this.allotment.maxShare.share.cutoff < Infinity
     this.#shedding = false
     for (const slots of this.allotment.bottlenecks.values()) {
-      for (const waiter of slots.tick(slots.grant.full || atMax, timeoutMs, elapsedMs, nowMs))
+      const { full, delivering } = slots.grant
+      for (const waiter of slots.tick((full && delivering) || atMax, timeoutMs, elapsedMs, nowMs))
         this.#turnAway(waiter, nowMs)
       this.#shedding ||= slots.classes.some(({ shedding }): boolean => shedding)
     }

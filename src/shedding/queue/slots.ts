@@ -84,7 +84,8 @@ export class Slots {
     if (state === 'stalled' || (state === 'probing' && !full)) return false
     if (full) {
       const { promising } = route
-      const gapMs = promising ? 0 : Math.min(GROUPING.maxScoutGapMs, route.scoutGapMs)
+      const mostMs = Math.max(GROUPING.maxScoutGapMs, CALLS.parkedLatencies * this.latencyOf(route))
+      const gapMs = promising ? 0 : Math.min(mostMs, route.scoutGapMs)
       return (promising || this.#scouts >= 1) && nowMs - route.sentMs > gapMs + this.latencyOf(route)
     }
     const ceiling = this.share.ceiling(0)
