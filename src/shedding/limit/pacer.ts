@@ -27,7 +27,9 @@ export class Pacer {
     const { nowMs } = tick
     const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
     const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
-    const provenLimit = PACING.gain * trackPeak(routes, reading.onTime, tick.elapsedMs) + PACING.spareSlots
+    // Behind a cache most calls in flight are misses, which can all be late with no queue.
+    const coping = reading.onTime || (reading.spread > 1 && !reading.rising && !paused && !pressure.throttled)
+    const provenLimit = PACING.gain * trackPeak(routes, coping, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
@@ -99,10 +101,10 @@ export class Pacer {
 }
 
 /** Returns the most workers seen lately. Each route keeps its part of them, and takes that with it if it moves. */
-function trackPeak(routes: ReadonlySet<RouteStats>, onTime: boolean, elapsedMs: number): number {
+function trackPeak(routes: ReadonlySet<RouteStats>, coping: boolean, elapsedMs: number): number {
   const peakOf = ({ peakWorkers }: RouteStats): number => peakWorkers
   const kept = 1 - smoothing(elapsedMs, PACING.memoryMs)
-  const higher = onTime && sum(routes, provenWorkers) > kept * sum(routes, peakOf)
+  const higher = coping && sum(routes, provenWorkers) > kept * sum(routes, peakOf)
   for (const route of routes) route.peakWorkers = higher ? provenWorkers(route) : kept * route.peakWorkers
   return sum(routes, peakOf)
 }

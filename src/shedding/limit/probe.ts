@@ -78,7 +78,7 @@ export class Probe {
       for (const { probed } of sampled) probed.untilMs = nowMs
     }
     const ended = workOf(judged, 'ended') / workOf(judged, 'sent')
-    const tailMs = (BASELINE.tailLatencies * reading.unloadedMs * Math.min(1, reading.spread)) / 2
+    const tailMs = (BASELINE.tailLatencies * reading.unloadedMs * reading.spread) / 2
     const settled = ended >= 1 || (ended >= BASELINE.endedShare && nowMs - this.#untilMs > tailMs)
     if (heardMs < this.#untilMs || !(settled || overdue)) return undefined
 

@@ -41,10 +41,12 @@ export class Baseline {
       BASELINE.batchCalls,
       this.weight * (1 - smoothing(nowMs - this.#learnedAtMs, BASELINE.memoryMs)),
     )
-    // A few calls can miss a long tail altogether.
+    // A few calls can miss a long tail altogether. It shows as a wide spread, whereas a queue delays all calls alike.
+    const newTail =
+      !this.firm && (sample.answered * sample.squaredMs) / sample.answeredMs ** 2 - 1 > BASELINE.tailSpread
     const spread = this.spread + BASELINE.batchCalls / this.weight
     const chance = 1 + 3 * Math.sqrt(spread * (1 / sample.answered + 1 / this.weight))
-    this.blend(sample, Math.min(meanMs, chance * this.meanMs), nowMs)
+    this.blend(sample, newTail ? meanMs : Math.min(meanMs, chance * this.meanMs), nowMs)
   }
 
   /** Takes calls that met no queue. */
