@@ -91,8 +91,7 @@ export class Bottleneck {
     this.limit = limitOf(this.state)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
-    const unexplainedMs = tick.nowMs - this.explainedMs
-    this.delivering = this.capacity?.filled === true && unexplainedMs <= Math.max(QUEUE.shortWaitMs, reading.unloadedMs)
+    this.delivering = this.capacity?.filled === true && !this.#isUnexplained(tick.nowMs)
   }
 
   enter(state: State, reason: Reason): void {
@@ -117,6 +116,12 @@ export class Bottleneck {
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
     if (state.name === 'limited') this.#surveyWindows = GROUPING.surveyWindows
+  }
+
+  /** Whether its calls in flight have been too many for its answers, for longer than its slowest calls take. */
+  #isUnexplained(nowMs: number): boolean {
+    const { unloadedMs, spread } = this.reading
+    return nowMs - this.explainedMs > Math.max(QUEUE.shortWaitMs, (1 + spread) * unloadedMs)
   }
 
   #change(state: State, reason: Reason): void {
@@ -165,7 +170,7 @@ export class Bottleneck {
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
-      const slower = nowMs - this.explainedMs > reading.unloadedMs && this.throughputRatio < 1
+      const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
       const outdated = capacity.calm && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown')

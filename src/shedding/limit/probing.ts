@@ -72,7 +72,10 @@ export function afterProbe(
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.
   if (!state.capacity && !cured && hasSlowed(result, routes))
-    return [{ name: 'suspected', limit: Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1) }, 'service-slower']
+    return [
+      { name: 'suspected', limit: Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1) },
+      'capacity-changed',
+    ]
 
   learnFromBystanders(routes, before, nowMs)
   const capacity = state.capacity ?? new Capacity(workers, nowMs)
