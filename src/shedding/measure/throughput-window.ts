@@ -46,10 +46,9 @@ export class ThroughputWindow {
     return this.#work(1) / this.elapsedMs
   }
 
-  /** Its answers, less what may be chance, as a multiple of what was usual while calls were on time. */
+  /** Its answers as a multiple of what was usual while calls were on time. */
   get throughputRatio(): number {
-    const answered = this.count('answered')
-    return (answered - Math.sqrt(answered)) / this.elapsedMs / sum(this.#routes, ({ pace }): number => pace.usualPerMs)
+    return this.count('answered') / this.elapsedMs / sum(this.#routes, ({ pace }): number => pace.usualPerMs)
   }
 
   /** The calls in flight as a multiple of those that the answers explain. */

@@ -30,6 +30,15 @@ test('a limit that leaves the service room doubles with each measurement, until 
   expect(capacity.outgrown).toBe(true)
 })
 
+test('a limit counts as filling the service only between a measured queue and measured room', () => {
+  const capacity = new Capacity(10, 0)
+  const filled = [1000, 10, 1000, 1000].map((workers) => {
+    track(capacity, workers)
+    return capacity.filled
+  })
+  expect(filled).toEqual([false, true, true, false])
+})
+
 test('a very quick service may have ten milliseconds of its throughput in flight', () => {
   const capacity = new Capacity(4, 0)
   track(capacity, 4, 0, 0.5)

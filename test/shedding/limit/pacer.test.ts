@@ -98,3 +98,22 @@ test.each([
     pacer.update(routes, readingOf(routes), { throttled: true, waiting: [3] }, { nowMs, elapsedMs: 50, lateRank })
   expect(pacer.limit).toBe(limit)
 })
+
+test.each([
+  [false, 64],
+  [true, 32],
+])('after a search (%s), a limit that holds back critical calls of a second becomes %i in one step', (wary, limit) => {
+  const routes = new Set([Object.assign(routeOf('item', 1000), { inFlight: 32 })])
+  const pacer = new Pacer(32, wary)
+  for (const nowMs of [0, PACING.minStepMs])
+    pacer.update(routes, readingOf(routes), { throttled: true, waiting: [0] }, { nowMs, elapsedMs: 50 })
+  expect(pacer.limit).toBe(limit)
+})
+
+test("a cached route's limit follows its throughput, although its misses are late", () => {
+  const route = Object.assign(routeOf('item', 50, 10), { inFlight: 20, late: 20 })
+  route.answers.perMs = 0.4
+  const pacer = new Pacer()
+  pacer.update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, { nowMs: 0, elapsedMs: 50 })
+  expect(pacer.limit).toBeGreaterThan(60)
+})

@@ -30,8 +30,9 @@ test.each([
   ['are three times quicker', false, { latencyMs: 300 }],
   ['take as long, while as many are answered', false, { perSecond: 100 }],
   ['take as long, but only for the length of a short pause', false, { cutMs: 200 }],
-  ['take as long for one latency, where a queue was likely', false, { queueLikely: true }],
-  ['take as long for three, where a queue was likely', true, { queueLikely: true, cutMs: 3000 }],
+  ['take as long for 400 ms', true, { cutMs: 400 }],
+  ['take as long for 400 ms, where a queue was likely', false, { queueLikely: true, cutMs: 400 }],
+  ['take as long for a second, where a queue was likely', true, { queueLikely: true }],
 ])("a probe's calls that %s show no queue: %s", (_, expected, options) => {
   expect(probe(options).persists).toBe(expected)
 })

@@ -30,3 +30,15 @@ test('a full service that turns slower and has room is cut once, and no deeper',
   expect(events).toContain('capacity-changed')
   expect(events).not.toContain('latency-falling')
 })
+
+test("a probe waits for a cached route's misses", () => {
+  const route = Object.assign(routeOf('item', 50, 10), { inFlight: 5 })
+  const routes = new Set([route])
+  const probe = new Probe(5, Infinity, 0)
+  const resultAt = (nowMs) => probe.result(routes, readingOf(routes), true, { nowMs, heardMs: nowMs })
+  resultAt(0)
+  route.count(cohortOf(0, 190, 2, { sent: 200 }))
+  expect([50, 500].map(resultAt)).toEqual([undefined, undefined])
+  route.count(cohortOf(0, 10, 1000, { sent: 0 }))
+  expect(resultAt(1000).confirms).toBe(true)
+})

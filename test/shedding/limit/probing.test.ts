@@ -4,12 +4,12 @@ import { afterProbe, startProbing } from '../../../src/shedding/limit/probing.ts
 import { cohortOf, routeOf } from '../support.ts'
 
 /** 100 calls were in flight, of which the answers explain four. */
-const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf: () => undefined }
+const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
 const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, fell: false }
 
-function after(result, { queued = true, capacity } = {}) {
-  const state = { name: 'probing', probe: { cut: 30 }, before: { ...BEFORE, queuedBeside: () => queued } }
-  return afterProbe({ ...state, sinceMs: 0, rejected: 0, capacity }, { ...RESULT, ...result }, new Set(), 1000)[0]
+function after(result, { queued = true, capacity, cut = 30, routes = [] } = {}) {
+  const state = { name: 'probing', probe: { cut }, before: { ...BEFORE, queuedBeside: () => queued } }
+  return afterProbe({ ...state, sinceMs: 0, rejected: 0, capacity }, { ...RESULT, ...result }, new Set(routes), 1000)[0]
 }
 
 test('a probe whose own calls are lost cuts deeper, although latency did not fall', () => {
@@ -36,8 +36,19 @@ test('a known capacity outlasts a probe whose slots were held by hung calls', ()
   expect(after({ confirms: true }, { queued: false, capacity: new Capacity(60, 0) }).capacity.workers).toBe(60)
 })
 
-test('a known capacity does not outlast a probe that finds the service several times slower, with no queue', () => {
-  expect(after({ inflation: 5 }, { queued: false, capacity: new Capacity(60, 0) }).name).toBe('open')
+test.each([
+  [3, 2],
+  [2, 1],
+])('while latency falls, a cut to %i slots is followed by one to %i', (cut, next) => {
+  expect(after({ fell: true, concurrency: cut }, { cut }).probe.cut).toBe(next)
+})
+
+test.each([
+  [false, 'suspected'],
+  [true, 'limited'],
+])('after a first probe that finds a queue and far slower calls, with streams %s, the state is %s', (streams, name) => {
+  const routes = [Object.assign(routeOf('item', 20), { streams })]
+  expect(after({ inflation: 5 }, { routes }).name).toBe(name)
 })
 
 test("clients that give up on calls from before a first probe do not count as a route's losses", () => {

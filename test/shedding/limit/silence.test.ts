@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest'
 import { every } from '../../../src/clock.ts'
+import { Silence } from '../../../src/shedding/limit/silence.ts'
+import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { LIMIT } from '../../../src/shedding/tuning.ts'
-import { ask, sheddingFor, workOf } from '../support.ts'
+import { ask, cohortOf, routeOf, sheddingFor, workOf } from '../support.ts'
 
 /** Fifty calls a second that are never answered. Returns the times at which they reached the service. */
 function abandonAfter(patienceMs) {
@@ -36,4 +38,18 @@ test('a route whose callers always hang up is held back once, and then no more',
   clock.advance(60_000)
   expect(events.map(({ state }) => state)).toEqual(['stalled', 'open'])
   expect(sentAtMs).toHaveLength(3000)
+})
+
+test.each([
+  ['before', 0, false],
+  ['after', 200, true],
+])('lost calls that were sent %s the last answered one (at %i ms) are a stall: %s', (_, sentMs, stall) => {
+  const [quiet, hung] = [routeOf('item', 20), Object.assign(routeOf('report', 20), { history: 'answered' })]
+  const silence = new Silence(new Set([quiet, hung]))
+  quiet.count(cohortOf(100, 1, 20))
+  silence.update(false, 150)
+  quiet.news = new Sample(0)
+  hung.count(cohortOf(sentMs, 0, 0, { ended: 10, dropped: 10, droppedMs: 10_000 }))
+  silence.update(false, 1200)
+  expect(silence.isStall(20, 1200)).toBe(stall)
 })

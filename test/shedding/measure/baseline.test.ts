@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
 import { isOnTime } from '../../../src/shedding/measure/reading.ts'
 import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
+import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 const tickAt = (nowMs) => ({ nowMs, heardMs: nowMs, elapsedMs: 50, calm: true })
@@ -36,4 +37,38 @@ test('calls from before a slowdown do not undo the baseline that a probe has fou
   learnFromProbe({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], undefined, 1000)
   learn(route, 1050)
   expect(route.baseline.meanMs).toBe(200)
+})
+
+test('misses that are still running count towards the spread', () => {
+  const route = new RouteStats('cached', 0, 0)
+  route.sample(cohortOf(0, 190, 1, { sent: 200 }))
+  for (const nowMs of [50, 1100]) learn(route, nowMs)
+  expect(route.baseline.spread).toBeGreaterThan(5)
+})
+
+test('a baseline from a few cache hits follows the first miss at once', () => {
+  const route = new RouteStats('cached', 0, 0)
+  route.sample(cohortOf(0, 8, 2))
+  learn(route, 50)
+  for (const cohort of [cohortOf(50, 7, 2), cohortOf(50, 1, 1000)]) route.sample(cohort)
+  learn(route, 1100)
+  expect(route.baseline.meanMs).toBeGreaterThan(50)
+})
+
+test.each([
+  [false, 200],
+  [true, 20],
+])('ten times the latency, unhindered and rising %s, leaves a baseline of %i ms', (rising, meanMs) => {
+  const route = routeOf('item', 20)
+  route.pace.lateMs = 1000
+  route.sample(cohortOf(0, 20, 200))
+  route.learn({ onTime: false, rising, delayMs: 180 }, false, tickAt(500))
+  expect(route.baseline.meanMs).toBe(meanMs)
+})
+
+test('503s that a routine probe meets do not become usual', () => {
+  const route = Object.assign(routeOf('item', 20), { probed: new Sample(0) })
+  route.count(cohortOf(0, 20, 20, { sent: 30, ended: 30, rejected: 10 }))
+  learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [route], undefined, 1000)
+  expect(route.usual.rejected).toBe(0)
 })

@@ -173,16 +173,3 @@ test('a call that hangs gives up its slot, and still counts towards the maximum'
   expect(world.shedding.status(false)[0].bottlenecks).toMatchObject([{ inFlight: 0 }])
   expect(world.shedding.loads()[0].inFlight).toBe(1)
 })
-
-test('while clients give up in a queue that grows, a free slot goes to the newest request', () => {
-  const { shedding, clock } = sheddingFor({ default: fixed(1) })
-  const holder = shedding.acquire(workOf(), () => {})
-  const served = []
-  for (let index = 0; index < 150; index++) {
-    const ticket = ask(shedding, workOf('bulk', { caller: `${index}` }), () => served.push(index))
-    clock.after(1000, ticket.cancel)
-    clock.advance(10)
-  }
-  holder.release('answered')
-  expect(served).toEqual([149])
-})

@@ -40,3 +40,11 @@ test.each([
     expect(slots.isParked(new Route('item', 'GET /', 'bulk'), 0, nowMs)).toBe(parked)
   },
 )
+
+test('the rest between the scouts of a slow route grows past five seconds', () => {
+  const slots = new Slots({ id: 1, state: 'limited', full: true, unloadedMs: 2000, delayMs: 0 })
+  slots.share.share = { slots: 1, cutoff: 0 }
+  const route = Object.assign(new Route('item', 'GET /', 'bulk'), { sentMs: 0, scoutGapMs: Infinity })
+  for (let calls = 0; calls < 60; calls++) slots.countAdmitted(new Route('item', 'GET /', 'critical'), 1, 0)
+  expect([10_000, 25_000].map((nowMs) => slots.spares(route, nowMs))).toEqual([false, true])
+})

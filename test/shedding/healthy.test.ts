@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest'
+import { shedAtMost, shortfalls } from '../../loadtest/simulator/checks.ts'
+import { mix } from '../../loadtest/simulator/scenario.ts'
+import { pauses, small } from '../../loadtest/simulator/scenarios/parts.ts'
+import { simulate } from '../../loadtest/simulator/simulate.ts'
+import { generateHealthy } from '../../loadtest/simulator/sweep/healthy.ts'
+
+test.each([
+  [312, 'a pause ends during the probe of a route that has turned slow'],
+  [602, 'a busy route hangs beside a quiet one, and the service pauses'],
+  [3178, 'it turns forty times slower while it is still limited'],
+  [3858, 'it turns slower just after its overload has passed'],
+])('healthy service %i loses nothing, where %s', (seed) => {
+  const scenario = generateHealthy(seed)
+  expect(shortfalls([...scenario.checks, shedAtMost([15, 45], {}, 0)], simulate(scenario, seed))).toEqual([])
+})
+
+test('while a full service pauses, requests wait instead of being refused', () => {
+  const { requests } = simulate({ seconds: 15, service: small, serviceEvents: pauses([10], 0.8), traffic: mix(400) }, 1)
+  const refusedAtOnce = (from, to) =>
+    requests.filter(({ atMs, result, latencyMs }) => atMs > from && atMs < to && result === 'shed' && latencyMs < 10)
+  expect(refusedAtOnce(9000, 10_000).length).toBeGreaterThan(100)
+  expect(refusedAtOnce(10_400, 10_800)).toEqual([])
+  expect(refusedAtOnce(14_000, 15_000).length).toBeGreaterThan(100)
+})
