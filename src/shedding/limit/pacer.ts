@@ -27,6 +27,7 @@ export class Pacer {
     const { nowMs } = tick
     const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
     const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
+    if (reading.rising) forgetPeakIfShrunk(routes, reading)
     // Behind a cache most calls in flight are misses, which can all be late with no queue.
     const coping = reading.onTime || (reading.spread > 1 && !reading.rising && !paused && !pressure.throttled)
     const provenLimit = PACING.gain * trackPeak(routes, coping, tick.elapsedMs) + PACING.spareSlots
@@ -109,6 +110,13 @@ function trackPeak(routes: ReadonlySet<RouteStats>, coping: boolean, elapsedMs: 
   return sum(routes, peakOf)
 }
 
-function provenWorkers({ answers, baseline }: RouteStats): number {
-  return answers.perMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
+/** A service that queues at half of its usual throughput no longer has the room that it showed at its peak. */
+function forgetPeakIfShrunk(routes: ReadonlySet<RouteStats>, { answersPerMs }: Reading): void {
+  if (2 * answersPerMs > sum(routes, ({ pace }): number => pace.usualPerMs)) return
+  for (const route of routes)
+    route.peakWorkers = Math.min(route.peakWorkers, LIMIT.inflated * provenWorkers(route, route.pace.usualPerMs))
+}
+
+function provenWorkers({ answers, baseline }: RouteStats, answersPerMs = answers.perMs): number {
+  return answersPerMs * Math.max(PACING.minLatencyMs, baseline.meanMs)
 }

@@ -117,3 +117,15 @@ test("a cached route's limit follows its throughput, although its misses are lat
   pacer.update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, { nowMs: 0, elapsedMs: 50 })
   expect(pacer.limit).toBeGreaterThan(60)
 })
+
+test.each([
+  [0.2, 98],
+  [0.4, 233],
+])('a queue at %d answers a millisecond, of a usual 0.5, turns a past peak into a limit of %i', (perMs, limit) => {
+  const route = Object.assign(routeOf('item', 50), { inFlight: 100, late: 100, peakWorkers: 75 })
+  Object.assign(route.pace, { usualPerMs: 0.5, rose: true })
+  route.answers.perMs = perMs
+  const pacer = new Pacer()
+  pacer.update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, { nowMs: 0, elapsedMs: 50 })
+  expect(pacer.limit).toBeCloseTo(limit, 0)
+})
