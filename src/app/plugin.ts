@@ -17,7 +17,7 @@ export async function protect(app: FastifyInstance, runtime: Runtime, host: Host
   app.decorate('spillway', { adminUrl: runtime.adminUrl, reload: (): Promise<boolean> => runtime.reload() })
   addChargingHook(app, runtime)
   if (runtime.handlers) {
-    app.server.on('connection', runtime.handlers.turns.noteConnection)
+    app.server.on('connection', runtime.handlers.turns.accepts.note)
     addOwnRouteHooks(app, runtime)
   }
   if (forwards(runtime.snapshot.policy))

@@ -57,8 +57,8 @@ test('a turn starts many quick handlers, and more still when other work makes tu
 test('waiting connections are accepted first, but cannot keep handlers from running', async () => {
   const { arrive, queue, startedByTurn } = loopWith(5)
   for (let count = 0; count < 9; count++) arrive('bulk')
-  expect(await startedByTurn(4, (turn) => turn < 3 && queue.turns.noteConnection())).toEqual([0, 0, 0, 1])
-  expect((await startedByTurn(40, queue.turns.noteConnection)).at(-1)).toBe(3)
+  expect(await startedByTurn(4, (turn) => turn < 3 && queue.turns.accepts.note())).toEqual([0, 0, 0, 1])
+  expect((await startedByTurn(140, queue.turns.accepts.note)).at(-1)).toBe(3)
 })
 
 test.each([

@@ -1,7 +1,11 @@
+import { once } from 'node:events'
+import { connect } from 'node:net'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Client, H2CClient, Pool } from 'undici'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { requestId } from '../../src/fastify/messages/request-id.ts'
+import { parsePolicy } from '../../src/policy/load.ts'
+import { Listener } from '../../src/proxy/listener/listener.ts'
 import { RefusalPacer } from '../../src/proxy/listener/refusal-pacer.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { gatewayWith } from '../support/gateway.ts'
@@ -74,6 +78,23 @@ test('a flood on many connections is answered in full, round after round', async
   for (let round = 0; round < 4; round++) {
     expect(new Set(await Promise.all(Array.from({ length: 300 }, call)))).toEqual(new Set([403]))
   }
+})
+
+test('connections that wait in the kernel are accepted before any request is worked on', async () => {
+  const policy = parsePolicy('upstream: http://127.0.0.1:1', 'policy.yaml', {})
+  let accepted = 0
+  const acceptedByRequest = []
+  const listener = new Listener(policy, () => acceptedByRequest.push(accepted), vi.fn())
+  listener.server.on('connection', () => accepted++)
+  await once(listener.server.listen(0, '127.0.0.1'), 'listening')
+  const sockets = Array.from({ length: 30 }, () => connect(listener.server.address().port, '127.0.0.1'))
+  onTestFinished(async () => {
+    for (const socket of sockets) socket.destroy()
+    await listener.close(Promise.resolve())
+  })
+  for (const socket of sockets) socket.write('GET / HTTP/1.1\r\nHost: service\r\n\r\n')
+  await vi.waitFor(() => expect(acceptedByRequest).toHaveLength(30))
+  expect(acceptedByRequest[0]).toBe(30)
 })
 
 test('new request ids are distinct UUIDs', () => {

@@ -3,6 +3,7 @@ import { createServer as createTlsServer, Server as TlsServer } from 'node:https
 import { type AddressInfo, isIPv6, Server as NetServer, type Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
 import { systemClock } from '../../clock.ts'
+import { Accepts } from '../../fastify/accepts.ts'
 import { Batcher } from '../../fastify/batcher.ts'
 import { ClientConnection, connectionOf, type OpenRequest } from '../../fastify/client-connection.ts'
 import * as problems from '../../fastify/messages/problems.ts'
@@ -45,8 +46,10 @@ export class Listener {
     () => this.#policy.server,
     (incoming, outgoing) => this.#onRequest(incoming, outgoing, connectionOf(incoming)),
   )
-  readonly #batcher = new Batcher((incoming: IncomingMessage, outgoing: ServerResponse) =>
-    this.#handle(incoming, outgoing),
+  readonly #accepts = new Accepts()
+  readonly #batcher = new Batcher(
+    (incoming: IncomingMessage, outgoing: ServerResponse) => this.#handle(incoming, outgoing),
+    this.#accepts.defer,
   )
   readonly #onRequest: RequestHandler
   #policy: ListenerPolicy
@@ -130,6 +133,7 @@ export class Listener {
   #takeRequests(): void {
     const { server } = this
     const batcher = this.#batcher
+    server.on('connection', this.#accepts.note)
     server.on('request', batcher.add).on('checkContinue', batcher.add).on('checkExpectation', batcher.add)
     server.on('upgrade', (incoming, socket, early) => this.#onUpgrade(incoming, socket as Socket, early))
     for (const event of ['clientError', 'connect', 'upgrade']) server.prependListener(event, batcher.flush)
