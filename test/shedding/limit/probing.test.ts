@@ -16,6 +16,11 @@ test('a probe whose own calls are lost cuts deeper, although latency did not fal
   expect(after({ losing: true }).probe.cut).toBe(19)
 })
 
+test('a known capacity outlasts a probe that finds no queue', () => {
+  const capacity = new Capacity(60, 0)
+  expect(after({}, { queued: false, capacity })).toEqual({ name: 'limited', capacity })
+})
+
 test.each([
   [true, 1, true],
   [false, 2.5, true],

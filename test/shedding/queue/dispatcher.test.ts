@@ -173,3 +173,20 @@ test('a call that hangs gives up its slot, and still counts towards the maximum'
   expect(world.shedding.status(false)[0].bottlenecks).toMatchObject([{ inFlight: 0 }])
   expect(world.shedding.loads()[0].inFlight).toBe(1)
 })
+
+test('once clients give up in a queue that grows, a free slot goes to the newest request', () => {
+  const { shedding, clock } = sheddingFor({ default: fixed(1) })
+  const waitsMs = []
+  for (let index = 0; index < 800; index++) {
+    const sinceMs = clock.nowMs()
+    const ticket = ask(shedding, workOf(), (answer) => {
+      if (answer.kind !== 'permit') return
+      waitsMs.push(clock.nowMs() - sinceMs)
+      clock.after(13, () => answer.release('answered'))
+    })
+    if (ticket.kind === 'ticket') clock.after(1000, ticket.cancel)
+    clock.advance(10)
+  }
+  const afterLong = waitsMs.slice(waitsMs.findIndex((waitMs) => waitMs > 900))
+  expect(afterLong.find((waitMs) => waitMs < 900)).toBeLessThan(13)
+})
