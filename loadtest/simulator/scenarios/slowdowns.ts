@@ -1,7 +1,7 @@
 // Services whose own latency changes. Only one that is also full should be held back.
-import { type Checked, goodput, harmAtMost, served } from '../checks.ts'
+import { type Checked, goodput, harmAtMost, served, shedAtMost } from '../checks.ts'
 import { mix, type ServiceEvent } from '../scenario.ts'
-import { AMPLE, critical, item } from './parts.ts'
+import { AMPLE, critical, item, pauses } from './parts.ts'
 
 export const SLOWDOWNS: Record<string, Checked> = {
   'slower-and-full': {
@@ -51,6 +51,15 @@ export const SLOWDOWNS: Record<string, Checked> = {
     serviceEvents: [{ at: 8, service: { serviceMs: { item: 50, report: Infinity } } }],
     traffic: [...mix(40), ...mix(200, { route: 'report' })],
     checks: [served([0, 35], item, 99.5)],
+  },
+  'hang-and-pause': {
+    about: 'a route with a few calls in each class hangs, and then the whole service pauses',
+    seconds: 30,
+    timeoutMs: 4000,
+    service: { workers: AMPLE, serviceMs: { item: 7, report: 20 } },
+    serviceEvents: [{ at: 10, service: { serviceMs: { item: 7, report: Infinity } } }, ...pauses([10.2], 0.5)],
+    traffic: [...mix(90), ...mix(20, { route: 'report' })],
+    checks: [served([0, 30], item, 95), shedAtMost([0, 30], item, 0)],
   },
   'hang-ends': {
     about: 'a roomy service answers again after twelve seconds, but never the calls that hung',

@@ -20,7 +20,7 @@ import { Watchdog } from './watchdog.ts'
 export interface Owner {
   changed(change: Change): void
   /** Returns whether the probe's result has moved routes in or out, so that it says nothing of those here now. */
-  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult): boolean
+  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, tick: Tick): boolean
 }
 
 /** Routes that are limited together, and the state machine that finds their limit. docs/shedding.md draws it. */
@@ -211,7 +211,7 @@ export class Bottleneck {
       return
     }
     const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
-    if (!result || this.#owner.regroupAfterProbe(this, result)) return
+    if (!result || this.#owner.regroupAfterProbe(this, result, tick)) return
     this.enter(...afterProbe(state, result, this.routes, tick.nowMs))
   }
 }

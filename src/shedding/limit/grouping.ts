@@ -5,9 +5,9 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
+import { hungAmong } from './hangs.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
-import { silentAmong } from './promptness.ts'
 import { delayOf, isHung, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
 import type { State } from './state.ts'
 
@@ -90,7 +90,11 @@ export class Grouping implements Owner, Placement {
     for (const { id, routes } of all) if (routes.size === 0 && this.bottlenecks.size > 1) this.bottlenecks.delete(id)
   }
 
-  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult): boolean {
+  regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, tick: Tick): boolean {
+    if (this.#setHungApart(bottleneck, tick)) {
+      bottleneck.split()
+      return true
+    }
     const { fell, delayMs, inflation } = result
     const delayed = inflation > LIMIT.inflated && delayMs >= GROUPING.minDelayMs
     const distance = (other: Bottleneck): number => Math.abs(Math.log(delayOf(other) / delayMs))
@@ -181,11 +185,17 @@ export class Grouping implements Owner, Placement {
         this.#merge(other.routes, suspect)
   }
 
+  /** Returns whether any route has left. */
+  #setHungApart({ routes, state }: Bottleneck, tick: Tick): boolean {
+    const hung = hungAmong([...routes], state.name, tick)
+    const apart = hung.length > 0 && this.#addIfRoom()
+    if (apart) for (const route of hung) this.move(Object.assign(route, { hung: true }), apart)
+    return Boolean(apart)
+  }
+
   #split(bottleneck: Bottleneck, tick: Tick): void {
-    const { routes, state } = bottleneck
-    const silent = silentAmong(routes, state.name, tick)
-    const apart = silent.length > 0 && this.#addIfRoom()
-    if (apart) for (const route of silent) this.move(Object.assign(route, { hung: true }), apart)
+    const { routes } = bottleneck
+    this.#setHungApart(bottleneck, tick)
     if (![...routes].some(({ promptness }): boolean => promptness >= GROUPING.releaseEvidence)) return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {

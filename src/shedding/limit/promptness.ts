@@ -1,12 +1,8 @@
 import { sum } from '../average.ts'
-import { readingOf } from '../measure/reading.ts'
 import { RARE, type RouteStats } from '../measure/route-stats.ts'
 import type { Answers } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import type { Tick } from '../measure/tick.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING, STANDARD_ERRORS } from '../tuning.ts'
-import { isSilent } from './pause.ts'
-import type { State } from './state.ts'
+import { BASELINE, GROUPING, PACING, STANDARD_ERRORS } from '../tuning.ts'
 
 /** Calls, the sum of their delays, and the variance that their own work adds to that sum. */
 interface Delays {
@@ -71,35 +67,4 @@ export function weighPromptness(routes: Iterable<RouteStats>, window: Throughput
       route.promptness = Math.max(0, route.promptness + evidence)
     }
   }
-}
-
-/** The routes that have stopped answering while the rest are prompt. Those together show it sooner than each can. */
-export function silentAmong(
-  routes: ReadonlySet<RouteStats>,
-  state: State['name'],
-  { gateways, nowMs }: Tick,
-): RouteStats[] {
-  const silent = [...routes].filter((route): boolean => {
-    // A probe makes the rest prompt while the calls from before it are still being lost, so only its own calls count.
-    if (state === 'probing') return hangsInProbe(route, nowMs)
-    const lost = route.dropped >= LIMIT.failures
-    // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
-    if (state === 'limited') return lost && (route.baseline.trusted || !route.baseline.known)
-    return lost || (route.late >= LIMIT.failures / 2 && isSilent([route], gateways))
-  })
-  if (silent.length === 0) return []
-  const rest = readingOf([...routes].filter((route): boolean => !silent.includes(route)))
-  const silentMs = Math.max(
-    ...silent.map(({ pace, dropped }): number => Math.max(pace.lateMs, dropped > 0 ? CALLS.longMs : 0)),
-  )
-  const prompt = rest.onTime && rest.delayMs !== undefined && rest.inflation < LIMIT.gain
-  const shown = silentMs > PACING.stepLatencies * rest.unloadedMs && rest.answersPerMs * silentMs >= LIMIT.failures / 2
-  return prompt && shown ? silent : []
-}
-
-/** Such a route would keep the probe from ending, and fill its few slots meanwhile. */
-function hangsInProbe({ baseline, probed }: RouteStats, nowMs: number): boolean {
-  if (!baseline.known || !probed || probed.answered > 0 || probed.sent < LIMIT.failures / 2) return false
-  const meanAgeMs = probed.spentMs(nowMs, nowMs) / probed.sent
-  return meanAgeMs > Math.max(CALLS.pollMs / 2, CALLS.parkedLatencies * baseline.meanMs)
 }

@@ -112,7 +112,7 @@ test.each([
   [4, true],
   [100, false],
 ])('after a split, %i routes that remain scout for a while: %s', (count, scouts) => {
-  const routes = Array.from({ length: count }, (_, key) => answeredIn(key, 20))
+  const routes = Array.from({ length: count }, (_, key) => answeredIn(`${key}`, 20))
   const bottleneck = add(new Grouping(() => {}), 'limited', routes)
   expect(bottleneck.isScout(routes[0])).toBe(false)
   bottleneck.split(0)
@@ -143,7 +143,8 @@ test.each([
   const [prompt, hung] = [answeredIn('prompt', 20), routeOf('hung', 20)]
   add(grouping, 'probing', [prompt, hung])
   hung.probed = Object.assign(new Sample(0), { sent: 7 })
-  hung.pace.lateMs = nowMs
+  prompt.probed = new Sample(0)
+  prompt.count(cohortOf(0, 10, 20))
   grouping.regroup({ ...TICK, nowMs })
   expect(grouping.of(hung) !== grouping.of(prompt)).toBe(apart)
 })
@@ -181,4 +182,15 @@ test('a route that is set apart as silent counts as hung until it is answered', 
   expect(silent.hung).toBe(true)
   silent.count(cohortOf(0, 1, 20))
   expect(silent.hung).toBe(false)
+})
+
+test('a probe that lost the calls of one path sets it apart, and sets no limit', () => {
+  const grouping = new Grouping(() => {})
+  const [prompt, hung] = [routeOf('item', 20), routeOf('report', 20)]
+  const bottleneck = add(grouping, 'probing', [prompt, hung])
+  for (const route of [prompt, hung]) route.probed = new Sample(0)
+  prompt.count(cohortOf(0, 10, 20))
+  hung.count(cohortOf(0, 0, 0, { sent: 2, ended: 2, dropped: 2, droppedMs: 2000 }))
+  expect(grouping.regroupAfterProbe(bottleneck, { inflation: 1 }, { ...TICK, nowMs: 1000 })).toBe(true)
+  expect([...bottleneck.routes]).toEqual([prompt])
 })
