@@ -1,5 +1,6 @@
-import { clamp, sum } from '../average.ts'
+import { clamp } from '../average.ts'
 import type { Change } from '../fleet/messages.ts'
+import { usualPerMsOf } from '../measure/pace.ts'
 import { callsToMeasure, type Pressure, type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { ThroughputWindow } from '../measure/throughput-window.ts'
@@ -69,7 +70,7 @@ export class Bottleneck {
 
   /** Its answers as a multiple of what was usual while its calls were on time. */
   get throughputRatio(): number {
-    return this.reading.answersPerMs / sum(this.routes, ({ pace }): number => pace.usualPerMs)
+    return this.reading.answersPerMs / usualPerMsOf(this.routes)
   }
 
   /** The highest class whose calls are late for no known cause. */
@@ -171,7 +172,7 @@ export class Bottleneck {
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
       const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
-      const outdated = capacity.calm && pressure.throttled && slower
+      const outdated = capacity.slack && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
       else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)

@@ -15,7 +15,7 @@ export class Capacity {
   /** Whether the limit has been seen to fill the service. A probe alone can be misled by the end of a slowdown. */
   filled = false
   /** Whether the limit held little back in the last measurement. */
-  calm = false
+  slack = false
   #probed: boolean
   #gain: number
   #probedWorkers: number
@@ -54,7 +54,7 @@ export class Capacity {
     if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
-    this.calm = !throttled
+    this.slack = !throttled
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =

@@ -1,5 +1,6 @@
 // Finds the routes that have stopped answering while the rest are prompt. Their calls would fill every slot.
 import { sum } from '../average.ts'
+import { usualPerMsOf } from '../measure/pace.ts'
 import { readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
@@ -29,8 +30,7 @@ function byPathOrAlone(routes: Routes, hang: (some: Routes) => boolean): Routes 
 
 function hangLately(routes: Routes, limited: boolean, gateways: number): boolean {
   // Where the newest call is served first, each class loses a few calls between its answers.
-  const usualPerMs = sum(routes, ({ pace }): number => pace.usualPerMs)
-  const answering = sum(routes, ({ answers }): number => answers.perMs) > PACING.silentShare * usualPerMs
+  const answering = sum(routes, ({ answers }): number => answers.perMs) > PACING.silentShare * usualPerMsOf(routes)
   if (routes.length > 1 && answering) return false
   // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
   const lost = sum(routes, ({ dropped, baseline }): number =>

@@ -1,4 +1,5 @@
 import { smoothing, sum } from '../average.ts'
+import { usualPerMsOf } from '../measure/pace.ts'
 import { type Pressure, type Reading, readingOf, shortestSpanMs } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
@@ -83,7 +84,7 @@ export class Pacer {
 
   /** What usually arrives goes on through a pause, as it would with no gateway. Room to spare would let a queue grow. */
   #withUsualTraffic(routes: ReadonlySet<RouteStats>, { inFlight }: Reading, { elapsedMs, gateways }: Tick): number {
-    const usualPerMs = sum(routes, ({ pace }): number => pace.usualPerMs)
+    const usualPerMs = usualPerMsOf(routes)
     const needed = LIMIT.minGain * inFlight + usualPerMs * shortestSpanMs(gateways) + PACING.spareSlots
     return Math.min(this.limit + 2 * usualPerMs * elapsedMs, needed)
   }
@@ -112,7 +113,7 @@ function trackPeak(routes: ReadonlySet<RouteStats>, coping: boolean, elapsedMs: 
 
 /** A service that queues at half of its usual throughput no longer has the room that it showed at its peak. */
 function forgetPeakIfShrunk(routes: ReadonlySet<RouteStats>, { answersPerMs }: Reading): void {
-  if (2 * answersPerMs > sum(routes, ({ pace }): number => pace.usualPerMs)) return
+  if (2 * answersPerMs > usualPerMsOf(routes)) return
   for (const route of routes)
     route.peakWorkers = Math.min(route.peakWorkers, LIMIT.inflated * provenWorkers(route, route.pace.usualPerMs))
 }

@@ -1,6 +1,6 @@
 import { smoothing } from '../average.ts'
 import { BASELINE, CALLS, LIMIT } from '../tuning.ts'
-import type { Answers } from './sample.ts'
+import { type Answers, spreadOf } from './sample.ts'
 
 /** Keeps a route that is answered at once from dividing by zero. */
 const MIN_MS = 0.1
@@ -34,16 +34,15 @@ export class Baseline {
   }
 
   /** Takes calls that may have met a queue, so they count as no slower than chance explains, and in trouble only if fast. */
-  observe(sample: Answers, meanMs: number, calm: boolean, nowMs: number): void {
+  observe(sample: Answers, meanMs: number, undisturbed: boolean, nowMs: number): void {
     const clearlyFaster = meanMs * (LIMIT.inflated + 2 * Math.sqrt(this.spread / sample.answered)) < this.meanMs
-    if (!calm && !clearlyFaster) return
+    if (!undisturbed && !clearlyFaster) return
     this.weight = Math.max(
       BASELINE.batchCalls,
       this.weight * (1 - smoothing(nowMs - this.#learnedAtMs, BASELINE.memoryMs)),
     )
     // A few calls can miss a long tail altogether. It shows as a wide spread, whereas a queue delays all calls alike.
-    const newTail =
-      !this.firm && (sample.answered * sample.squaredMs) / sample.answeredMs ** 2 - 1 > BASELINE.tailSpread
+    const newTail = !this.firm && spreadOf(sample) > BASELINE.tailSpread
     const spread = this.spread + BASELINE.batchCalls / this.weight
     const chance = 1 + 3 * Math.sqrt(spread * (1 / sample.answered + 1 / this.weight))
     this.blend(sample, newTail ? meanMs : Math.min(meanMs, chance * this.meanMs), nowMs)

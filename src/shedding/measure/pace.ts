@@ -1,3 +1,4 @@
+import { sum } from '../average.ts'
 import type { Sample } from './sample.ts'
 import { Trend } from './trend.ts'
 
@@ -35,4 +36,8 @@ export class Pace {
     this.rose = false
     if (this.trend.cohorts > 0) this.trend = new Trend()
   }
+}
+
+export function usualPerMsOf(routes: Iterable<{ readonly pace: Pace }>): number {
+  return sum(routes, ({ pace }): number => pace.usualPerMs)
 }

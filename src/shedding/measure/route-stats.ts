@@ -132,12 +132,13 @@ export class RouteStats {
     const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
     const timed = batch.timed(heardMs, nowMs)
     const slowed = batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
-    if (slowed && !batch.held && (pace.paused || (calm && !reading.rising && batch.dropped === 0))) {
+    const undisturbed = calm && !reading.rising && batch.dropped === 0
+    if (slowed && !batch.held && (pace.paused || undisturbed)) {
       // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(timed, meanMs, nowMs)
     } else if (baseline.trusted) {
-      baseline.observe(timed, meanMs, calm && !held && !reading.rising && batch.dropped === 0, nowMs)
+      baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
     } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(timed, meanMs, nowMs)
     else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))

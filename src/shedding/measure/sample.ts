@@ -3,6 +3,11 @@ import { BASELINE, CALLS } from '../tuning.ts'
 
 export type Answers = Pick<Cohort, 'answered' | 'answeredMs' | 'squaredMs'>
 
+/** The variance of their latency, divided by the squared mean. */
+export function spreadOf({ answered, answeredMs, squaredMs }: Answers): number {
+  return (answered * squaredMs) / answeredMs ** 2 - 1
+}
+
 /** One route's calls that were sent over one span, followed until they end. */
 export class Sample {
   readonly fromMs: number

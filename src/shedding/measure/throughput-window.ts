@@ -1,8 +1,10 @@
 import { sum } from '../average.ts'
 import { BASELINE, LIMIT } from '../tuning.ts'
 import type { Baseline } from './baseline.ts'
+import { usualPerMsOf } from './pace.ts'
 import { type Pressure, type Reading, shortestSpanMs } from './reading.ts'
 import type { RouteStats } from './route-stats.ts'
+import { spreadOf } from './sample.ts'
 
 const SUMMED = ['ended', 'answered', 'answeredMs', 'squaredMs', 'rejected', 'dropped'] as const
 
@@ -48,7 +50,7 @@ export class ThroughputWindow {
 
   /** Its answers as a multiple of what was usual while calls were on time. */
   get throughputRatio(): number {
-    return this.count('answered') / this.elapsedMs / sum(this.#routes, ({ pace }): number => pace.usualPerMs)
+    return this.count('answered') / this.elapsedMs / usualPerMsOf(this.#routes)
   }
 
   /** The calls in flight as a multiple of those that the answers explain. */
@@ -77,9 +79,7 @@ export class ThroughputWindow {
   get spread(): number {
     const timed = (measure: (counts: Counts) => number): number =>
       this.#sum((counts): number => (counts.answered > 1 ? measure(counts) : 0))
-    const total = timed(
-      ({ answered, answeredMs, squaredMs }): number => answered * ((answered * squaredMs) / answeredMs ** 2 - 1),
-    )
+    const total = timed((counts): number => counts.answered * spreadOf(counts))
     return total / timed(({ answered }): number => answered - 1)
   }
 
