@@ -143,13 +143,13 @@ export class Grouping implements Owner, Placement {
     into.suspect('merged')
   }
 
-  /** In calm, long routes are kept from quick ones, whose surge they would hide. Nothing else is kept apart. */
+  /** In calm, long routes are kept from quick ones, whose surge they would hide. Hung routes stay apart too. */
   #settle(bottleneck: Bottleneck, nowMs: number): void {
     // While nothing is answered, any route looks long.
     if (bottleneck.state.name === 'stalled') return
     const long = isLong(bottleneck)
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
-    const home = calm ? this.#open(long) : bottleneck
+    const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
       route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
@@ -189,8 +189,11 @@ export class Grouping implements Owner, Placement {
   #setHungApart({ routes, state }: Bottleneck, tick: Tick): boolean {
     const hung = hungAmong([...routes], state.name, tick)
     const apart = hung.length > 0 && this.#addIfRoom()
-    if (apart) for (const route of hung) this.move(Object.assign(route, { hung: true }), apart)
-    return Boolean(apart)
+    if (!apart) return false
+    for (const route of hung) this.move(Object.assign(route, { hung: true }), apart)
+    // The rest may be prompt only because the limit kept these calls from the workers, so theirs must not grow.
+    if (state.name !== 'open') apart.suspect('split')
+    return true
   }
 
   #split(bottleneck: Bottleneck, tick: Tick): void {

@@ -13,18 +13,18 @@ type Routes = readonly RouteStats[]
 /** A probe makes the rest prompt while the calls from before it are still being lost, so only its own calls count. */
 export function hungAmong(routes: Routes, state: State['name'], { gateways, nowMs }: Tick): Routes {
   const probing = state === 'probing'
-  const silent = byPathOrAlone(routes, (some): boolean =>
+  const hung = byPathOrAlone(routes, (some): boolean =>
     probing ? hangInProbe(some, nowMs) : hangLately(some, state === 'limited', gateways),
   )
-  if (silent.length === 0) return []
-  const rest = routes.filter((route): boolean => !silent.includes(route))
-  return (probing ? promptInProbe(rest, nowMs) : promptLately(rest, silent)) ? silent : []
+  if (hung.length === 0) return []
+  const rest = routes.filter((route): boolean => !hung.includes(route))
+  return (probing ? promptInProbe(rest, nowMs) : promptLately(rest, hung)) ? hung : []
 }
 
 /** A path usually hangs in all its classes, and together they show it sooner than each can. */
 function byPathOrAlone(routes: Routes, hang: (some: Routes) => boolean): Routes {
   const paths = new Map<string, Routes>()
-  for (const route of routes) paths.set(route.path, [...(paths.get(route.path) ?? []), route])
+  for (const route of routes) paths.set(route.template, [...(paths.get(route.template) ?? []), route])
   return [...paths.values()].flatMap((path): Routes => (hang(path) ? path : path.filter((one): boolean => hang([one]))))
 }
 
@@ -40,10 +40,10 @@ function hangLately(routes: Routes, limited: boolean, gateways: number): boolean
   return !limited && sum(routes, ({ late }): number => late) >= LIMIT.failures / 2 && isSilent(routes, gateways)
 }
 
-function promptLately(routes: Routes, silent: Routes): boolean {
+function promptLately(routes: Routes, hung: Routes): boolean {
   const { onTime, delayMs, inflation, unloadedMs, answersPerMs } = readingOf(routes)
   const silentMs = Math.max(
-    ...silent.map(({ pace, dropped }): number => Math.max(pace.lateMs, dropped > 0 ? CALLS.longMs : 0)),
+    ...hung.map(({ pace, dropped }): number => Math.max(pace.lateMs, dropped > 0 ? CALLS.longMs : 0)),
   )
   const shown = silentMs > PACING.stepLatencies * unloadedMs && answersPerMs * silentMs >= LIMIT.failures / 2
   return shown && onTime && delayMs !== undefined && inflation < LIMIT.gain

@@ -13,8 +13,8 @@ export const RARE = 'rare'
 /** One route as the leader sees it, summed over the fleet. */
 export class RouteStats {
   readonly key: string
-  /** Its method and path, which it shares with the same calls of other classes. */
-  readonly path: string
+  /** Such as `GET /users/*`. The same calls in other classes share it. */
+  readonly template: string
   readonly rank: number
   readonly baseline = new Baseline()
   /** All its calls so far. */
@@ -59,7 +59,7 @@ export class RouteStats {
 
   constructor(key: string, rank: number, fromMs: number) {
     this.key = key
-    this.path = key.split(' ', 2).join(' ')
+    this.template = key.split(' ', 2).join(' ')
     this.rank = rank
     this.reportedMs = fromMs
     this.#batches = new Batches(fromMs)

@@ -194,3 +194,17 @@ test('a probe that lost the calls of one path sets it apart, and sets no limit',
   expect(grouping.regroupAfterProbe(bottleneck, { inflation: 1 }, { ...TICK, nowMs: 1000 })).toBe(true)
   expect([...bottleneck.routes]).toEqual([prompt])
 })
+
+test.each([
+  ['open', 'open'],
+  ['limited', 'suspected'],
+])('a route that hangs in a bottleneck that is %s gets one that is %s, and stays there in calm', (state, next) => {
+  const grouping = new Grouping(() => {})
+  const [prompt, hung] = [answeredIn('prompt', 20), Object.assign(routeOf('hung', 20), { dropped: 20 })]
+  add(grouping, state, [prompt, hung])
+  grouping.regroup(TICK)
+  const apart = grouping.of(hung)
+  expect(apart.state.name).toBe(next)
+  grouping.regroup({ ...TICK, nowMs: 60_000 })
+  expect(grouping.of(hung)).toBe(apart)
+})
