@@ -69,7 +69,7 @@ export class AdmissionController {
       if (held) add(this.#exemptInFlight, name, -1)
       held = false
     }
-    return { kind: 'permit', wouldShed: undefined, firstByte(): void {}, release }
+    return { kind: 'permit', wouldShed: undefined, firstByte(): void {}, park(): void {}, release }
   }
 
   hasRoomForStream(upstream: Upstream): boolean {

@@ -78,7 +78,9 @@ export class Admission {
   }
 
   pickReplica(avoid: string | undefined, urls: readonly string[], ranked?: readonly string[]): ReplicaCall {
-    return this.#controller.admitter.pickReplica(this.#request, urls, avoid, ranked)
+    const call = this.#controller.admitter.pickReplica(this.#request, urls, avoid, ranked)
+    if (call.isTrial) this.#permit?.park()
+    return call
   }
 
   firstByte(): void {

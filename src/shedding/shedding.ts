@@ -87,6 +87,7 @@ export class Shedding implements Admitter, ReplicaJudge {
       (avoid as string)
     return {
       url,
+      isTrial: false,
       firstByte(): void {},
       uploadBegan(): void {},
       uploadEnded(): void {},
@@ -133,5 +134,6 @@ export const UNLIMITED: Permit = {
   kind: 'permit',
   wouldShed: undefined,
   firstByte(): void {},
+  park(): void {},
   release(): void {},
 }

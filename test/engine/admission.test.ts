@@ -121,6 +121,25 @@ test('a paced request holds no slot while it waits, and is not admitted once it 
   expect([waiting.heard, leaving.heard]).toEqual([['admitted'], []])
 })
 
+test('a trial of an ejected replica gives up its slot, and still counts towards the maximum', () => {
+  const { arrive, clock, controller, load } = controllerWith('')
+  const shedding = controller.admitter
+  const urls = ['http://a', 'http://b']
+  shedding.setReplicas('default', urls)
+  const send = (outcomeAt) => {
+    const admission = arrive()
+    const call = admission.pickReplica(undefined, urls)
+    const slots = shedding.status(false)[0].bottlenecks[0].inFlight
+    const seen = [call.url, slots, load().inFlight]
+    admission.exit(call.end(outcomeAt[call.url] ?? 'answered'))
+    return seen.join()
+  }
+  for (let index = 0; index < 4; index++) send({ 'http://a': 'unreachable' })
+  expect(send({})).toBe('http://b,1,1')
+  clock.advance(1000)
+  expect(send({})).toBe('http://a,0,1')
+})
+
 test('a request that needs its slot again is refused when its patience ends, and never goes on without one', () => {
   const { arrive, clock, load } = controllerWith('', { timeout: '500ms' })
   const [hasty, patient] = [0, 20_000].map((patienceMs) => {

@@ -121,6 +121,16 @@ export const REPLICAS: Record<string, Checked> = {
     traffic: stepTo(450),
     checks: [served([0, 15], critical, 99.5), served([19, 35], critical, 99.5), goodput([19, 35], 200, 90)],
   },
+  'hang-behind-fleet': {
+    about: 'one of two overloaded replicas hangs, and each of eight gateways keeps trying it',
+    seconds: 25,
+    gateways: 8,
+    service: { workers: 4, serviceMs: { item: 20 } },
+    replicas: [{}, {}],
+    serviceEvents: [{ at: 10, replica: 0, service: { frozen: true } }],
+    traffic: stepTo(600),
+    checks: [served([15, 25], critical, 99.5), goodput([15, 25], 200, 88)],
+  },
   'flaky-but-needed': {
     about: 'one of two replicas fails a fifth of its calls, and the other cannot take them all',
     seconds: 60,

@@ -41,6 +41,10 @@ export class SlotPermit implements Permit, Call {
     this.#keeper.freeSlot(this)
   }
 
+  park(): void {
+    this.#keeper.freeSlot(this)
+  }
+
   release(outcome: Outcome): void {
     if (this.#ending) return
     const { route } = this

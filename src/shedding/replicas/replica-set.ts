@@ -98,6 +98,7 @@ export class ReplicaSet {
     }
     return {
       url: replica.url,
+      isTrial: !inSession && replica.state === 'ejected' && this.#ejector.bestLogSlowness() < Infinity,
       firstByte: (): void => judge('answered'),
       uploadBegan(): void {
         timedFromMs = undefined
