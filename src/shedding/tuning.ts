@@ -156,6 +156,8 @@ export const PROBE = {
   maxLatencies: 100,
   /** Each further cut, while latency keeps falling. A smaller step would be lost in the noise. */
   descent: 0.65,
+  /** A queue that makes calls this many times slower divides their spread by its square. Less cannot be told from chance. */
+  stretch: 4,
   /** The first routine probe comes this soon, since the first measurement was made in a hurry. */
   firstRestMs: 2500,
   /** A probe waits this many latencies for rare slow calls. The quick ones then speak for them. */

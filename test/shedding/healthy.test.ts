@@ -10,6 +10,8 @@ test.each([
   [602, 'a busy route hangs beside a quiet one, and the service pauses'],
   [3178, 'it turns forty times slower while it is still limited'],
   [3858, 'it turns slower just after its overload has passed'],
+  [10992, 'its uneven calls turn fourteen times slower as load grows'],
+  [10784, 'the calls of a probe are quicker than those before it, by chance'],
 ])('healthy service %i loses nothing, where %s', (seed) => {
   const scenario = generateHealthy(seed)
   expect(shortfalls([...scenario.checks, shedAtMost([15, 45], {}, 0)], simulate(scenario, seed))).toEqual([])

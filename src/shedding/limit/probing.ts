@@ -32,17 +32,21 @@ export function startProbing(
     (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
   )
   // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
-  const busier = rejected > 0 || (reading.rising && before.throughputRatio > LIMIT.inflated)
-  const slow = !busier && crowding > (capacity ? LIMIT.slowdown : LIMIT.gain) && reading.delayMs !== undefined
-  const queueLikely = reading.rising || before.throughputRatio > LIMIT.gain
+  const busier = reading.rising && before.throughputRatio > LIMIT.inflated
+  const stretched = !capacity && isStretched(before, reading)
+  const changed = rejected === 0 && (!capacity || crowding > LIMIT.slowdown)
+  const slow = changed && (stretched || (!busier && reading.delayMs !== undefined))
+  const queueLikely = !stretched && (reading.rising || before.throughputRatio > LIMIT.gain)
   const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (slow && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  const probe = new Probe(cut, slow ? (crowding - 1) * reading.unloadedMs : Infinity, nowMs)
+  // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
+  const inflationBefore = crowding * (stretched ? Math.sqrt(cut / inFlight) : 1)
+  const probe = new Probe(cut, slow ? (inflationBefore - 1) * reading.unloadedMs : Infinity, nowMs)
   const scout = [...(capacity ? routes : [])].find(
     ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
   )
-  return { name: 'probing', probe, sinceMs: nowMs, before, rejected, capacity, scout, prior }
+  return { name: 'probing', probe, sinceMs: nowMs, before, inFlightBefore: inFlight, rejected, capacity, scout, prior }
 }
 
 /** Corrects the routes' baselines by a probe's result, and returns the next state. */
@@ -57,13 +61,14 @@ export function afterProbe(
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
     const deeper = new Probe(cut, result.delayMs, nowMs)
-    return [{ ...state, probe: deeper, prior: undefined }, 'latency-falling']
+    return [{ ...state, probe: deeper, prior: undefined, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
   const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
   learnFromProbe(result, routes, state.scout, nowMs)
   // The throughput from before the cut, at the latency during it.
-  const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), before.meanInFlight)
+  const most = result.fell ? state.inFlightBefore : before.meanInFlight
+  const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), most)
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)
   // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it.
@@ -82,6 +87,11 @@ export function afterProbe(
   if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
   capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
   return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
+}
+
+/** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */
+function isStretched({ crowding, spread }: ThroughputWindow, usual: Reading): boolean {
+  return crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
 }
 
 /** Streams do not count, since a full model server makes even a lone call wait. */

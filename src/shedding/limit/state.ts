@@ -19,6 +19,8 @@ export interface Probing {
   readonly sinceMs: number
   /** What was delivered before the first cut. */
   readonly before: ThroughputWindow
+  /** The calls in flight before the latest cut. If that lowered latency, the service has fewer workers. */
+  readonly inFlightBefore: number
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
   readonly capacity: Capacity | undefined

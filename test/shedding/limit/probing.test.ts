@@ -7,8 +7,8 @@ import { cohortOf, routeOf } from '../support.ts'
 const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
 const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, fell: false }
 
-function after(result, { queued = true, capacity, cut = 30, routes = [] } = {}) {
-  const state = { name: 'probing', probe: { cut }, before: { ...BEFORE, queuedBeside: () => queued } }
+function after(result, { queued = true, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
+  const state = { probe: { cut }, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
   return afterProbe({ ...state, sinceMs: 0, rejected: 0, capacity }, { ...RESULT, ...result }, new Set(routes), 1000)[0]
 }
 
@@ -22,16 +22,26 @@ test('a known capacity outlasts a probe that finds no queue', () => {
 })
 
 test.each([
-  [true, 1, true],
-  [false, 2.5, true],
-  [true, 2.5, false],
+  [true, 1, 0.01, 25, true],
+  [false, 2.5, 0.01, 25, true],
+  [false, 1, 0.01, 1.3, true],
+  [true, 2.5, 0.01, 25, false],
+  [true, 2.5, 0.2, 25, true],
+  [true, 2.5, 0.2, 2, false],
 ])(
-  'with latency rising %s and %d times the usual answers, a probe may end early: %s',
-  (rising, throughputRatio, may) => {
-    const probed = { routes: new Set(), reading: { rising, delayMs: 500, unloadedMs: 20 } }
-    expect(startProbing(probed, { ...BEFORE, throughputRatio }, 'calls-late', 0).prior !== undefined).toBe(may)
+  'with latency rising %s, %d times the usual answers, a spread of %d and crowding of %d, a probe may end early: %s',
+  (rising, throughputRatio, spread, crowding, may) => {
+    const probed = { routes: new Set(), reading: { rising, delayMs: 500, unloadedMs: 20, spread: 0.25 } }
+    const before = { ...BEFORE, throughputRatio, spread, crowding }
+    expect(startProbing(probed, before, 'calls-late', 0).prior !== undefined).toBe(may)
   },
 )
+
+test('a service has fewer workers than a cut that still left a queue, whatever a guessed baseline says', () => {
+  const deeper = after({ fell: true, concurrency: 12 }, { cut: 12 })
+  const setting = { cut: deeper.probe.cut, inFlightBefore: deeper.inFlightBefore, before: { estimatedWorkers: 36 } }
+  expect(after({ fell: true, confirms: true }, setting).capacity.workers).toBe(12)
+})
 
 test('a service has at least the workers of a cut that no longer lowered latency', () => {
   expect(after({}).capacity.workers).toBe(30)
