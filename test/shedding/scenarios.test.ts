@@ -21,6 +21,7 @@ test.each([
   ['hundred-routes-pause', 11, 'the first baselines hold a queue, and the service collapses'],
   ['crowding-route', 24, 'calls are on time for one tick of a flood'],
   ['outside-load', 35, "the other clients' queue outlasts the first cut"],
+  ['far-replicas', 3, 'throughput dips while the slower replicas hold most calls'],
   ['rejects-after-loss', 5, 'most slots are kept by 503s'],
 ])('%s on seed %i, where %s', (name, seed) => {
   const scenario = SCENARIOS.get(name)

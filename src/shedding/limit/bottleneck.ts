@@ -86,11 +86,14 @@ export class Bottleneck {
     this.pressure = pressure
     this.reading = reading
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
+    if (pressure.throttled && this.capacity) this.capacity.throttledMs = tick.nowMs
     for (const route of this.routes) route.learn(reading, held, tick)
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
-    const explained = reading.onTime || reading.inFlight <= PACING.gain * reading.estimatedWorkers
+    // Slower replicas hold more calls than the baselines say.
+    const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
+    const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
     this.delivering = this.capacity?.filled === true && !this.#isUnexplained(tick.nowMs)
   }
@@ -167,7 +170,6 @@ export class Bottleneck {
       this.#followProbe(state, tick)
     } else if (state.name === 'limited') {
       const { capacity } = state
-      if (pressure.throttled) capacity.throttledMs = nowMs
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.

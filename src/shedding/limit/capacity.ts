@@ -12,7 +12,7 @@ export class Capacity {
   cap: RejectionCap | undefined
   /** When the limit last held a request back. */
   throttledMs: number
-  /** Whether the limit has been seen to fill the service. A probe alone can be misled by the end of a slowdown. */
+  /** Whether the service has been seen full at the throughput that the probe found. A lull in a slowdown can mislead one. */
   filled = false
   /** Whether the limit held little back in the last measurement. */
   slack = false
@@ -39,6 +39,11 @@ export class Capacity {
     return this.#probed
   }
 
+  /** The least latency that the limit allows for. */
+  get spanMs(): number {
+    return this.#span.ms
+  }
+
   get limit(): number {
     return Math.min(Math.max(this.#gain * this.workers + 1, this.#leastLimit), this.cap?.slots ?? Infinity)
   }
@@ -54,12 +59,13 @@ export class Capacity {
     if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
-    this.slack = !throttled
+    this.slack = window.slack
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
-    this.filled ||= throttled && (queueing || window.losing || this.cap !== undefined)
+    const asProbed = LIMIT.agreement * workers > this.#probedWorkers
+    this.filled ||= throttled && asProbed && (queueing || window.losing || this.cap !== undefined)
     if (this.#roomyWindows > 1) this.filled = false
     // Calls with no baseline add nothing to the estimate, so those in flight count too.
     const unqueued = Math.max(workers, meanInFlight / Math.max(1, window.crowding))

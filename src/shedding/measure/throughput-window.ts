@@ -98,6 +98,11 @@ export class ThroughputWindow {
     return this.#throttledMs > LIMIT.throttledShare * this.elapsedMs
   }
 
+  /** Whether the limit held little back. In a fleet, even an overload presses on it only most of the time. */
+  get slack(): boolean {
+    return this.#throttledMs < (1 - LIMIT.throttledShare) * this.elapsedMs
+  }
+
   /** Calls that are still running count too. Undefined if it had no answer. */
   latencyMsOf(route: RouteStats): number | undefined {
     const counts = this.#counts.get(route)

@@ -39,6 +39,12 @@ test('a limit counts as filling the service only between a measured queue and me
   expect(filled).toEqual([false, true, true, false])
 })
 
+test('a queue at half the throughput that the probe found does not show that the probe was right', () => {
+  const capacity = new Capacity(10, 0)
+  track(capacity, 5)
+  expect(capacity.filled).toBe(false)
+})
+
 test('a very quick service may have ten milliseconds of its throughput in flight', () => {
   const capacity = new Capacity(4, 0)
   track(capacity, 4, 0, 0.5)

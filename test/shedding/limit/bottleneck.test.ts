@@ -1,0 +1,47 @@
+import { expect, test } from 'vitest'
+import { Bottleneck } from '../../../src/shedding/limit/bottleneck.ts'
+import { Capacity } from '../../../src/shedding/limit/capacity.ts'
+import { LIMIT, TICK_MS } from '../../../src/shedding/tuning.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+const TICK = { elapsedMs: TICK_MS, gateways: 1, mode: 'enforcing', slowReplicasMs() {} }
+const OWNER = { changed() {}, regroupAfterProbe: () => false }
+
+/** A limited bottleneck whose route takes a second, and is usually answered 100 times in it. */
+function limited() {
+  const route = routeOf('item', 1000)
+  const capacity = new Capacity(100, 0)
+  const bottleneck = new Bottleneck(1, { name: 'limited', capacity }, OWNER)
+  bottleneck.routes.add(route)
+  route.answers.perMs = route.pace.usualPerMs = 0.1
+  route.inFlight = 100
+  let nowMs = 0
+  const run = (durationMs, throttledAt) => {
+    for (let index = 0; index < durationMs / TICK_MS; index++) {
+      nowMs += TICK_MS
+      Object.assign(route.news, cohortOf(nowMs, route.answers.perMs * TICK_MS, 1000))
+      bottleneck.update({ throttled: throttledAt(index), waiting: [] }, { ...TICK, nowMs, heardMs: nowMs })
+    }
+  }
+  return { bottleneck, route, capacity, run }
+}
+
+test('a limit outlasts a probe that held requests back for minutes', () => {
+  const { bottleneck, capacity, run } = limited()
+  bottleneck.enter({ name: 'probing', probe: { cut: 10, result() {} }, capacity }, 'routine-probe')
+  run(3 * LIMIT.memoryMs, () => true)
+  bottleneck.enter({ name: 'limited', capacity }, 'queue-confirmed')
+  run(TICK_MS, () => false)
+  expect(bottleneck.state.name).toBe('limited')
+})
+
+test.each([
+  ['never', () => false, 'open'],
+  ['half the time', (index) => index % 2 === 0, 'limited'],
+])('when answers slow down under a limit that %s held requests back, the state is %s', (_, throttledAt, name) => {
+  const { bottleneck, route, run } = limited()
+  run(2000, throttledAt)
+  Object.assign(route, { inFlight: 150, late: 150 }).answers.perMs = 0.002
+  run(1300, () => true)
+  expect(bottleneck.state.name).toBe(name)
+})
