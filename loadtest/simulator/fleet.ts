@@ -130,7 +130,7 @@ export class Fleet {
     let retried = false
     const forward = (): void => {
       attempt = shedding.pickReplica(work, this.#urls, attempt?.url)
-      if (attempt.isTrial && held.kind === 'permit') held.park()
+      if (attempt.slotless && held.kind === 'permit') held.park()
       listener.forward(Number(attempt.url), held.kind === 'permit' && held.wouldShed !== undefined)
     }
     const proceed = (answer: Permit | Shed | Ticket): void => {

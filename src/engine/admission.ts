@@ -79,7 +79,7 @@ export class Admission {
 
   pickReplica(avoid: string | undefined, urls: readonly string[], ranked?: readonly string[]): ReplicaCall {
     const call = this.#controller.admitter.pickReplica(this.#request, urls, avoid, ranked)
-    if (call.isTrial) this.#permit?.park()
+    if (call.slotless) this.#permit?.park()
     return call
   }
 

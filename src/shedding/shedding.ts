@@ -87,7 +87,7 @@ export class Shedding implements Admitter, ReplicaJudge {
       (avoid as string)
     return {
       url,
-      isTrial: false,
+      slotless: false,
       firstByte(): void {},
       uploadBegan(): void {},
       uploadEnded(): void {},

@@ -47,7 +47,7 @@ export interface Permit {
   readonly wouldShed: Shed | undefined
   /** A streamed answer has begun. Its time in the upstream's queue is over, and the rest is its length. */
   firstByte(): void
-  /** Gives up its slot, and goes on. It still counts towards the policy's maximum. */
+  /** The call continues without a slot. It still counts towards the policy's maximum. */
   park(): void
   /** Only the first call counts. */
   release(outcome: Outcome): void
@@ -85,8 +85,8 @@ export interface UpstreamLoad {
 /** One attempt at one replica. */
 export interface ReplicaCall {
   readonly url: string
-  /** Whether the replica is ejected while others are in use. The call uses none of their workers, so it needs no slot. */
-  readonly isTrial: boolean
+  /** Whether it needs no slot. A trial of an ejected replica may take long, and uses none of the others' workers. */
+  readonly slotless: boolean
   /** A streamed answer has begun, which is what the replica is judged by. It counts as load until `end`. */
   firstByte(): void
   /** The request's body comes at the client's pace. The replica is not timed until that has ended. */

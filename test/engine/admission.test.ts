@@ -121,7 +121,10 @@ test('a paced request holds no slot while it waits, and is not admitted once it 
   expect([waiting.heard, leaving.heard]).toEqual([['admitted'], []])
 })
 
-test('a trial of an ejected replica gives up its slot, and still counts towards the maximum', () => {
+test.each([
+  ['failed', 'no slot', 0],
+  ['unreachable', 'a slot for its retry', 1],
+])('a trial of a replica whose calls ended as %s has %s, and counts towards the maximum', (outcome, _, held) => {
   const { arrive, clock, controller, load } = controllerWith('')
   const shedding = controller.admitter
   const urls = ['http://a', 'http://b']
@@ -134,10 +137,14 @@ test('a trial of an ejected replica gives up its slot, and still counts towards 
     admission.exit(call.end(outcomeAt[call.url] ?? 'answered'))
     return seen.join()
   }
-  for (let index = 0; index < 4; index++) send({ 'http://a': 'unreachable' })
-  expect(send({})).toBe('http://b,1,1')
-  clock.advance(1000)
-  expect(send({})).toBe('http://a,0,1')
+  const seen = new Set()
+  for (let index = 0; index < 2000; index++) {
+    const ejected = !shedding.isInUse('default', 'http://a')
+    const each = send({ 'http://a': outcome })
+    if (ejected) seen.add(each)
+    clock.advance(10)
+  }
+  expect(seen).toEqual(new Set(['http://b,1,1', `http://a,${held},1`]))
 })
 
 test('a request that needs its slot again is refused when its patience ends, and never goes on without one', () => {

@@ -76,6 +76,7 @@ export class ReplicaSet {
           (lost) => avoid === undefined && lost.isRested(kind, critical, crowded, sentMs),
         )
       : this.#choose(bottleneckId, kind, critical, crowded, avoid, sentMs)
+    const isTrial = !inSession && replica.state === 'ejected' && this.#ejector.bestLogSlowness() < Infinity
     replica.countInFlight(bottleneckId, 1)
     replica.countSent(sentMs)
     if (!inSession) replica.expectAnswer(kind, usualMs, sentMs)
@@ -98,7 +99,8 @@ export class ReplicaSet {
     }
     return {
       url: replica.url,
-      isTrial: !inSession && replica.state === 'ejected' && this.#ejector.bestLogSlowness() < Infinity,
+      // A call that cannot connect is sent again, to a replica in use.
+      slotless: isTrial && !replica.unreachable,
       firstByte: (): void => judge('answered'),
       uploadBegan(): void {
         timedFromMs = undefined
