@@ -34,8 +34,8 @@ export function startProbing(
   // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
   const busier = reading.rising && before.throughputRatio > LIMIT.inflated
   const stretched = !capacity && isStretched(before, reading)
-  const changed = rejected === 0 && (!capacity || crowding > LIMIT.slowdown)
-  const slow = changed && (stretched || (!busier && reading.delayMs !== undefined))
+  const inDoubt = rejected === 0 && (!capacity || crowding > LIMIT.slowdown)
+  const slow = inDoubt && (stretched || (!busier && reading.delayMs !== undefined))
   const queueLikely = !stretched && (reading.rising || before.throughputRatio > LIMIT.gain)
   const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.
@@ -91,7 +91,8 @@ export function afterProbe(
 
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */
 function isStretched({ crowding, spread }: ThroughputWindow, usual: Reading): boolean {
-  return crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
+  // Cache hits pass a queue by, so they keep the spread wide.
+  return usual.spread < 1 && crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
 }
 
 /** Streams do not count, since a full model server makes even a lone call wait. */

@@ -37,6 +37,11 @@ test.each([
   },
 )
 
+test('behind a cache, whose hits pass a queue by, a wide spread is no sign of a slowdown', () => {
+  const probed = { routes: new Set(), reading: { rising: true, delayMs: 500, unloadedMs: 20, spread: 3 } }
+  expect(startProbing(probed, { ...BEFORE, throughputRatio: 2.5, spread: 3 }, 'calls-late', 0).prior).toBeUndefined()
+})
+
 test('a service has fewer workers than a cut that still left a queue, whatever a guessed baseline says', () => {
   const deeper = after({ fell: true, concurrency: 12 }, { cut: 12 })
   const setting = { cut: deeper.probe.cut, inFlightBefore: deeper.inFlightBefore, before: { estimatedWorkers: 36 } }
