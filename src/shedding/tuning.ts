@@ -102,7 +102,7 @@ export const LIMIT = {
   callsPerVariance: 100,
   /** A limit that holds nothing back is dropped after this long, or a hundred latencies. */
   memoryMs: 60_000,
-  /** A first probe or a stall ends after this long with no request. Load that comes once a second leaves shorter gaps. */
+  /** Load has passed after this long with no request, or none held back. Load that comes once a second leaves shorter gaps. */
   idleMs: 2000,
   /** This many clients giving up with no answer between is a stall, and this many 503s are worth a probe. */
   failures: 8,
@@ -156,7 +156,7 @@ export const PROBE = {
   maxLatencies: 100,
   /** Each further cut, while latency keeps falling. A smaller step would be lost in the noise. */
   descent: 0.65,
-  /** A queue that makes calls this many times slower divides their spread by its square. Less cannot be told from chance. */
+  /** Calls this many times slower show no queue if their spread has shrunk by less. A queue would shrink it sixteenfold. */
   stretch: 4,
   /** The first routine probe comes this soon, since the first measurement was made in a hurry. */
   firstRestMs: 2500,

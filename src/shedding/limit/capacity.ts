@@ -12,7 +12,7 @@ export class Capacity {
   cap: RejectionCap | undefined
   /** When the limit last held a request back. */
   throttledMs: number
-  /** Whether the service has been seen full at the throughput that the probe found. A lull in a slowdown can mislead one. */
+  /** Whether the limit has been seen to fill the service. A lull in a slowdown can mislead a probe. */
   filled = false
   /** Whether the limit held little back in the last measurement. */
   slack = false
@@ -64,9 +64,11 @@ export class Capacity {
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
+    // Some queues starve a few calls while the rest stay quick.
+    const starving = throttled && window.excess('dropped') > 0
     const asProbed = LIMIT.agreement * workers > this.#probedWorkers
-    this.filled ||= throttled && asProbed && (queueing || window.losing || this.cap !== undefined)
-    if (this.#roomyWindows > 1) this.filled = false
+    this.filled ||= starving || (throttled && ((queueing && asProbed) || this.cap !== undefined))
+    if (this.#roomyWindows > 1 || nowMs - this.throttledMs > LIMIT.idleMs) this.filled = false
     // Calls with no baseline add nothing to the estimate, so those in flight count too.
     const unqueued = Math.max(workers, meanInFlight / Math.max(1, window.crowding))
     if (this.#roomyWindows > 1) this.workers = Math.max(this.workers, LIMIT.agreement * unqueued)
@@ -76,8 +78,7 @@ export class Capacity {
     const changed = LIMIT.agreement * this.workers < this.#probedWorkers || this.workers > 2 * this.#probedWorkers
     // A service that has turned slower looks like one that has lost workers, and only a probe can tell.
     this.workers = Math.max(this.workers, this.#probedWorkers / LIMIT.agreement)
-    // Some queues starve a few calls while the rest stay quick. A shorter one starves fewer.
-    const starving = throttled && window.excess('dropped') > 0
+    // A shorter queue starves fewer calls.
     this.#gain = clamp(starving ? (1 + this.#gain) / 2 : this.#gain + LIMIT.gainStep, LIMIT.minGain, LIMIT.gain)
 
     if (rejecting && (throttled || this.cap)) {

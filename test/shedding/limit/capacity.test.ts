@@ -4,11 +4,11 @@ import { RejectionCap } from '../../../src/shedding/limit/rejection-cap.ts'
 import { LIMIT, PROBE, REJECTION_CAP } from '../../../src/shedding/tuning.ts'
 
 /** Fills the limit, before a service whose answers show this many workers. Returns the reason for a probe. */
-function track(capacity, workers, nowMs = 0, latencyMs = 50) {
+function track(capacity, workers, nowMs = 0, latencyMs = 50, rest = {}) {
   const inFlight = capacity.limit
   const estimatedWorkers = Math.min(workers, inFlight)
   const crowding = inFlight / estimatedWorkers
-  const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0 }
+  const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0, ...rest }
   const answers = { elapsedMs: latencyMs, count: () => estimatedWorkers }
   return capacity.track({ ...window, ...answers, queueing: crowding > LIMIT.inflated }, { mode: 'enforcing', nowMs })
 }
@@ -42,6 +42,19 @@ test('a limit counts as filling the service only between a measured queue and me
 test('a queue at half the throughput that the probe found does not show that the probe was right', () => {
   const capacity = new Capacity(10, 0)
   track(capacity, 5)
+  expect(capacity.filled).toBe(false)
+})
+
+test('a queue that starves some calls shows a full service at any throughput', () => {
+  const capacity = new Capacity(10, 0)
+  track(capacity, 5, 0, 50, { excess: (failure) => (failure === 'dropped' ? 2 : 0) })
+  expect(capacity.filled).toBe(true)
+})
+
+test('once the overload has passed, the service must be seen full again', () => {
+  const capacity = new Capacity(10, 0)
+  track(capacity, 10)
+  track(capacity, 10, 2 * LIMIT.idleMs, 50, { throttled: false })
   expect(capacity.filled).toBe(false)
 })
 
