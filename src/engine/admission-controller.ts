@@ -1,7 +1,7 @@
 import type { Clock, Random } from '../clock.ts'
 import type { Rule, Upstream } from '../policy/model.ts'
 import type { Balance, QuotaStore } from '../quota/store.ts'
-import type { Admitter, Permit } from '../shedding/work.ts'
+import { type Admitter, type Permit, UNLIMITED } from '../shedding/work.ts'
 import { BodyMemory } from './body-memory.ts'
 import { ReadingPace } from './reading-pace.ts'
 import type { Refusal, RefusalReason } from './refusal.ts'
@@ -69,7 +69,7 @@ export class AdmissionController {
       if (held) add(this.#exemptInFlight, name, -1)
       held = false
     }
-    return { kind: 'permit', wouldShed: undefined, firstByte(): void {}, park(): void {}, release }
+    return { ...UNLIMITED, release }
   }
 
   hasRoomForStream(upstream: Upstream): boolean {

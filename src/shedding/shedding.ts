@@ -6,7 +6,18 @@ import type { FleetMember } from './fleet/messages.ts'
 import type { SheddingEvent, UpstreamStatus } from './status.ts'
 import { TICK_MS } from './tuning.ts'
 import { type Surroundings, UpstreamLimiter, type UpstreamSettings } from './upstream-limiter.ts'
-import type { Admitter, Outcome, Permit, ReplicaCall, ReplicaJudge, Shed, Ticket, UpstreamLoad, Work } from './work.ts'
+import {
+  type Admitter,
+  type Outcome,
+  type Permit,
+  type ReplicaCall,
+  type ReplicaJudge,
+  type Shed,
+  type Ticket,
+  UNLIMITED,
+  type UpstreamLoad,
+  type Work,
+} from './work.ts'
 
 const LOOP_SAMPLE_MS = 10
 
@@ -128,12 +139,4 @@ export class Shedding implements Admitter, ReplicaJudge {
       if (limiter.dispatcher.allotment.queued === 0) this.#retired.delete(limiter)
     }
   }
-}
-
-export const UNLIMITED: Permit = {
-  kind: 'permit',
-  wouldShed: undefined,
-  firstByte(): void {},
-  park(): void {},
-  release(): void {},
 }

@@ -53,6 +53,15 @@ export interface Permit {
   release(outcome: Outcome): void
 }
 
+/** A permit that holds no slot. */
+export const UNLIMITED: Permit = {
+  kind: 'permit',
+  wouldShed: undefined,
+  firstByte(): void {},
+  park(): void {},
+  release(): void {},
+}
+
 export interface Shed {
   readonly kind: 'shed'
   /** What is full. */

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { HandlerQueue } from '../../src/fastify/handler-queue.ts'
 import { parsePolicy } from '../../src/policy/load.ts'
-import { UNLIMITED } from '../../src/shedding/shedding.ts'
+import { UNLIMITED } from '../../src/shedding/work.ts'
 import { VirtualClock } from '../../src/virtual-clock.ts'
 import { workOf } from '../shedding/support.ts'
 

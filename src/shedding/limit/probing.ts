@@ -66,8 +66,9 @@ export function afterProbe(
 
   const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
   learnFromProbe(result, routes, state.scout, nowMs)
-  // The throughput from before the cut, at the latency during it.
+  // If the last cut lowered latency, more calls were in flight before it than the service has workers.
   const most = result.fell ? state.inFlightBefore : before.meanInFlight
+  // The throughput from before the cut, at the latency during it.
   const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), most)
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)

@@ -19,7 +19,7 @@ export interface Probing {
   readonly sinceMs: number
   /** What was delivered before the first cut. */
   readonly before: ThroughputWindow
-  /** The calls in flight before the first cut, and then the previous cut. If cutting below it lowered latency, the service has fewer workers. */
+  /** Before the latest cut. After a deeper one, that is the previous cut. */
   readonly inFlightBefore: number
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
