@@ -1,10 +1,10 @@
 // How the `probing` state begins and ends.
-import { clamp } from '../average.ts'
+import { clamp, sum } from '../average.ts'
 import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
-import { LIMIT, PROBE } from '../tuning.ts'
+import { LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe } from './corrections.ts'
 import { Pacer } from './pacer.ts'
@@ -25,12 +25,9 @@ export function startProbing(
   reason: Reason,
   nowMs: number,
 ): Probing {
-  const { meanInFlight: inFlight, estimatedWorkers: workers, crowding } = before
+  const { meanInFlight: inFlight, crowding } = before
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-  const cut = Math.max(
-    PROBE.depth * Math.min(workers, inFlight),
-    (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight,
-  )
+  const cut = firstCut(routes, before, capacity !== undefined, rejected)
   // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
   const busier = reading.rising && before.throughputRatio > LIMIT.inflated
   const stretched = !capacity && isStretched(before, reading)
@@ -88,6 +85,15 @@ export function afterProbe(
   if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
   capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
   return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
+}
+
+function firstCut(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, full: boolean, rejected: number): number {
+  const { meanInFlight: inFlight, estimatedWorkers: workers } = before
+  const least = (full ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight
+  const cut = Math.max(PROBE.depth * Math.min(workers, inFlight), least)
+  // Quick calls that have piled up behind long ones are little of the work, so cutting only them would show nothing.
+  const long = sum(routes, (route): number => (route.isLong ? route.inFlight : 0))
+  return !full && long > PACING.spareSlots ? Math.min(cut, PROBE.depth * long) : cut
 }
 
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */

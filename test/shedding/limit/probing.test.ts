@@ -77,3 +77,11 @@ test("clients that give up on calls from before a first probe do not count as a 
   for (const stampMs of [900, 1000]) route.count(cohortOf(stampMs, 0, 0, { ended: 5, dropped: 5 }))
   expect(route.dropped).toBe(5)
 })
+
+test.each([
+  [20, 15],
+  [2, 30],
+])('with %i long calls among a hundred, a first probe cuts to %i', (inFlight, cut) => {
+  const routes = new Set([Object.assign(routeOf('report', 2000), { isLong: true, inFlight })])
+  expect(startProbing({ routes, reading: {} }, BEFORE, 'calls-late', 0).probe.cut).toBe(cut)
+})
