@@ -1,10 +1,10 @@
-import { sum } from './average.ts'
 import type { BottleneckGrant, CallerUsage, Change, Demand, Grant, Report, Share } from './fleet/messages.ts'
 import { sharesOf } from './fleet/shares.ts'
 import type { Bottleneck } from './limit/bottleneck.ts'
 import { Capacity } from './limit/capacity.ts'
 import { Grouping } from './limit/grouping.ts'
 import { Pacer } from './limit/pacer.ts'
+import { pressureOn } from './limit/pressure.ts'
 import { FleetRoutes } from './measure/fleet-routes.ts'
 import type { Conditions, Tick } from './measure/tick.ts'
 import { heaviest } from './queue/callers.ts'
@@ -73,20 +73,10 @@ export class Planner {
       [...this.#grouping.bottlenecks.values()].every(
         ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
       )
-    const lateRank = Math.min(...[...this.#grouping.bottlenecks.values()].map((each): number => each.lateRank))
+    const lateRank = Math.min(...[...this.#grouping.bottlenecks.values()].map((each): number => each.lateRank(heardMs)))
     const tick = { ...setting, calm, lateRank, nowMs, elapsedMs, heardMs, gateways: reports.length }
-    for (const bottleneck of this.#grouping.bottlenecks.values()) {
-      const own = reports.flatMap(({ bottlenecks }): Report['bottlenecks'] =>
-        bottlenecks.filter(({ id }): boolean => id === bottleneck.id),
-      )
-      const unmet = sum(own, (each): number => each.unmet)
-      const inFlight = sum(bottleneck.routes, (route): number => route.inFlight)
-      const limit = Math.max(bounds.min, bottleneck.limit)
-      // The policy's maximum, or one gateway's share, may hold requests back while this limit has room.
-      const pressing = limit < bounds.max && unmet > 0 && inFlight + Math.min(unmet, 1 + limit / 2) >= limit
-      const waiting = own.flatMap((each): number[] => each.waiting)
-      bottleneck.update({ throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting }, tick)
-    }
+    for (const bottleneck of this.#grouping.bottlenecks.values())
+      bottleneck.update(pressureOn(bottleneck, reports, bounds, mode), tick)
     this.#grouping.regroup(tick)
     this.#routes.endTick()
     return this.#grants(reports, bounds)

@@ -11,6 +11,7 @@ test.each([
   [3178, 'it turns forty times slower while it is still limited'],
   [3858, 'it turns slower just after its overload has passed'],
   [10992, 'its uneven calls turn fourteen times slower as load grows'],
+  [10912, 'a job sends its first large burst beside quick calls'],
   [10784, 'the calls of a probe are quicker than those before it, by chance'],
 ])('healthy service %i loses nothing, where %s', (seed) => {
   const scenario = generateHealthy(seed)

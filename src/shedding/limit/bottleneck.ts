@@ -1,5 +1,6 @@
 import { clamp } from '../average.ts'
 import type { Change } from '../fleet/messages.ts'
+import type { Baseline } from '../measure/baseline.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
 import { callsToMeasure, type Pressure, type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
@@ -31,7 +32,7 @@ export class Bottleneck {
   state: State
   limit: number
   reading: Reading = readingOf([])
-  pressure: Pressure = { throttled: false, waiting: [] }
+  pressure: Pressure = { throttled: false, waiting: [], heldRank: Infinity }
   /** When it last had late calls, held a request back or was not open. */
   troubledMs = -Infinity
   /** When it was last open, on time, or answering enough for its calls in flight. */
@@ -73,10 +74,15 @@ export class Bottleneck {
     return this.reading.answersPerMs / usualPerMsOf(this.routes)
   }
 
-  /** The highest class whose calls are late for no known cause. */
-  get lateRank(): number {
-    const unexplained = !this.reading.onTime && (this.state.name === 'open' || this.state.name === 'suspected')
-    const late = [...this.routes].filter(({ late, hung }): boolean => unexplained && late > 0 && !hung)
+  /** The highest class whose calls are late for no known cause. A single call counts if no later one has passed it. */
+  lateRank(heardMs: number): number {
+    if (this.state.name !== 'open' && this.state.name !== 'suspected') return Infinity
+    const uncached = [...this.routes].filter(({ baseline }): boolean => baseline.spread < 1)
+    const passedMs = Math.max(...uncached.map(({ sentMs }): number => sentMs.answered))
+    const isStuck = ({ known, lateMs }: Baseline): boolean => known && passedMs < heardMs - lateMs
+    const late = [...this.routes].filter(
+      ({ late, hung, baseline }): boolean => late > 0 && !hung && (!this.reading.onTime || isStuck(baseline)),
+    )
     return Math.min(...late.map(({ rank }): number => rank))
   }
 

@@ -1,18 +1,18 @@
 import { smoothing, sum } from '../average.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
-import { type Pressure, type Reading, readingOf, shortestSpanMs } from '../measure/reading.ts'
+import { type Pressure, type Reading, shortestSpanMs } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
-import { CALLS, LIMIT, PACING } from '../tuning.ts'
+import { LIMIT, PACING } from '../tuning.ts'
 import { isPause } from './pause.ts'
+import { Step } from './step.ts'
 
 /** The limit of routes with no known bottleneck. It lets calls in flight grow as fast as answers bear them out. */
 export class Pacer {
   limit: number
   /** Room for calls that have no answers to show yet. */
   #advance: number
-  /** When the limit began to hold requests back, and what it was then. */
-  #held: { sinceMs: number; limit: number } | undefined
+  #step: Step | undefined
   /** Whether a queue was already there when calls were last on time, as they can be for a moment. */
   #hadBacklog = false
   /** From the end of a search until no request waits. The service was just in doubt, so every class must be seen on time. */
@@ -25,7 +25,6 @@ export class Pacer {
 
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
-    const { nowMs } = tick
     const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
     const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
     if (reading.rising) forgetPeakIfShrunk(routes, reading)
@@ -41,34 +40,16 @@ export class Pacer {
       this.#advance = Math.min(this.#advance, reading.inFlight / LIMIT.inflated)
     this.limit = Math.max(this.#advance, provenLimit)
 
-    if (!pressure.throttled || paused) this.#held = undefined
-    else if (!this.#held || this.limit > LIMIT.agreement * this.#held.limit)
-      this.#held = { sinceMs: nowMs, limit: this.limit }
-    if (!this.#held) return false
-
-    // Holding requests back serves the classes above them, so a step lasts until those would have been delayed.
-    const heldRank = this.#wary ? Infinity : Math.min(...pressure.waiting)
-    const above = [...routes].filter(({ rank, baseline }): boolean => rank < heldRank && baseline.known)
-    const {
-      unloadedMs,
-      inFlight,
-      estimatedWorkers,
-      inflation,
-      delayMs = 0,
-    } = reading.onTime ? readingOf(above) : reading
-    const stepMs = Math.max(
-      PACING.stepLatencies * unloadedMs,
-      reading.onTime ? PACING.minStepMs : shortestSpanMs(tick.gateways),
-    )
-    if (nowMs - this.#held.sinceMs < stepMs) return false
-    if (!reading.onTime) return true
-    // Routes that were set apart may share workers after all.
-    if (tick.lateRank < heldRank) return false
-    const undelayed = inflation < LIMIT.agreement || delayMs < CALLS.minLateMs
-    const doubles = undelayed && inFlight <= LIMIT.gain * estimatedWorkers + 2
-    if (doubles) this.limit = this.#advance = 2 * this.limit
-    // Calls that are very quick, or whose latency varies widely, can queue without ever turning late.
-    return !doubles && nowMs - this.#held.sinceMs > PACING.failedSteps * stepMs
+    if (!pressure.throttled || paused) this.#step = undefined
+    else this.#step ??= new Step(this.limit, tick.nowMs)
+    // Holding requests back serves the classes above them.
+    const heldRank = this.#wary ? Infinity : pressure.heldRank
+    const end = this.#step?.judge(this.limit, routes, reading, heldRank, tick)
+    if (typeof end === 'number') {
+      this.limit = this.#advance = end
+      this.#step = undefined
+    }
+    return end === 'queue'
   }
 
   /** Routes that join bring their calls with them. */

@@ -10,6 +10,8 @@ export interface Pressure {
   readonly throttled: boolean
   /** The ranks of the classes that are waiting. */
   readonly waiting: readonly number[]
+  /** The highest of them that needs a higher limit, or Infinity. */
+  readonly heldRank: number
 }
 
 /** How the routes of one bottleneck stand in this tick. */
@@ -29,11 +31,14 @@ export interface Reading {
   readonly inflation: number
   /** What the queue adds to each call. Undefined unless routes with a trusted baseline are being answered. */
   readonly delayMs: number | undefined
+  /** Its standard error, which is large while it rests on a call or two. */
+  readonly delayErrorMs: number
 }
 
 export function readingOf(routes: Iterable<RouteStats>): Reading {
   const all = [...routes]
   const known = all.filter(({ baseline }): boolean => baseline.known)
+  const trusted = known.filter(({ baseline }): boolean => baseline.trusted)
   // The calls in flight count for little, but enough to speak when nothing is answered.
   const weightOf = (route: RouteStats): number => route.estimatedWorkers + 1e-3 * route.inFlight
   const typical = (field: 'meanMs' | 'spread'): number =>
@@ -48,7 +53,8 @@ export function readingOf(routes: Iterable<RouteStats>): Reading {
     unloadedMs: typical('meanMs'),
     spread: typical('spread'),
     inflation: clamp(sum(known, ({ answeredMs }): number => answeredMs.perMs) / estimatedWorkers || 1, 1, 100),
-    delayMs: delayOf(known),
+    delayMs: delayOf(known, trusted),
+    delayErrorMs: delayErrorOf(trusted),
   }
 }
 
@@ -72,9 +78,14 @@ export function isOnTime(routes: readonly RouteStats[]): boolean {
 }
 
 /** Quick routes show it best, so it is a mean by count. */
-function delayOf(known: readonly RouteStats[]): number | undefined {
-  const trusted = known.filter(({ baseline }): boolean => baseline.trusted)
+function delayOf(known: readonly RouteStats[], trusted: readonly RouteStats[]): number | undefined {
   const perMs = sum(trusted, ({ answers }): number => answers.perMs)
   if (!(perMs > 0.02 * sum(known, ({ answers }): number => answers.perMs))) return undefined
   return Math.max(0, sum(trusted, (route): number => route.answeredMs.perMs - route.estimatedWorkers) / perMs)
+}
+
+function delayErrorOf(trusted: readonly RouteStats[]): number {
+  const variance = ({ recentAnswers, baseline }: RouteStats): number =>
+    recentAnswers * baseline.spread * baseline.meanMs ** 2
+  return Math.sqrt(sum(trusted, variance)) / sum(trusted, ({ recentAnswers }): number => recentAnswers) || 0
 }

@@ -1,4 +1,4 @@
-import { Rate, smoothing } from '../average.ts'
+import { clamp, Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
 import { BASELINE, CALLS, LIMIT, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
@@ -75,6 +75,11 @@ export class RouteStats {
     return this.answers.perMs * this.baseline.meanMs
   }
 
+  /** About how many calls `answers` rests on. */
+  get recentAnswers(): number {
+    return this.answers.perMs * Math.max(PACING.minStepMs / 2, this.baseline.meanMs)
+  }
+
   /** Whether it answers 503 whatever the load, so that one of them is no sign of a full service. */
   get faulty(): boolean {
     return this.usual.rejected > LIMIT.faultyShare || this.rejected >= LIMIT.failures
@@ -117,7 +122,7 @@ export class RouteStats {
 
   /** `held` says that its bottleneck holds requests back. */
   learn(
-    reading: { onTime: boolean; rising: boolean; delayMs: number | undefined },
+    reading: { onTime: boolean; rising: boolean; delayMs: number | undefined; delayErrorMs: number },
     held: boolean,
     { elapsedMs, heardMs, nowMs, calm }: Tick,
   ): void {
@@ -141,7 +146,8 @@ export class RouteStats {
       baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
     } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(timed, meanMs, nowMs)
-    else if (reading.delayMs !== undefined) baseline.guess(Math.max(meanMs / 4, meanMs - reading.delayMs))
+    else if (reading.delayMs !== undefined)
+      baseline.guess(clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))
     else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
   }
 

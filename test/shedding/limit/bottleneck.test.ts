@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { Bottleneck } from '../../../src/shedding/limit/bottleneck.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
+import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { LIMIT, TICK_MS } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -44,4 +45,16 @@ test.each([
   Object.assign(route, { inFlight: 150, late: 150 }).answers.perMs = 0.002
   run(1300, () => true)
   expect(bottleneck.state.name).toBe(name)
+})
+
+test.each([
+  ['no later call has been answered', 800, 0.1, 0],
+  ['a later call has been answered', 990, 0.1, Infinity],
+  ['only what may be a cache hit has passed it', 990, 4, 0],
+])('with one late call, when %s', (_, answeredSentMs, spread, rank) => {
+  const route = Object.assign(routeOf('item', 10, spread), { inFlight: 1, late: 1 })
+  route.sentMs.answered = answeredSentMs
+  const bottleneck = new Bottleneck(1, { name: 'open', pacer: new Pacer() }, OWNER)
+  bottleneck.routes.add(route)
+  expect(bottleneck.lateRank(1000)).toBe(rank)
 })

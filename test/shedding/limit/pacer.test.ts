@@ -5,6 +5,8 @@ import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { PACING } from '../../../src/shedding/tuning.ts'
 import { routeOf } from '../support.ts'
 
+const pressing = (...waiting) => ({ throttled: true, waiting, heldRank: Math.min(...waiting) })
+
 /** A route with 200 calls a second has had no answer for half a second. This is its limit five ticks on. */
 function limitAfterSending(sent, since = {}, fills = true) {
   const route = Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 })
@@ -12,7 +14,7 @@ function limitAfterSending(sent, since = {}, fills = true) {
   const pacer = new Pacer()
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
   for (let ticks = 0; ticks < 5; ticks++) {
-    pacer.update(new Set([route]), readingOf([route]), { throttled: true, waiting: [] }, tick)
+    pacer.update(new Set([route]), readingOf([route]), pressing(), tick)
     if (fills) route.inFlight = route.late = pacer.limit
   }
   return pacer.limit
@@ -47,7 +49,7 @@ test.each([
   Object.assign(silent.pace, { usualPerMs: 0.1, lateMs: 300 })
   Object.assign(prompt.pace, { usualPerMs: 0.1, lateMs: 300, answered: 30 })
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
-  new Pacer().update(new Set([silent, prompt]), readingOf([silent, prompt]), { throttled: true, waiting: [] }, tick)
+  new Pacer().update(new Set([silent, prompt]), readingOf([silent, prompt]), pressing(), tick)
   expect(silent.pace.paused).toBe(paused)
 })
 
@@ -68,8 +70,7 @@ test('a limit that holds requests back and cannot grow suspects a queue, althoug
   const route = Object.assign(routeOf('item', 1), { inFlight: 50 })
   route.answers.perMs = 2
   const pacer = new Pacer()
-  const suspects = (nowMs) =>
-    pacer.update(new Set([route]), readingOf([route]), { throttled: true, waiting: [] }, { nowMs, elapsedMs: 50 })
+  const suspects = (nowMs) => pacer.update(new Set([route]), readingOf([route]), pressing(), { nowMs, elapsedMs: 50 })
   const stepMs = PACING.minStepMs
   expect([0, stepMs, 5 * stepMs].map(suspects)).toEqual([false, false, true])
 })
@@ -95,7 +96,7 @@ test.each([
   const routes = new Set([new RouteStats('report', 3, 0)])
   const pacer = new Pacer()
   for (const nowMs of [0, PACING.minStepMs])
-    pacer.update(routes, readingOf(routes), { throttled: true, waiting: [3] }, { nowMs, elapsedMs: 50, lateRank })
+    pacer.update(routes, readingOf(routes), pressing(3), { nowMs, elapsedMs: 50, lateRank })
   expect(pacer.limit).toBe(limit)
 })
 
@@ -106,7 +107,7 @@ test.each([
   const routes = new Set([Object.assign(routeOf('item', 1000), { inFlight: 32 })])
   const pacer = new Pacer(32, wary)
   for (const nowMs of [0, PACING.minStepMs])
-    pacer.update(routes, readingOf(routes), { throttled: true, waiting: [0] }, { nowMs, elapsedMs: 50 })
+    pacer.update(routes, readingOf(routes), pressing(0), { nowMs, elapsedMs: 50 })
   expect(pacer.limit).toBe(limit)
 })
 

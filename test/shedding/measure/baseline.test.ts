@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
-import { isOnTime } from '../../../src/shedding/measure/reading.ts'
+import { isOnTime, readingOf } from '../../../src/shedding/measure/reading.ts'
 import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { cohortOf, routeOf } from '../support.ts'
@@ -71,4 +71,17 @@ test('503s that a routine probe meets do not become usual', () => {
   route.count(cohortOf(0, 20, 20, { sent: 30, ended: 30, rejected: 10 }))
   learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [route], undefined, 1000)
   expect(route.usual.rejected).toBe(0)
+})
+
+test.each([
+  [1, 300],
+  [100, 120],
+])("a delay of 200 ms that %i uneven calls show leaves a new route's 300 ms at %i", (calls, meanMs) => {
+  const other = routeOf('other', 200, 1)
+  other.answers.perMs = calls / 200
+  other.answeredMs.perMs = 400 * other.answers.perMs
+  const route = new RouteStats('new', 0, 0)
+  route.sample(cohortOf(0, 20, 300))
+  route.learn(readingOf([other]), true, tickAt(500))
+  expect(route.baseline.meanMs).toBeCloseTo(meanMs)
 })
