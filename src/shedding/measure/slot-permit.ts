@@ -24,6 +24,8 @@ export class SlotPermit implements Permit, Call {
   waitedMs = 0
   readonly #keeper: SlotKeeper
   #firstByteMs: number | undefined
+  #released = false
+  /** What is still to be counted once it gives up its slot. */
   #ending: { outcome: Outcome; latencyMs: number } | undefined
 
   constructor(keeper: SlotKeeper, route: Route, standing: number, sentMs: number, stampMs: number) {
@@ -35,7 +37,7 @@ export class SlotPermit implements Permit, Call {
   }
 
   firstByte(): void {
-    if (this.#ending || this.#firstByteMs !== undefined) return
+    if (this.#released || this.#firstByteMs !== undefined) return
     this.#firstByteMs = this.#keeper.nowMs()
     this.route.countEnded(this, 'answered', this.#firstByteMs - this.sentMs)
     this.#keeper.freeSlot(this)
@@ -46,23 +48,23 @@ export class SlotPermit implements Permit, Call {
   }
 
   release(outcome: Outcome): void {
-    if (this.#ending) return
+    if (this.#released) return
+    this.#released = true
     const { route } = this
     const nowMs = this.#keeper.nowMs()
-    this.#ending = { outcome, latencyMs: nowMs - this.sentMs }
+    const latencyMs = nowMs - this.sentMs
     if (this.#firstByteMs !== undefined)
       route.streamMs += (route.streamMs > 0 ? 0.1 : 1) * (nowMs - this.#firstByteMs - route.streamMs)
+    // A client that spent most of its patience waiting for the slot says nothing of the service. While the call keeps
+    // its slot, a probe must not take it for a slow one.
+    else if (outcome === 'abandoned' && this.waitedMs > latencyMs) route.countEnded(this, 'unmeasured', latencyMs)
+    else this.#ending = { outcome, latencyMs }
     if (!this.#keeper.linger(this, outcome, nowMs)) this.finish()
   }
 
   /** Ends a call that has been released. */
   finish(): void {
-    const ending = this.#ending
-    if (ending && this.#firstByteMs === undefined) {
-      // A client that spent most of its patience waiting for the slot says nothing of the service.
-      const spent = ending.outcome === 'abandoned' && this.waitedMs > ending.latencyMs
-      this.route.countEnded(this, spent ? 'unmeasured' : ending.outcome, ending.latencyMs)
-    }
+    if (this.#ending) this.route.countEnded(this, this.#ending.outcome, this.#ending.latencyMs)
     this.#keeper.finish(this)
   }
 }
