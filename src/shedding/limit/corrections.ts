@@ -24,6 +24,7 @@ export function learnFromProbe(
       route.pace.usualPerMs = 0
       route.resume(nowMs)
     }
+    if (confirms && raiseIfStillLate(route, nowMs)) continue
     // The scout sends one call after another, so its last is still running.
     const excused = route === scout ? 1 : 0
     if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
@@ -34,6 +35,20 @@ export function learnFromProbe(
     const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
     route.usual = { rejected: Math.min(rejected, route.usual.rejected), dropped: probed.dropped / probed.ended }
   }
+}
+
+/**
+ * A route whose calls are still late once the queue has gone has itself turned slow. A low class may send none during a
+ * probe, and its old baseline would hide the workers that it takes. Returns whether it has.
+ */
+function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
+  const { baseline, late, inFlight, answers, answeredMs } = route
+  // Little's law, unless the calls hang and those that are answered take no longer than before.
+  const meanMs = Math.min(inFlight, answeredMs.perMs) / answers.perMs
+  if (!(baseline.trusted && late >= LIMIT.failures / 2 && meanMs > LIMIT.slowdown * baseline.meanMs)) return false
+  Object.assign(baseline, { meanMs, weight: 1 })
+  route.resume(nowMs)
+  return true
 }
 
 /** A probe shows how long the queue was before it. Calls that took far less were not in it, and give a baseline. */
