@@ -13,6 +13,8 @@ export interface PoolSettings {
   readonly sigma?: number
   /** Multiplies all work. */
   readonly slowBy?: number
+  /** Is added to all work, as by a dependency that has turned slow. */
+  readonly addedMs?: number
   /** `shared-cores` starts every call at once and divides the workers among them. It cannot change during a run. */
   readonly discipline?: 'oldest-first' | 'newest-first' | 'shared-cores'
   /** Extra work for each further multiple of `workers` that is present. */

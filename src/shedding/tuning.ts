@@ -187,6 +187,8 @@ export const GROUPING = {
   /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
   longFactor: 10,
   minLongMs: 500,
+  /** Calls in flight that grow by less than this share in a tick have levelled off. */
+  levelGrowth: 0.02,
   /** Quick routes are blamed for a delay that a limit does not explain once it has lasted this long. A pause delays all. */
   lastingMs: 500,
   /** Routes that were set apart are put together again after this long with no trouble. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { shedAtMost, shortfalls } from '../../loadtest/simulator/checks.ts'
+import { harmAtMost, shedAtMost, shortfalls } from '../../loadtest/simulator/checks.ts'
 import { mix } from '../../loadtest/simulator/scenario.ts'
 import { pauses, small } from '../../loadtest/simulator/scenarios/parts.ts'
 import { simulate } from '../../loadtest/simulator/simulate.ts'
@@ -25,4 +25,14 @@ test('while a full service pauses, requests wait instead of being refused', () =
   expect(refusedAtOnce(9000, 10_000).length).toBeGreaterThan(100)
   expect(refusedAtOnce(10_400, 10_800)).toEqual([])
   expect(refusedAtOnce(14_000, 15_000).length).toBeGreaterThan(100)
+})
+
+test('a dependency that comes to add a second to every call costs no request', () => {
+  const serviceEvents = Array.from({ length: 20 }, (_, index) => ({
+    at: 10 + (1.1 * index) / 20,
+    service: { addedMs: (1067 * (index + 1)) / 20 },
+  }))
+  const service = { workers: 1_000_000, serviceMs: { item: 320 } }
+  const scenario = { seconds: 40, gateways: 3, timeoutMs: 5000, service, serviceEvents, traffic: mix(32) }
+  expect(shortfalls([harmAtMost([10, 40], {}, 0.5)], simulate(scenario, 1))).toEqual([])
 })

@@ -110,11 +110,11 @@ export class Bottleneck {
   }
 
   /** Starts the search over, because its routes have changed. */
-  suspect(reason: Reason): void {
+  suspect(reason: Reason, joined: readonly RouteStats[] = []): void {
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     const limit = Math.max(inFlight / LIMIT.inflated, 2 * estimatedWorkers + PACING.spareSlots)
-    this.enter({ name: 'suspected', limit }, reason)
+    this.enter({ name: 'suspected', limit, joined }, reason)
   }
 
   /** Routes have left, and their part of the limit goes with them. */
@@ -212,9 +212,9 @@ export class Bottleneck {
   }
 
   #followProbe(state: Probing, tick: Tick): void {
-    const { probe, prior, before, capacity } = state
+    const { probe, prior, drain, before, capacity } = state
     prior?.update(probe, tick)
-    if (prior?.persists(probe, tick)) {
+    if (!drain?.losing && prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return

@@ -1,9 +1,8 @@
-import { smoothing } from '../average.ts'
 import type { Change } from '../fleet/messages.ts'
 import type { Placement } from '../measure/fleet-routes.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
-import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
 import { hungAmong } from './hangs.ts'
 import { Pacer } from './pacer.ts'
@@ -76,8 +75,7 @@ export class Grouping implements Owner, Placement {
       const wasLong = route.isLong
       const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
       route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
-      const excess = route.inFlight - route.harmlessInFlight
-      if (calm) route.harmlessInFlight += excess * smoothing(elapsedMs, excess > 0 ? CALLS.longMs : LIMIT.memoryMs)
+      if (calm) route.countHarmless(elapsedMs)
     }
     for (const bottleneck of all) {
       this.#restrainHogs(bottleneck, nowMs)
@@ -136,11 +134,12 @@ export class Grouping implements Owner, Placement {
   }
 
   #merge(routes: Iterable<RouteStats>, into: Bottleneck): void {
-    for (const route of routes) {
+    const joined = [...routes]
+    for (const route of joined) {
       this.move(route, into)
       route.blamed = true
     }
-    into.suspect('merged')
+    into.suspect('merged', joined)
   }
 
   /** In calm, long routes are kept from quick ones, whose surge they would hide. Hung routes stay apart too. */

@@ -1,4 +1,6 @@
 import { sum } from '../average.ts'
+import { lateThroughputRatioOf } from '../measure/pace.ts'
+import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
@@ -12,6 +14,20 @@ interface Expectation {
   readonly queueMs: number
   readonly noQueueMs: number
   readonly spread: number
+}
+
+/** Undefined if the probe must run to its end. `stretched` says that calls have kept their spread, as in a slowdown. */
+export function priorLatencyOf(
+  routes: ReadonlySet<RouteStats>,
+  before: ThroughputWindow,
+  { rising, delayMs }: Reading,
+  stretched: boolean,
+): PriorLatency | undefined {
+  if (stretched) return new PriorLatency(routes, before, false)
+  const throughputRatio = lateThroughputRatioOf(routes) ?? before.throughputRatio
+  // A service that had only turned slow would not have answered more.
+  if (delayMs === undefined || (rising && throughputRatio > LIMIT.inflated)) return undefined
+  return new PriorLatency(routes, before, rising || throughputRatio > LIMIT.gain)
 }
 
 /**

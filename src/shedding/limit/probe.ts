@@ -26,19 +26,23 @@ export interface ProbeResult {
   readonly concurrency: number
 }
 
+type Sampled = RouteStats & { readonly probed: Sample }
+
+/** How long calls such as these were delayed before the cut. */
+export type DelayBefore = (routes: readonly Sampled[]) => number
+
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
   readonly cut: number
   readonly #startedMs: number
-  /** The delay before this cut. */
-  readonly #delayBeforeMs: number
+  readonly #delayBeforeMs: DelayBefore
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
   #untilMs = Infinity
   /** Since it started, whenever they were sent. */
   #answered = 0
 
-  constructor(cut: number, delayBeforeMs: number, nowMs: number) {
+  constructor(cut: number, delayBeforeMs: DelayBefore, nowMs: number) {
     this.cut = Math.max(1, Math.round(cut))
     this.#delayBeforeMs = delayBeforeMs
     this.#startedMs = nowMs
@@ -55,13 +59,15 @@ export class Probe {
     full: boolean,
     { heardMs, nowMs }: Tick,
   ): ProbeResult | undefined {
-    const overdue = nowMs - this.#startedMs > PROBE.maxLatencies * Math.max(100, reading.unloadedMs)
+    const longestMs = PROBE.maxLatencies * Math.max(100, reading.unloadedMs)
     this.#answered += sum(routes, ({ news }): number => news.answered)
     if (this.#fromMs === undefined) {
-      if (reading.inFlight > LIMIT.inflated * this.cut + 1 && !overdue) return undefined
+      if (reading.inFlight > LIMIT.inflated * this.cut + 1 && nowMs - this.#startedMs <= longestMs) return undefined
       this.#fromMs = nowMs
       for (const route of routes) route.probed = new Sample(nowMs)
     }
+    // A long drain must not use up the time of the probe's own calls.
+    const overdue = nowMs - this.#fromMs > longestMs
     const sampled = [...routes].filter((route): route is Sampled => route.probed !== undefined && route.baseline.known)
     const trusted = sampled.filter(({ baseline }): boolean => baseline.trusted)
     const judged = workOf(trusted, 'sent', 0) >= workOf(sampled, 'sent', 0) / 3 ? trusted : sampled
@@ -100,15 +106,13 @@ export class Probe {
       variance,
       delayMs: meanMs - unloadedMs || 0,
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
-      fell: chance * meanMs < unloadedMs + this.#delayBeforeMs,
+      fell: chance * meanMs < unloadedMs + this.#delayBeforeMs(timed),
       losing: answers < BASELINE.endedShare * (answers + sum(judged, ({ probed }): number => probed.dropped)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }
   }
 }
-
-type Sampled = RouteStats & { readonly probed: Sample }
 
 function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered' | 'rejected', power = 1): number {
   return sum(routes, ({ probed, baseline }): number => probed[count] * baseline.meanMs ** power)

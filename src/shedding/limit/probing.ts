@@ -7,43 +7,49 @@ import type { Reason } from '../status.ts'
 import { LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe } from './corrections.ts'
+import { Drain } from './drain.ts'
 import { Pacer } from './pacer.ts'
-import { PriorLatency } from './prior-latency.ts'
+import { priorLatencyOf } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import type { Probing, State } from './state.ts'
 
 interface Probed {
   readonly routes: ReadonlySet<RouteStats>
+  readonly state: State
   readonly capacity: Capacity | undefined
   readonly reading: Reading
 }
 
-export function startProbing(
-  { routes, capacity, reading }: Probed,
-  before: ThroughputWindow,
-  reason: Reason,
-  nowMs: number,
-): Probing {
-  const { meanInFlight: inFlight, crowding } = before
+export function startProbing(probed: Probed, before: ThroughputWindow, reason: Reason, nowMs: number): Probing {
+  const { routes, capacity, reading } = probed
+  const inFlight = before.meanInFlight
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-  const cut = firstCut(routes, before, capacity !== undefined, rejected)
-  // A service that has only turned slow looks the same, and each cut harms it. But it would not have answered more.
-  const busier = reading.rising && before.throughputRatio > LIMIT.inflated
+  const cut = firstCut(probed, before, rejected)
+  // A service that has only turned slow looks the same as a full one, and each cut harms it.
+  const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown)
   const stretched = !capacity && isStretched(before, reading)
-  const inDoubt = rejected === 0 && (!capacity || crowding > LIMIT.slowdown)
-  const slow = inDoubt && (stretched || (!busier && reading.delayMs !== undefined))
-  const queueLikely = !stretched && (reading.rising || before.throughputRatio > LIMIT.gain)
-  const prior = slow ? new PriorLatency(routes, before, queueLikely) : undefined
+  const prior = inDoubt ? priorLatencyOf(routes, before, reading, stretched) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.
-  if (slow && !capacity) for (const route of routes) route.excuseDrops(nowMs)
+  if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
   // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
-  const inflationBefore = crowding * (stretched ? Math.sqrt(cut / inFlight) : 1)
-  const probe = new Probe(cut, slow ? (inflationBefore - 1) * reading.unloadedMs : Infinity, nowMs)
+  const drain = inDoubt ? new Drain(routes, stretched ? Math.sqrt(cut / inFlight) : 1, nowMs) : undefined
+  const probe = new Probe(cut, drain?.delayMs ?? ((): number => Infinity), nowMs)
   const scout = [...(capacity ? routes : [])].find(
     ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
   )
-  return { name: 'probing', probe, sinceMs: nowMs, before, inFlightBefore: inFlight, rejected, capacity, scout, prior }
+  return {
+    name: 'probing',
+    probe,
+    sinceMs: nowMs,
+    before,
+    inFlightBefore: inFlight,
+    rejected,
+    capacity,
+    scout,
+    prior,
+    drain,
+  }
 }
 
 /** Corrects the routes' baselines by a probe's result, and returns the next state. */
@@ -57,7 +63,7 @@ export function afterProbe(
   if ((result.fell || result.losing) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const deeper = new Probe(cut, result.delayMs, nowMs)
+    const deeper = new Probe(cut, (): number => result.delayMs, nowMs)
     return [{ ...state, probe: deeper, prior: undefined, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
@@ -87,13 +93,15 @@ export function afterProbe(
   return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
 }
 
-function firstCut(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, full: boolean, rejected: number): number {
+function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
-  const least = (full ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight
-  const cut = Math.max(PROBE.depth * Math.min(workers, inFlight), least)
-  // Quick calls that have piled up behind long ones are little of the work, so cutting only them would show nothing.
-  const long = sum(routes, (route): number => (route.isLong ? route.inFlight : 0))
-  return !full && long > PACING.spareSlots ? Math.min(cut, PROBE.depth * long) : cut
+  const unqueued = PROBE.depth * Math.min(workers, inFlight)
+  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * inFlight)
+  // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
+  const joined = state.name === 'suspected' ? state.joined : undefined
+  const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))
+  const most = slow > Math.max(PACING.spareSlots, PROBE.minShare ** 2 * inFlight) ? PROBE.depth * slow : Infinity
+  return Math.max(unqueued, Math.min(PROBE.minShare * inFlight, most))
 }
 
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */

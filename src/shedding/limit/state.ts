@@ -2,6 +2,7 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { LIMIT } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
+import type { Drain } from './drain.ts'
 import type { Pacer } from './pacer.ts'
 import type { PriorLatency } from './prior-latency.ts'
 import type { Probe } from './probe.ts'
@@ -11,6 +12,8 @@ export interface Suspected {
   readonly limit: number
   /** Whether the pacer raised the suspicion, and not a stall or a change of routes. */
   readonly paced?: boolean
+  /** The routes that were merged in as the likely cause. */
+  readonly joined?: readonly RouteStats[]
 }
 
 export interface Probing {
@@ -27,6 +30,7 @@ export interface Probing {
   readonly scout: RouteStats | undefined
   /** For the first cut, if the service may only have turned slow. */
   readonly prior: PriorLatency | undefined
+  readonly drain: Drain | undefined
 }
 
 export type State =

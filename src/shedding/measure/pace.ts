@@ -41,3 +41,9 @@ export class Pace {
 export function usualPerMsOf(routes: Iterable<{ readonly pace: Pace }>): number {
   return sum(routes, ({ pace }): number => pace.usualPerMs)
 }
+
+/** The answers since calls turned late, as a multiple of the usual. One window has too few to tell. */
+export function lateThroughputRatioOf(routes: Iterable<{ readonly pace: Pace }>): number | undefined {
+  const due = sum(routes, ({ pace }): number => pace.usualPerMs * pace.lateMs)
+  return due > 0 ? sum(routes, ({ pace }): number => pace.answered) / due : undefined
+}

@@ -1,6 +1,6 @@
 import { clamp, Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, CALLS, LIMIT, PACING } from '../tuning.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
 import { Pace } from './pace.ts'
@@ -37,6 +37,8 @@ export class RouteStats {
   readonly pace = new Pace()
   /** The calls that its bottleneck's probe is following. */
   probed: Sample | undefined
+  /** The calls that were in flight when that probe began. */
+  drained: Sample | undefined
   /** The shares of its calls that fail whatever the load. */
   usual = { rejected: 0, dropped: 0 }
   /** Calls given up on since its last answer, and calls answered 503 since then. */
@@ -106,6 +108,7 @@ export class RouteStats {
     this.answers.add(cohort.answered)
     this.answeredMs.add(cohort.answeredMs)
     this.probed?.add(cohort)
+    this.drained?.add(reported)
   }
 
   /** Counts calls towards its baseline. */
@@ -149,6 +152,15 @@ export class RouteStats {
     else if (reading.delayMs !== undefined)
       baseline.guess(clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))
     else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
+  }
+
+  /** Call it while no route is late. A flood still grows when its harm shows, and a crowd of polls has stopped. */
+  countHarmless(elapsedMs: number): void {
+    const { inFlight, news } = this
+    const level = inFlight > PACING.spareSlots && news.sent - news.ended <= GROUPING.levelGrowth * inFlight
+    const excess = inFlight - this.harmlessInFlight
+    const memoryMs = excess < 0 ? LIMIT.memoryMs : level ? PACING.minStepMs / 2 : CALLS.longMs
+    this.harmlessInFlight += excess * smoothing(elapsedMs, memoryMs)
   }
 
   /** Its clients leave before any answer whatever the load, as those of a webhook may. */

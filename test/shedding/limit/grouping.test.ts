@@ -99,7 +99,7 @@ test('routes that keep leaving a suspected bottleneck do not put off its probe',
   const grouping = new Grouping(() => {})
   const route = Object.assign(answeredIn('queued', 200), { inFlight: 40 })
   const bottleneck = add(grouping, 'open', [route])
-  bottleneck.suspect('merged', 0)
+  bottleneck.suspect('merged')
   route.count(cohortOf(0, 10, 200))
   for (let nowMs = 50; nowMs < 1000 && bottleneck.state.name === 'suspected'; nowMs += 50) {
     bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs, heardMs: nowMs, turnMs: 0 })

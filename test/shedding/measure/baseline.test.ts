@@ -85,3 +85,25 @@ test.each([
   route.learn(readingOf([other]), true, tickAt(500))
   expect(route.baseline.meanMs).toBeCloseTo(meanMs)
 })
+
+test.each([
+  ['answered after a second', 1000, 1000],
+  ['hung beside quick answers', 50, 50],
+])("a route's calls that are still late once a probe has cleared the queue, and %s", (_, latencyMs, meanMs) => {
+  const route = Object.assign(routeOf('report', 50), { inFlight: 25, late: 22 })
+  route.answers.perMs = 0.02
+  route.answeredMs.perMs = 0.02 * latencyMs
+  learnFromProbe({ answers: 24, inflation: 1, delayMs: 0, confirms: true }, [route], undefined, 1000)
+  expect(route.baseline.meanMs).toBe(meanMs)
+})
+
+test('calls in flight count as harmless sooner once they have stopped growing', () => {
+  const harmlessAfterTicks = (sent) => {
+    const route = Object.assign(new RouteStats('poll', 0, 0), { inFlight: 100 })
+    route.news.sent = sent
+    for (let ticks = 0; ticks < 5; ticks++) route.countHarmless(50)
+    return route.harmlessInFlight
+  }
+  expect(harmlessAfterTicks(1)).toBeGreaterThan(85)
+  expect(harmlessAfterTicks(5)).toBeLessThan(25)
+})

@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest'
+import { Drain } from '../../../src/shedding/limit/drain.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+/** A probe of a route of 100 ms began at 1,000 ms, and these calls have ended since. */
+function drained(cohorts, spread = 0.1) {
+  const route = routeOf('item', 100, spread)
+  const drain = new Drain([route], 1, 1000)
+  route.excuseDrops(1000)
+  for (const cohort of cohorts) route.count(cohort)
+  return { losing: drain.losing, delayMs: drain.delayMs([Object.assign(route, { probed: { answered: 10 } })]) }
+}
+
+test('only the calls from before the cut show the delay before it', () => {
+  expect(drained([cohortOf(950, 10, 900), cohortOf(1000, 10, 200)]).delayMs).toBe(800)
+})
+
+test('the slow calls of an uneven route count for less, since more of them are in flight', () => {
+  expect(drained([cohortOf(950, 10, 100), cohortOf(900, 10, 900)]).delayMs).toBeCloseTo(205, 0)
+})
+
+test("a cached route's misses are no sign of a delay", () => {
+  expect(drained([cohortOf(950, 10, 500)], 4).delayMs).toBe(0)
+})
+
+test.each([
+  [3, false],
+  [20, true],
+])('with %i of their clients giving up, the delay is unknown: %s', (dropped, losing) => {
+  const result = drained([cohortOf(950, 20, 900, { ended: 20 + dropped, dropped, droppedMs: 1000 * dropped })])
+  expect([result.losing, result.delayMs === Infinity]).toEqual([losing, losing])
+})
