@@ -158,6 +158,8 @@ export const PROBE = {
   descent: 0.65,
   /** Calls this many times slower show no queue if their spread has shrunk by less. A queue would shrink it sixteenfold. */
   stretch: 4,
+  /** A probe cuts deeper if this share of calls is lost. A service that has only turned slow can lose fewer at any cut. */
+  collapsedShare: 0.65,
   /** The first routine probe comes this soon, since the first measurement was made in a hurry. */
   firstRestMs: 2500,
   /** A probe waits this many latencies for rare slow calls. The quick ones then speak for them. */

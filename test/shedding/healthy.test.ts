@@ -36,3 +36,12 @@ test('a dependency that comes to add a second to every call costs no request', (
   const scenario = { seconds: 40, gateways: 3, timeoutMs: 5000, service, serviceEvents, traffic: mix(32) }
   expect(shortfalls([harmAtMost([10, 40], {}, 0.5)], simulate(scenario, 1))).toEqual([])
 })
+
+test.each([15, 18])(
+  'a service that turns %i times slower, so that some clients give up, is not cut again and again',
+  (slowBy) => {
+    const service = { workers: 10_000, serviceMs: { item: 50 } }
+    const scenario = { seconds: 25, service, serviceEvents: [{ at: 10, service: { slowBy } }], traffic: mix(200) }
+    expect(shortfalls([harmAtMost([17, 25], {}, 3)], simulate(scenario, 1))).toEqual([])
+  },
+)

@@ -214,7 +214,7 @@ export class Bottleneck {
   #followProbe(state: Probing, tick: Tick): void {
     const { probe, prior, drain, before, capacity } = state
     prior?.update(probe, tick)
-    if (!drain?.losing && prior?.persists(probe, tick)) {
+    if (!drain?.collapsed && prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return

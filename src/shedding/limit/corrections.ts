@@ -39,7 +39,7 @@ export function learnFromProbe(
 
 /**
  * A route whose calls are still late once the queue has gone has itself turned slow. A low class may send none during a
- * probe, and its old baseline would hide the workers that it takes. Returns whether it has.
+ * probe, and its old baseline would hide the workers that it takes. Returns whether the baseline was raised.
  */
 function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
   const { baseline, late, inFlight, answers, answeredMs } = route

@@ -1,7 +1,7 @@
 import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { Sample, spreadOf } from '../measure/sample.ts'
-import { BASELINE, LIMIT } from '../tuning.ts'
+import { hasCollapsed, Sample, spreadOf } from '../measure/sample.ts'
+import { BASELINE } from '../tuning.ts'
 import type { DelayBefore } from './probe.ts'
 
 /**
@@ -12,7 +12,7 @@ export class Drain {
   readonly #calls = new Map<RouteStats, Sample>()
   readonly #share: number
 
-  /** Only `share` of their latency counts. */
+  /** A `share` under 1 discounts their latency, so that the probe's must fall further to count. */
   constructor(routes: Iterable<RouteStats>, share: number, nowMs: number) {
     this.#share = share
     for (const route of routes) {
@@ -21,15 +21,15 @@ export class Drain {
     }
   }
 
-  /** Whether their clients give up. The service then still holds their work, and their latency is not known. */
-  get losing(): boolean {
-    const total = (count: 'dropped' | 'ended'): number => sum(this.#calls.values(), (calls): number => calls[count])
-    return total('dropped') > Math.max(LIMIT.failures / 2, (1 - BASELINE.endedShare) * total('ended'))
+  /** The service then still holds the work of the lost calls, and their latency is not known. */
+  get collapsed(): boolean {
+    return hasCollapsed([...this.#calls.values()])
   }
 
+  /** Infinity if it is not known, so that a second cut is made to compare with the first. */
   readonly delayMs: DelayBefore = (sampled): number => {
-    const timed = sampled.filter((route): boolean => this.#latencyMsOf(route) >= 0)
-    if (this.losing || timed.length === 0) return Infinity
+    const timed = sampled.filter((route): boolean => !Number.isNaN(this.#latencyMsOf(route)))
+    if (this.collapsed || timed.length === 0) return Infinity
     const delayOf = (route: RouteStats): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
     const totalMs = sum(timed, (route): number => route.probed.answered * delayOf(route))
     return totalMs / sum(timed, ({ probed }): number => probed.answered)

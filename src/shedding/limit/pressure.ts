@@ -1,4 +1,4 @@
-import { sum } from '../average.ts'
+import { clamp, sum } from '../average.ts'
 import type { Demand, Report } from '../fleet/messages.ts'
 import { sharesOf } from '../fleet/shares.ts'
 import type { Pressure } from '../measure/reading.ts'
@@ -26,6 +26,7 @@ export function pressureOn(
   const demands = own.map(({ demand }): Demand => demand)
   // Classes that want under half of the slots only wait for the calls of lower ones to end.
   const cutoff = sharesOf(limit / 2, demands)[0]?.cutoff ?? Infinity
-  const heldRank = Math.max(Math.min(...waiting), Math.min(Math.floor(cutoff / LEVELS), Math.max(...waiting)))
+  const [highest, lowest] = [Math.min(...waiting), Math.max(...waiting)]
+  const heldRank = waiting.length > 0 ? clamp(Math.floor(cutoff / LEVELS), highest, lowest) : Infinity
   return { throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting, heldRank }
 }

@@ -68,7 +68,9 @@ export class PriorLatency {
       const unloadedMs = baseline.trusted ? Math.min(noQueueMs, baseline.meanMs) : 0
       const queueMs = Math.max(unloadedMs, (noQueueMs * cut) / this.#before.meanInFlight)
       const spread = Math.max(baseline.spread, this.#before.spread || 0)
-      return [{ calls: probed.sent, spentMs: probed.spentMs(heardMs, nowMs), queueMs, noQueueMs, spread }]
+      // Calls whose clients had spent their patience waiting are not timed.
+      const calls = probed.running + probed.answered + probed.dropped
+      return [{ calls, spentMs: probed.spentMs(heardMs, nowMs), queueMs, noQueueMs, spread }]
     })
     const total = (measure: (each: Expectation) => number): number =>
       sum(expected, (each): number => each.calls * measure(each))

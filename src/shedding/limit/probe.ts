@@ -1,7 +1,7 @@
 import { sum } from '../average.ts'
 import { callsToMeasure, type Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { Sample } from '../measure/sample.ts'
+import { hasCollapsed, Sample } from '../measure/sample.ts'
 import type { Tick } from '../measure/tick.ts'
 import { BASELINE, LIMIT, PROBE } from '../tuning.ts'
 
@@ -18,8 +18,7 @@ export interface ProbeResult {
   readonly confirms: boolean
   /** Whether they took clearly less than the same calls did before the cut. */
   readonly fell: boolean
-  /** Whether clients gave up on more of them than a long tail explains. */
-  readonly losing: boolean
+  readonly collapsed: boolean
   /** The share that were answered 503. */
   readonly rejected: number
   /** The calls that were really in the service, which a deeper cut must go below to show anything. */
@@ -107,7 +106,7 @@ export class Probe {
       delayMs: meanMs - unloadedMs || 0,
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       fell: chance * meanMs < unloadedMs + this.#delayBeforeMs(timed),
-      losing: answers < BASELINE.endedShare * (answers + sum(judged, ({ probed }): number => probed.dropped)),
+      collapsed: hasCollapsed(judged.map(({ probed }): Sample => probed)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }

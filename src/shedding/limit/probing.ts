@@ -33,7 +33,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
   // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
-  const drain = inDoubt ? new Drain(routes, stretched ? Math.sqrt(cut / inFlight) : 1, nowMs) : undefined
+  const drain = prior && new Drain(routes, stretched ? Math.sqrt(cut / inFlight) : 1, nowMs)
   const probe = new Probe(cut, drain?.delayMs ?? ((): number => Infinity), nowMs)
   const scout = [...(capacity ? routes : [])].find(
     ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
@@ -60,7 +60,7 @@ export function afterProbe(
   nowMs: number,
 ): [State, Reason] {
   const { probe, before, rejected } = state
-  if ((result.fell || result.losing) && !result.confirms && probe.cut > 1) {
+  if ((result.fell || result.collapsed) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
     const deeper = new Probe(cut, (): number => result.delayMs, nowMs)
@@ -100,8 +100,8 @@ function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow,
   // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
   const joined = state.name === 'suspected' ? state.joined : undefined
   const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))
-  const most = slow > Math.max(PACING.spareSlots, PROBE.minShare ** 2 * inFlight) ? PROBE.depth * slow : Infinity
-  return Math.max(unqueued, Math.min(PROBE.minShare * inFlight, most))
+  const belowSlow = slow > Math.max(PACING.spareSlots, PROBE.minShare ** 2 * inFlight) ? PROBE.depth * slow : Infinity
+  return Math.max(unqueued, Math.min(PROBE.minShare * inFlight, belowSlow))
 }
 
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */

@@ -38,14 +38,17 @@ export class Step {
       return stuckMs > PACING.failedSteps * stepMs ? 'queue' : undefined
     // Routes that were set apart may share workers after all.
     if (lateRank < heldRank) return undefined
-    if (heldRank < Infinity && inflation < LIMIT.agreement && this.#isPassedBy(above))
-      return Math.max(limit, PACING.gain * this.#firstLimit)
+    const quick = heldRank < Infinity && stepMs === PACING.minStepMs && inflation < LIMIT.agreement
+    if (quick && this.#isPassedBy(above)) return Math.max(limit, PACING.gain * this.#firstLimit)
     return stuckMs < stepMs ? undefined : 2 * limit
   }
 
-  /** Whether a call that was sent after the step's own has come back on time. A cache hit would pass any queue. */
+  /** Whether calls that were sent after the step's own have come back on time. */
   #isPassedBy(routes: readonly RouteStats[]): boolean {
-    const telling = routes.every(({ late, baseline }): boolean => late === 0 && baseline.spread < 1)
-    return telling && routes.some(({ sentMs }): boolean => sentMs.answered >= this.#sinceMs)
+    const hasPassed = ({ sentMs }: RouteStats): boolean => sentMs.answered >= this.#sinceMs
+    // A cache hit would pass any queue, and so would a route that is not behind it.
+    const mayQueue = (route: RouteStats): boolean =>
+      route.late > 0 || route.baseline.spread >= 1 || (route.inFlight > 0 && !hasPassed(route))
+    return routes.some(hasPassed) && !routes.some(mayQueue)
   }
 }

@@ -10,7 +10,7 @@ export interface Pressure {
   readonly throttled: boolean
   /** The ranks of the classes that are waiting. */
   readonly waiting: readonly number[]
-  /** The highest of them that needs a higher limit, or Infinity. */
+  /** The rank of the highest waiting class that needs a larger limit, or Infinity. */
   readonly heldRank: number
 }
 

@@ -157,9 +157,9 @@ export class RouteStats {
   /** Call it while no route is late. A flood still grows when its harm shows, and a crowd of polls has stopped. */
   countHarmless(elapsedMs: number): void {
     const { inFlight, news } = this
-    const level = inFlight > PACING.spareSlots && news.sent - news.ended <= GROUPING.levelGrowth * inFlight
+    const levelledOff = inFlight > PACING.spareSlots && news.sent - news.ended <= GROUPING.levelGrowth * inFlight
     const excess = inFlight - this.harmlessInFlight
-    const memoryMs = excess < 0 ? LIMIT.memoryMs : level ? PACING.minStepMs / 2 : CALLS.longMs
+    const memoryMs = excess < 0 ? LIMIT.memoryMs : levelledOff ? PACING.minStepMs / 2 : CALLS.longMs
     this.harmlessInFlight += excess * smoothing(elapsedMs, memoryMs)
   }
 

@@ -1,11 +1,18 @@
+import { sum } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, CALLS } from '../tuning.ts'
+import { BASELINE, CALLS, PROBE } from '../tuning.ts'
 
 export type Answers = Pick<Cohort, 'answered' | 'answeredMs' | 'squaredMs'>
 
 /** The variance of their latency, divided by the squared mean. */
 export function spreadOf({ answered, answeredMs, squaredMs }: Answers): number {
   return (answered * squaredMs) / answeredMs ** 2 - 1
+}
+
+/** Whether clients gave up on so many of these calls that a service left alone would be of little use. */
+export function hasCollapsed(samples: readonly Sample[]): boolean {
+  const dropped = sum(samples, (each): number => each.dropped)
+  return dropped > PROBE.collapsedShare * (dropped + sum(samples, ({ answered }): number => answered))
 }
 
 /** One route's calls that were sent over one span, followed until they end. */

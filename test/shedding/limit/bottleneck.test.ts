@@ -62,11 +62,11 @@ test.each([
 test.each([
   [false, 'open'],
   [true, 'probing'],
-])('when latency persists in a probe, and earlier calls are being lost (%s), the state is %s', (losing, name) => {
+])('when latency persists in a probe, and most earlier calls are lost (%s), the state is %s', (collapsed, name) => {
   const { bottleneck, run } = limited()
   const prior = { update() {}, persists: () => true, adopt() {} }
   const [probe, before] = [{ cut: 10, result() {} }, { meanInFlight: 30 }]
-  bottleneck.enter({ name: 'probing', probe, prior, before, drain: { losing } }, 'calls-late')
+  bottleneck.enter({ name: 'probing', probe, prior, before, drain: { collapsed } }, 'calls-late')
   run(TICK_MS, () => true)
   expect(bottleneck.state.name).toBe(name)
 })

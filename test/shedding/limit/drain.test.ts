@@ -8,7 +8,7 @@ function drained(cohorts, spread = 0.1) {
   const drain = new Drain([route], 1, 1000)
   route.excuseDrops(1000)
   for (const cohort of cohorts) route.count(cohort)
-  return { losing: drain.losing, delayMs: drain.delayMs([Object.assign(route, { probed: { answered: 10 } })]) }
+  return { collapsed: drain.collapsed, delayMs: drain.delayMs([Object.assign(route, { probed: { answered: 10 } })]) }
 }
 
 test('only the calls from before the cut show the delay before it', () => {
@@ -24,9 +24,9 @@ test("a cached route's misses are no sign of a delay", () => {
 })
 
 test.each([
-  [3, false],
-  [20, true],
-])('with %i of their clients giving up, the delay is unknown: %s', (dropped, losing) => {
+  [20, false],
+  [60, true],
+])('with 20 of them answered and %i lost, the delay is unknown: %s', (dropped, collapsed) => {
   const result = drained([cohortOf(950, 20, 900, { ended: 20 + dropped, dropped, droppedMs: 1000 * dropped })])
-  expect([result.losing, result.delayMs === Infinity]).toEqual([losing, losing])
+  expect([result.collapsed, result.delayMs === Infinity]).toEqual([collapsed, collapsed])
 })

@@ -151,7 +151,7 @@ test.each([
 
 test('after a merge, the limit presses on the calls in flight', () => {
   const bottleneck = add(new Grouping(() => {}), 'open', [Object.assign(answeredIn('item', 20), { inFlight: 100 })])
-  bottleneck.suspect('merged', 0)
+  bottleneck.suspect('merged')
   expect(bottleneck.limit).toBeLessThan(100)
 })
 
@@ -207,4 +207,17 @@ test.each([
   expect(apart.state.name).toBe(next)
   grouping.regroup({ ...TICK, nowMs: 60_000 })
   expect(grouping.of(hung)).toBe(apart)
+})
+
+test('a bottleneck remembers which routes were merged into it, for its probe', () => {
+  const grouping = new Grouping(() => {})
+  const [quick, slow] = [answeredIn('quick', 200), answeredIn('slow', 200)].map((route) =>
+    Object.assign(route, { inFlight: 40 }),
+  )
+  const suspect = add(grouping, 'open', [quick])
+  suspect.suspect('calls-late')
+  quick.pace.usualPerMs = 0.2
+  add(grouping, 'open', [slow])
+  grouping.regroup(TICK)
+  expect(suspect.state.joined).toEqual([slow])
 })

@@ -130,3 +130,11 @@ test.each([
   pacer.update(new Set([route]), readingOf([route]), { throttled: false, waiting: [] }, { nowMs: 0, elapsedMs: 50 })
   expect(pacer.limit).toBeCloseTo(limit, 0)
 })
+
+test('critical requests that only wait behind bulk calls do not hasten a step', () => {
+  const routes = new Set([Object.assign(routeOf('item', 1000), { inFlight: 1 })])
+  const pacer = new Pacer()
+  for (const nowMs of [0, PACING.minStepMs])
+    pacer.update(routes, readingOf(routes), { ...pressing(0, 3), heldRank: 3 }, { nowMs, elapsedMs: 50 })
+  expect(pacer.limit).toBe(PACING.firstLimit)
+})

@@ -13,7 +13,7 @@ function after(result, { queued = true, capacity, cut = 30, routes = [], inFligh
 }
 
 test('a probe whose own calls are lost cuts deeper, although latency did not fall', () => {
-  expect(after({ losing: true }).probe.cut).toBe(19)
+  expect(after({ collapsed: true }).probe.cut).toBe(19)
 })
 
 test('a known capacity outlasts a probe that finds no queue', () => {

@@ -87,23 +87,26 @@ test.each([
 })
 
 test.each([
-  ['answered after a second', 1000, 1000],
-  ['hung beside quick answers', 50, 50],
-])("a route's calls that are still late once a probe has cleared the queue, and %s", (_, latencyMs, meanMs) => {
-  const route = Object.assign(routeOf('report', 50), { inFlight: 25, late: 22 })
+  ['are answered after a second', 1000, {}],
+  ['hang beside quick answers', 50, { latencyMs: 50 }],
+  ['are only a few', 50, { late: 2 }],
+  ['may still be in a queue', 50, { confirms: false }],
+])('late calls at the end of a probe that %s leave a baseline of %i ms', (_, meanMs, setting) => {
+  const { latencyMs = 1000, late = 22, confirms = true } = setting
+  const route = Object.assign(routeOf('report', 50), { inFlight: 25, late })
   route.answers.perMs = 0.02
   route.answeredMs.perMs = 0.02 * latencyMs
-  learnFromProbe({ answers: 24, inflation: 1, delayMs: 0, confirms: true }, [route], undefined, 1000)
+  learnFromProbe({ answers: 24, inflation: 1.4, delayMs: 10, confirms }, [route], undefined, 1000)
   expect(route.baseline.meanMs).toBe(meanMs)
 })
 
-test('calls in flight count as harmless sooner once they have stopped growing', () => {
-  const harmlessAfterTicks = (sent) => {
-    const route = Object.assign(new RouteStats('poll', 0, 0), { inFlight: 100 })
-    route.news.sent = sent
-    for (let ticks = 0; ticks < 5; ticks++) route.countHarmless(50)
-    return route.harmlessInFlight
-  }
-  expect(harmlessAfterTicks(1)).toBeGreaterThan(85)
-  expect(harmlessAfterTicks(5)).toBeLessThan(25)
+test.each([
+  [100, 1, 92],
+  [100, 5, 22],
+  [4, 0, 22],
+])('of %i calls in flight that grow by %i a tick, %i%% count as harmless after five', (inFlight, sent, percent) => {
+  const route = Object.assign(new RouteStats('poll', 0, 0), { inFlight })
+  route.news.sent = sent
+  for (let ticks = 0; ticks < 5; ticks++) route.countHarmless(50)
+  expect((100 * route.harmlessInFlight) / inFlight).toBeCloseTo(percent, 0)
 })
