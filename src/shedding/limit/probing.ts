@@ -75,8 +75,9 @@ export function afterProbe(
   const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), most)
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)
-  // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it.
-  if (!cured && (state.capacity?.probed ? rejected > 0 : !queued))
+  // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it or the service has changed.
+  const outdated = rejected > 0 || (!queued && hasSlowed(result, routes))
+  if (!cured && (state.capacity?.probed ? outdated : !queued))
     return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.

@@ -21,6 +21,10 @@ test('a known capacity outlasts a probe that finds no queue', () => {
   expect(after({}, { queued: false, capacity })).toEqual({ name: 'limited', capacity })
 })
 
+test('a known capacity ends with a probe that finds no queue and far slower calls', () => {
+  expect(after({ inflation: 5 }, { queued: false, capacity: new Capacity(60, 0) }).name).toBe('open')
+})
+
 test.each([
   [true, 1, 0.01, 25, true],
   [false, 2.5, 0.01, 25, true],
