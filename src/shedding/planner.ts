@@ -1,5 +1,5 @@
 import type { BottleneckGrant, CallerUsage, Change, Demand, Grant, Report, Share } from './fleet/messages.ts'
-import { sharesOf } from './fleet/shares.ts'
+import { demandsOn, sharesOf } from './fleet/shares.ts'
 import type { Bottleneck } from './limit/bottleneck.ts'
 import { Capacity } from './limit/capacity.ts'
 import { Grouping } from './limit/grouping.ts'
@@ -133,10 +133,7 @@ function grantsFor(bottleneck: Bottleneck, reports: readonly Report[], { min }: 
   const { inflation, unloadedMs, delayMs = (inflation - 1) * unloadedMs } = reading
   const limit = Math.max(min, bottleneck.limit)
   const common = { id, state: state.name, full: capacity?.probed === true, delivering, limit, unloadedMs, delayMs }
-  const demands = reports.map(
-    ({ bottlenecks }): Demand => bottlenecks.find((each): boolean => each.id === id)?.demand ?? [],
-  )
-  return sharesOf(limit, demands).map(
+  return sharesOf(limit, demandsOn(id, reports)).map(
     (share): BottleneckGrant => ({ ...common, share, capacityPerMs: (deliveredPerMs * share.slots) / limit }),
   )
 }

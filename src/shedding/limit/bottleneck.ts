@@ -1,6 +1,6 @@
 import { clamp } from '../average.ts'
 import type { Change } from '../fleet/messages.ts'
-import type { Baseline } from '../measure/baseline.ts'
+import { type Baseline, mayBeCached } from '../measure/baseline.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
 import { callsToMeasure, type Pressure, type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
@@ -77,7 +77,7 @@ export class Bottleneck {
   /** The highest class whose calls are late for no known cause. A single call counts if no later one has passed it. */
   lateRank(heardMs: number): number {
     if (this.state.name !== 'open' && this.state.name !== 'suspected') return Infinity
-    const uncached = [...this.routes].filter(({ baseline }): boolean => baseline.spread < 1)
+    const uncached = [...this.routes].filter(({ baseline }): boolean => !mayBeCached(baseline))
     const passedMs = Math.max(...uncached.map(({ sentMs }): number => sentMs.answered))
     const isStuck = ({ known, lateMs }: Baseline): boolean => known && passedMs < heardMs - lateMs
     const late = [...this.routes].filter(
@@ -212,9 +212,9 @@ export class Bottleneck {
   }
 
   #followProbe(state: Probing, tick: Tick): void {
-    const { probe, prior, drain, before, capacity } = state
+    const { probe, prior, before, capacity } = state
     prior?.update(probe, tick)
-    if (!drain?.collapsed && prior?.persists(probe, tick)) {
+    if (prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return

@@ -16,7 +16,7 @@ export function learnFromProbe(
   for (const route of routes) {
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
-    route.probed = undefined
+    route.probed = route.drained = undefined
     if (changed && baseline.known) {
       const scaledMs = (inflation - 1) * baseline.meanMs
       baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs

@@ -1,4 +1,4 @@
-import { sum } from '../average.ts'
+import { mayBeCached } from '../measure/baseline.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { hasCollapsed, Sample, spreadOf } from '../measure/sample.ts'
 import { BASELINE } from '../tuning.ts'
@@ -28,19 +28,23 @@ export class Drain {
 
   /** Infinity if it is not known, so that a second cut is made to compare with the first. */
   readonly delayMs: DelayBefore = (sampled): number => {
-    const timed = sampled.filter((route): boolean => !Number.isNaN(this.#latencyMsOf(route)))
-    if (this.collapsed || timed.length === 0) return Infinity
-    const delayOf = (route: RouteStats): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
-    const totalMs = sum(timed, (route): number => route.probed.answered * delayOf(route))
-    return totalMs / sum(timed, ({ probed }): number => probed.answered)
+    let [calls, totalMs] = [0, 0]
+    for (const route of sampled) {
+      const delayMs = this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
+      if (Number.isNaN(delayMs)) continue
+      calls += route.probed.answered
+      totalMs += route.probed.answered * delayMs
+    }
+    return this.collapsed || calls === 0 ? Infinity : totalMs / calls
   }
 
   /** A slow call is more likely than a quick one to be in flight at any moment, which raises their mean by the spread. */
   #latencyMsOf(route: RouteStats): number {
+    const { baseline } = route
     const calls = this.#calls.get(route) ?? new Sample(0)
-    const usual = route.baseline.spread
     // Behind a cache they are nearly all misses, so their own spread is no guide.
-    const spread = calls.answered >= BASELINE.batchCalls / 2 && usual < 1 ? spreadOf(calls) : usual
+    const spread =
+      calls.answered >= BASELINE.batchCalls / 2 && !mayBeCached(baseline) ? spreadOf(calls) : baseline.spread
     return (calls.answeredMs + calls.droppedMs) / (calls.answered + calls.dropped) / (1 + spread)
   }
 }

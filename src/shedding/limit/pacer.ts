@@ -1,4 +1,5 @@
 import { smoothing, sum } from '../average.ts'
+import { mayBeCached } from '../measure/baseline.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
 import { type Pressure, type Reading, shortestSpanMs } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
@@ -29,7 +30,7 @@ export class Pacer {
     const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
     if (reading.rising) forgetPeakIfShrunk(routes, reading)
     // Behind a cache most calls in flight are misses, which can all be late with no queue.
-    const coping = reading.onTime || (reading.spread > 1 && !reading.rising && !paused && !pressure.throttled)
+    const coping = reading.onTime || (mayBeCached(reading) && !reading.rising && !paused && !pressure.throttled)
     const provenLimit = PACING.gain * trackPeak(routes, coping, tick.elapsedMs) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)

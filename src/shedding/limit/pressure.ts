@@ -1,6 +1,6 @@
 import { clamp, sum } from '../average.ts'
-import type { Demand, Report } from '../fleet/messages.ts'
-import { sharesOf } from '../fleet/shares.ts'
+import type { Report } from '../fleet/messages.ts'
+import { demandsOn, reachOf } from '../fleet/shares.ts'
 import type { Pressure } from '../measure/reading.ts'
 import type { Tick } from '../measure/tick.ts'
 import { LEVELS } from '../queue/usage.ts'
@@ -23,9 +23,8 @@ export function pressureOn(
   // The policy's maximum, or one gateway's share, may hold requests back while this limit has room.
   const pressing = limit < bounds.max && unmet > 0 && inFlight + Math.min(unmet, 1 + limit / 2) >= limit
   const waiting = own.flatMap((each): number[] => each.waiting)
-  const demands = own.map(({ demand }): Demand => demand)
   // Classes that want under half of the slots only wait for the calls of lower ones to end.
-  const cutoff = sharesOf(limit / 2, demands)[0]?.cutoff ?? Infinity
+  const { cutoff } = reachOf(limit / 2, demandsOn(bottleneck.id, reports))
   const [highest, lowest] = [Math.min(...waiting), Math.max(...waiting)]
   const heldRank = waiting.length > 0 ? clamp(Math.floor(cutoff / LEVELS), highest, lowest) : Infinity
   return { throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting, heldRank }

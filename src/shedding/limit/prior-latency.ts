@@ -5,6 +5,7 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import { BASELINE, CALLS, LIMIT, PROBE, STANDARD_ERRORS } from '../tuning.ts'
+import { Drain } from './drain.ts'
 import type { Probe } from './probe.ts'
 
 /** One route's calls in a probe, and what each would take if there was a queue or if there was none. */
@@ -16,18 +17,27 @@ interface Expectation {
   readonly spread: number
 }
 
-/** Undefined if the probe must run to its end. `stretched` says that calls have kept their spread, as in a slowdown. */
+interface Cut {
+  readonly cut: number
+  /** Whether calls have kept their spread, as in a slowdown. */
+  readonly stretched: boolean
+  readonly nowMs: number
+}
+
+/** Undefined if the probe must run to its end. */
 export function priorLatencyOf(
   routes: ReadonlySet<RouteStats>,
   before: ThroughputWindow,
   { rising, delayMs }: Reading,
-  stretched: boolean,
+  { cut, stretched, nowMs }: Cut,
 ): PriorLatency | undefined {
-  if (stretched) return new PriorLatency(routes, before, false)
+  // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
+  if (stretched)
+    return new PriorLatency(routes, before, new Drain(routes, Math.sqrt(cut / before.meanInFlight), nowMs), false)
   const throughputRatio = lateThroughputRatioOf(routes) ?? before.throughputRatio
   // A service that had only turned slow would not have answered more.
   if (delayMs === undefined || (rising && throughputRatio > LIMIT.inflated)) return undefined
-  return new PriorLatency(routes, before, rising || throughputRatio > LIMIT.gain)
+  return new PriorLatency(routes, before, new Drain(routes, 1, nowMs), rising || throughputRatio > LIMIT.gain)
 }
 
 /**
@@ -35,14 +45,16 @@ export function priorLatencyOf(
  * before they have ended, so a service that has only turned slow is held back for a latency or two.
  */
 export class PriorLatency {
+  readonly drain: Drain
   readonly #answers = new Map<RouteStats, { answered: number; answeredMs: number }>()
   readonly #before: ThroughputWindow
   readonly #queueLikely: boolean
   /** Before the excess had drained, and since. */
-  readonly #drain = { elapsedMs: 0, workMs: 0 }
+  readonly #draining = { elapsedMs: 0, workMs: 0 }
   readonly #cut = { elapsedMs: 0, workMs: 0 }
 
-  constructor(routes: Iterable<RouteStats>, before: ThroughputWindow, queueLikely: boolean) {
+  constructor(routes: Iterable<RouteStats>, before: ThroughputWindow, drain: Drain, queueLikely: boolean) {
+    this.drain = drain
     this.#before = before
     this.#queueLikely = queueLikely
     for (const route of routes) this.#answers.set(route, { answered: 0, answeredMs: 0, ...before.countsOf(route) })
@@ -51,7 +63,7 @@ export class PriorLatency {
   /** Call it at each tick of the probe. */
   update({ draining }: Probe, { elapsedMs }: Tick): void {
     if (draining) this.#countDrained()
-    const phase = draining ? this.#drain : this.#cut
+    const phase = draining ? this.#draining : this.#cut
     phase.elapsedMs += elapsedMs
     phase.workMs += this.#workMs(({ news }): number => news.answered)
   }
@@ -59,7 +71,7 @@ export class PriorLatency {
   /** Whether the probe's calls have already taken far longer than they would if it had shortened a queue. */
   persists({ cut }: Probe, { heardMs, nowMs }: Tick): boolean {
     // Any sooner, a short pause of the service would look the same.
-    if (this.#cut.elapsedMs < CALLS.minPatienceMs || this.#throughputHolds) return false
+    if (this.#cut.elapsedMs < CALLS.minPatienceMs || this.#throughputHolds || this.drain.collapsed) return false
 
     const expected = [...this.#answers.keys()].flatMap((route): Expectation[] => {
       const { probed, baseline } = route
@@ -91,7 +103,7 @@ export class PriorLatency {
     for (const [route, { answered }] of this.#answers) {
       const { baseline } = route
       const meanMs = this.#meanMsOf(route)
-      route.probed = undefined
+      route.probed = route.drained = undefined
       if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
       baseline.restart(meanMs, this.#before.spread || 0, nowMs)
       Object.assign(baseline, { meanMs, weight: Math.min(answered, BASELINE.batchCalls) })
@@ -102,7 +114,7 @@ export class PriorLatency {
   /** A full service answers as much as before, even while calls that have lost their slots still queue in it. */
   get #throughputHolds(): boolean {
     const beforeMs = this.#workMs((route): number => this.#before.countsOf(route)?.answered ?? 0)
-    const most = Math.max(beforeMs / this.#before.elapsedMs, this.#drain.workMs / this.#drain.elapsedMs || 0)
+    const most = Math.max(beforeMs / this.#before.elapsedMs, this.#draining.workMs / this.#draining.elapsedMs || 0)
     return this.#cut.workMs / this.#cut.elapsedMs > PROBE.descent * most
   }
 

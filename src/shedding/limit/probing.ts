@@ -1,5 +1,6 @@
 // How the `probing` state begins and ends.
 import { clamp, sum } from '../average.ts'
+import { mayBeCached } from '../measure/baseline.ts'
 import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
@@ -7,7 +8,6 @@ import type { Reason } from '../status.ts'
 import { LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe } from './corrections.ts'
-import { Drain } from './drain.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
@@ -29,12 +29,10 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   // A service that has only turned slow looks the same as a full one, and each cut harms it.
   const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown)
   const stretched = !capacity && isStretched(before, reading)
-  const prior = inDoubt ? priorLatencyOf(routes, before, reading, stretched) : undefined
+  const prior = inDoubt ? priorLatencyOf(routes, before, reading, { cut, stretched, nowMs }) : undefined
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
-  const drain = prior && new Drain(routes, stretched ? Math.sqrt(cut / inFlight) : 1, nowMs)
-  const probe = new Probe(cut, drain?.delayMs ?? ((): number => Infinity), nowMs)
+  const probe = new Probe(cut, prior?.drain.delayMs ?? ((): number => Infinity), nowMs)
   const scout = [...(capacity ? routes : [])].find(
     ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
   )
@@ -48,7 +46,6 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
     capacity,
     scout,
     prior,
-    drain,
   }
 }
 
@@ -108,7 +105,7 @@ function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow,
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */
 function isStretched({ crowding, spread }: ThroughputWindow, usual: Reading): boolean {
   // Cache hits pass a queue by, so they keep the spread wide.
-  return usual.spread < 1 && crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
+  return !mayBeCached(usual) && crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
 }
 
 /** Streams do not count, since a full model server makes even a lone call wait. */

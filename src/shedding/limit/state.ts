@@ -2,7 +2,6 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { LIMIT } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
-import type { Drain } from './drain.ts'
 import type { Pacer } from './pacer.ts'
 import type { PriorLatency } from './prior-latency.ts'
 import type { Probe } from './probe.ts'
@@ -30,7 +29,6 @@ export interface Probing {
   readonly scout: RouteStats | undefined
   /** For the first cut, if the service may only have turned slow. */
   readonly prior: PriorLatency | undefined
-  readonly drain: Drain | undefined
 }
 
 export type State =

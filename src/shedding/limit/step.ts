@@ -1,3 +1,4 @@
+import { mayBeCached } from '../measure/baseline.ts'
 import { type Reading, readingOf, shortestSpanMs } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
@@ -48,7 +49,7 @@ export class Step {
     const hasPassed = ({ sentMs }: RouteStats): boolean => sentMs.answered >= this.#sinceMs
     // A cache hit would pass any queue, and so would a route that is not behind it.
     const mayQueue = (route: RouteStats): boolean =>
-      route.late > 0 || route.baseline.spread >= 1 || (route.inFlight > 0 && !hasPassed(route))
+      route.late > 0 || mayBeCached(route.baseline) || (route.inFlight > 0 && !hasPassed(route))
     return routes.some(hasPassed) && !routes.some(mayQueue)
   }
 }

@@ -54,7 +54,10 @@ export function readingOf(routes: Iterable<RouteStats>): Reading {
     spread: typical('spread'),
     inflation: clamp(sum(known, ({ answeredMs }): number => answeredMs.perMs) / estimatedWorkers || 1, 1, 100),
     delayMs: delayOf(known, trusted),
-    delayErrorMs: delayErrorOf(trusted),
+    // Only a guessed baseline needs it.
+    get delayErrorMs(): number {
+      return delayErrorOf(trusted)
+    },
   }
 }
 

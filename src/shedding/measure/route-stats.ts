@@ -58,6 +58,8 @@ export class RouteStats {
   commonSinceMs = Infinity
   #batches: Batches
   #excusedMs = -Infinity
+  /** Of its rates. */
+  #memoryMs = 0
 
   constructor(key: string, rank: number, fromMs: number) {
     this.key = key
@@ -79,7 +81,7 @@ export class RouteStats {
 
   /** About how many calls `answers` rests on. */
   get recentAnswers(): number {
-    return this.answers.perMs * Math.max(PACING.minStepMs / 2, this.baseline.meanMs)
+    return this.answers.perMs * this.#memoryMs
   }
 
   /** Whether it answers 503 whatever the load, so that one of them is no sign of a full service. */
@@ -118,9 +120,9 @@ export class RouteStats {
   }
 
   closeTick(elapsedMs: number, nowMs: number): void {
-    const memoryMs = Math.max(PACING.minStepMs / 2, this.leastMs(nowMs))
-    this.answers.close(elapsedMs, memoryMs)
-    this.answeredMs.close(elapsedMs, memoryMs)
+    this.#memoryMs = Math.max(PACING.minStepMs / 2, this.leastMs(nowMs))
+    this.answers.close(elapsedMs, this.#memoryMs)
+    this.answeredMs.close(elapsedMs, this.#memoryMs)
   }
 
   /** `held` says that its bottleneck holds requests back. */

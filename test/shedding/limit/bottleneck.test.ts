@@ -58,15 +58,3 @@ test.each([
   bottleneck.routes.add(route)
   expect(bottleneck.lateRank(1000)).toBe(rank)
 })
-
-test.each([
-  [false, 'open'],
-  [true, 'probing'],
-])('when latency persists in a probe, and most earlier calls are lost (%s), the state is %s', (collapsed, name) => {
-  const { bottleneck, run } = limited()
-  const prior = { update() {}, persists: () => true, adopt() {} }
-  const [probe, before] = [{ cut: 10, result() {} }, { meanInFlight: 30 }]
-  bottleneck.enter({ name: 'probing', probe, prior, before, drain: { collapsed } }, 'calls-late')
-  run(TICK_MS, () => true)
-  expect(bottleneck.state.name).toBe(name)
-})

@@ -6,13 +6,13 @@ import { ThroughputWindow } from '../../../src/shedding/measure/throughput-windo
 import { cohortOf, routeOf } from '../support.ts'
 
 /** A route of 100 ms had 100 calls in flight, and 100 answers a second. Then it was cut to 30 for `cutMs`. */
-function probe({ latencyMs = 1000, perSecond = 30, cutMs = 1000, queueLikely = false, unseen = [] } = {}) {
+function probe({ latencyMs = 1000, perSecond = 30, cutMs = 1000, queueLikely = false, collapsed, unseen = [] } = {}) {
   const route = Object.assign(routeOf('item', 100), { inFlight: 100 })
   const routes = new Set([route, ...unseen])
   const before = new ThroughputWindow(routes)
   route.count(cohortOf(0, 100, 1000))
   before.add(readingOf(routes), { throttled: true, waiting: [] }, 1000)
-  const prior = new PriorLatency(routes, before, queueLikely)
+  const prior = new PriorLatency(routes, before, { collapsed }, queueLikely)
   Object.assign(route, { news: new Sample(0), probed: new Sample(1000) })
   route.count(cohortOf(1000, (perSecond * cutMs) / 1000, latencyMs))
   const nowMs = 1000 + cutMs
@@ -30,6 +30,7 @@ test.each([
   ['are three times quicker', false, { latencyMs: 300 }],
   ['take as long, while as many are answered', false, { perSecond: 100 }],
   ['take as long, but only for the length of a short pause', false, { cutMs: 200 }],
+  ['take as long, while most of the earlier calls are lost', false, { collapsed: true }],
   ['take as long for 400 ms', true, { cutMs: 400 }],
   ['take as long for 400 ms, where a queue was likely', false, { queueLikely: true, cutMs: 400 }],
   ['take as long for a second, where a queue was likely', true, { queueLikely: true }],

@@ -78,6 +78,7 @@ test.each([
   [100, 120],
 ])("a delay of 200 ms that %i uneven calls show leaves a new route's 300 ms at %i", (calls, meanMs) => {
   const other = routeOf('other', 200, 1)
+  other.closeTick(50, 50)
   other.answers.perMs = calls / 200
   other.answeredMs.perMs = 400 * other.answers.perMs
   const route = new RouteStats('new', 0, 0)
