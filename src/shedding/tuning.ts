@@ -48,6 +48,8 @@ export const BASELINE = {
   firstSpread: 0.25,
   /** A wait of twice the work leaves less spread than this, even in very uneven work. */
   unqueuedSpread: 0.4,
+  /** One cache hit in two makes this spread. */
+  cachedSpread: 1,
   /** Two cache hits in three make this spread. Ordinary work has less. */
   tailSpread: 2,
   /** A wider spread comes from a pause, and would make every measurement take too long. */

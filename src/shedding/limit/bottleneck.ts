@@ -145,7 +145,9 @@ export class Bottleneck {
   /** Returns the window, if this tick completes it. */
   #measure({ elapsedMs, gateways, nowMs }: Tick): ThroughputWindow | undefined {
     const window = this.#window
-    const { name } = this.state
+    const { state } = this
+    const { name } = state
+    if (name === 'suspected' && nowMs < (state.settledMs ?? 0)) return undefined
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
@@ -167,7 +169,7 @@ export class Bottleneck {
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       this.enter(
-        { name: 'suspected', limit: state.pacer.limit, paced: true },
+        { name: 'suspected', limit: state.pacer.limit, paced: !state.pacer.wary },
         queueing ? 'calls-late' : 'calls-refused',
       )
     } else if (state.name === 'suspected' && window) {
@@ -192,7 +194,7 @@ export class Bottleneck {
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
     if (finding === 'calls-late' && delayMs < 2 * turnMs) return
-    // After a stall or a merge, it is the old calls among the new that make latencies differ.
+    // A probe has already seen any tail. After a stall or a merge, old calls among the new make latencies differ.
     const reason = finding === 'long-tail' && !paced ? 'calls-late' : finding
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)

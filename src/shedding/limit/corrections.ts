@@ -63,6 +63,13 @@ export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: Thr
   }
 }
 
+/** A cache that goes cold takes the spread down with its hits. The old one would pass off any queue as chance. */
+export function narrowSpreads(routes: Iterable<RouteStats>, before: ThroughputWindow): void {
+  // A queue evens calls out too, so no route stops counting as cached by this alone.
+  const most = Math.max(BASELINE.cachedSpread, before.spread || Infinity)
+  for (const { baseline } of routes) baseline.spread = Math.min(baseline.spread, most)
+}
+
 /** Takes a window's 503s as usual, since a probe did not stop them. */
 export function acceptRejections(routes: Iterable<RouteStats>, before: ThroughputWindow): void {
   for (const route of routes) {

@@ -18,6 +18,8 @@ export interface ProbeResult {
   readonly confirms: boolean
   /** Whether they took clearly less than the same calls did before the cut. */
   readonly fell: boolean
+  /** False if the latency before the cut is not known. It then counts as having fallen. */
+  readonly compared: boolean
   readonly collapsed: boolean
   /** The share that were answered 503. */
   readonly rejected: number
@@ -98,6 +100,7 @@ export class Probe {
     // Slots that are kept for calls whose clients left may be empty in the service. Little's law shows how many were not.
     const met = (this.#answered / (nowMs - this.#startedMs)) * meanMs
     const underfilled = judged === trusted && chance * met < this.cut
+    const beforeMs = unloadedMs + this.#delayBeforeMs(timed)
     return {
       routes: new Set(timed),
       answers,
@@ -105,7 +108,8 @@ export class Probe {
       variance,
       delayMs: meanMs - unloadedMs || 0,
       confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
-      fell: chance * meanMs < unloadedMs + this.#delayBeforeMs(timed),
+      fell: chance * meanMs < beforeMs,
+      compared: beforeMs < Infinity,
       collapsed: hasCollapsed(judged.map(({ probed }): Sample => probed)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,

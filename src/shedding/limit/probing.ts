@@ -1,13 +1,13 @@
 // How the `probing` state begins and ends.
 import { clamp, sum } from '../average.ts'
 import { mayBeCached } from '../measure/baseline.ts'
-import type { Reading } from '../measure/reading.ts'
+import { type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
-import { acceptRejections, learnFromBystanders, learnFromProbe } from './corrections.ts'
+import { acceptRejections, learnFromBystanders, learnFromProbe, narrowSpreads } from './corrections.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
@@ -30,6 +30,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown)
   const stretched = !capacity && isStretched(before, reading)
   const prior = inDoubt ? priorLatencyOf(routes, before, reading, { cut, stretched, nowMs }) : undefined
+  if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
   const probe = new Probe(cut, prior?.drain.delayMs ?? ((): number => Infinity), nowMs)
@@ -42,6 +43,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
     sinceMs: nowMs,
     before,
     inFlightBefore: inFlight,
+    helped: false,
     rejected,
     capacity,
     scout,
@@ -57,14 +59,15 @@ export function afterProbe(
   nowMs: number,
 ): [State, Reason] {
   const { probe, before, rejected } = state
+  const helped = state.helped || (result.fell && result.compared)
   if ((result.fell || result.collapsed) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
     const deeper = new Probe(cut, (): number => result.delayMs, nowMs)
-    return [{ ...state, probe: deeper, prior: undefined, inFlightBefore: probe.cut }, 'latency-falling']
+    return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
-  const queued = before.queuedBeside(result.routes, result.inflation, state.capacity ? 0 : result.variance)
+  const queued = wasQueued(state, result, helped)
   learnFromProbe(result, routes, state.scout, nowMs)
   // If the last cut lowered latency, more calls were in flight before it than the service has workers.
   const most = result.fell ? state.inFlightBefore : before.meanInFlight
@@ -78,17 +81,26 @@ export function afterProbe(
     return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.
-  if (!state.capacity && !cured && hasSlowed(result, routes))
-    return [
-      { name: 'suspected', limit: Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1) },
-      'capacity-changed',
-    ]
+  if (!state.capacity && !cured && hasSlowed(result, routes)) {
+    const { unloadedMs, spread } = readingOf(routes)
+    const limit = Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1)
+    // Until its slower calls have been through the queue that it allows, the answers are those that met none.
+    const settledMs = nowMs + LIMIT.slowdown * (1 + spread) * unloadedMs
+    return [{ name: 'suspected', limit, settledMs }, 'capacity-changed']
+  }
 
   learnFromBystanders(routes, before, nowMs)
   const capacity = state.capacity ?? new Capacity(workers, nowMs)
   if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
   capacity.confirm(workers, nowMs - state.sinceMs, nowMs)
   return [{ name: 'limited', capacity }, cured ? 'refusals-confirmed' : queued ? 'queue-confirmed' : 'no-queue']
+}
+
+function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: boolean): boolean {
+  const { routes, inflation, variance } = result
+  if (capacity) return before.queuedBeside(routes, inflation, 0)
+  // The answers before a first probe lag behind a growing queue. After a fall, the calls in flight are enough to tell.
+  return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
 function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {

@@ -9,10 +9,12 @@ import type { Probe } from './probe.ts'
 export interface Suspected {
   readonly name: 'suspected'
   readonly limit: number
-  /** Whether the pacer raised the suspicion, and not a stall or a change of routes. */
+  /** Whether the pacer raised the suspicion afresh, and not after a stall, a change of routes or a probe. */
   readonly paced?: boolean
   /** The routes that were merged in as the likely cause. */
   readonly joined?: readonly RouteStats[]
+  /** Nothing is measured before this. */
+  readonly settledMs?: number
 }
 
 export interface Probing {
@@ -23,6 +25,8 @@ export interface Probing {
   readonly before: ThroughputWindow
   /** Before the latest cut. After a deeper one, that is the previous cut. */
   readonly inFlightBefore: number
+  /** Whether an earlier cut was seen to lower latency. */
+  readonly helped: boolean
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
   readonly capacity: Capacity | undefined

@@ -5,9 +5,9 @@ import { type Answers, spreadOf } from './sample.ts'
 /** Keeps a route that is answered at once from dividing by zero. */
 const MIN_MS = 0.1
 
-/** Whether latency varies as widely as it does when half of the calls are cache hits, which may pass any queue. */
+/** Whether latency varies as widely as behind a cache, whose hits may pass any queue. */
 export function mayBeCached({ spread }: { readonly spread: number }): boolean {
-  return spread >= 1
+  return spread >= BASELINE.cachedSpread
 }
 
 /** A route's latency when nothing queues. */
