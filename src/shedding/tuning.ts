@@ -176,8 +176,10 @@ export const PROBE = {
 } as const
 
 export const GROUPING = {
-  /** Log odds. About five calls that a queue would clearly have delayed release a route. */
-  releaseEvidence: 10,
+  /** Log odds that release a route. They are low, because a wrong split mends itself and a wrong refusal does harm. */
+  releaseEvidence: 5,
+  /** The most that one measurement counts for, since it may be a fluke however clear it looks. */
+  spanEvidence: 3.5,
   /** With this much, a route that is being shed may send one call after another to earn the rest. */
   promisingEvidence: 1,
   /** A shorter delay is lost in the noise of a busy machine. */

@@ -157,7 +157,9 @@ export class Bottleneck {
     this.#window = new ThroughputWindow(this.routes)
     if (name === 'limited') this.#surveyWindows--
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
-    if (name !== 'probing' && this.troubledMs > nowMs - window.elapsedMs) weighPromptness(this.routes, window)
+    // Calls that are sent during a cut meet less of a queue than the others did.
+    const alike = name !== 'probing' || state.probe.draining
+    if (alike && this.troubledMs > nowMs - window.elapsedMs) weighPromptness(this.routes, window)
     return window
   }
 
@@ -168,6 +170,8 @@ export class Bottleneck {
       const queueing = state.pacer.update(routes, reading, pressure, tick)
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
+      // The queue is never again as long as now, so even part of a measurement tells who is outside it.
+      weighPromptness(routes, this.#window)
       this.enter(
         { name: 'suspected', limit: state.pacer.limit, paced: !state.pacer.wary },
         queueing ? 'calls-late' : 'calls-refused',
@@ -221,7 +225,9 @@ export class Bottleneck {
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return
     }
+    const { draining } = probe
     const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
+    if (draining && !probe.draining) weighPromptness(this.routes, this.#window)
     if (!result || this.#owner.regroupAfterProbe(this, result, tick)) return
     this.enter(...afterProbe(state, result, this.routes, tick.nowMs))
   }

@@ -202,7 +202,7 @@ export class Grouping implements Owner, Placement {
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
       const to =
-        route.promptness >= GROUPING.releaseEvidence / 4 && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
+        route.promptness >= GROUPING.releaseEvidence / 2 && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
       if (to) this.move(route, to)
     }
   }

@@ -2,7 +2,7 @@
 import { sum } from '../average.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
 import { readingOf } from '../measure/reading.ts'
-import type { RouteStats } from '../measure/route-stats.ts'
+import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, LIMIT, PACING } from '../tuning.ts'
 import { isSilent } from './pause.ts'
@@ -23,9 +23,7 @@ export function hungAmong(routes: Routes, state: State['name'], { gateways, nowM
 
 /** A path usually hangs in all its classes, and together they show it sooner than each can. */
 function byPathOrAlone(routes: Routes, hang: (some: Routes) => boolean): Routes {
-  const paths = new Map<string, Routes>()
-  for (const route of routes) paths.set(route.template, [...(paths.get(route.template) ?? []), route])
-  return [...paths.values()].flatMap((path): Routes => (hang(path) ? path : path.filter((one): boolean => hang([one]))))
+  return byPath(routes).flatMap((path): Routes => (hang(path) ? path : path.filter((one): boolean => hang([one]))))
 }
 
 function hangLately(routes: Routes, limited: boolean, gateways: number): boolean {

@@ -28,7 +28,7 @@ interface Cut {
 export function priorLatencyOf(
   routes: ReadonlySet<RouteStats>,
   before: ThroughputWindow,
-  { rising, delayMs }: Reading,
+  { rising }: Reading,
   { cut, stretched, nowMs }: Cut,
 ): PriorLatency | undefined {
   // Uneven calls seem quicker by chance, so latency must fall at least half as far as a queue's would.
@@ -36,7 +36,7 @@ export function priorLatencyOf(
     return new PriorLatency(routes, before, new Drain(routes, Math.sqrt(cut / before.meanInFlight), nowMs), false)
   const throughputRatio = lateThroughputRatioOf(routes) ?? before.throughputRatio
   // A service that had only turned slow would not have answered more.
-  if (delayMs === undefined || (rising && throughputRatio > LIMIT.inflated)) return undefined
+  if (rising && throughputRatio > LIMIT.inflated) return undefined
   return new PriorLatency(routes, before, new Drain(routes, 1, nowMs), rising || throughputRatio > LIMIT.gain)
 }
 

@@ -10,11 +10,18 @@ import type { Tick } from './tick.ts'
 /** The key under which a class's rare routes are counted together. */
 export const RARE = 'rare'
 
+/** Puts the classes of each path together. */
+export function byPath(routes: Iterable<RouteStats>): RouteStats[][] {
+  const paths = new Map<string, RouteStats[]>()
+  for (const route of routes) paths.set(route.path, [...(paths.get(route.path) ?? []), route])
+  return [...paths.values()]
+}
+
 /** One route as the leader sees it, summed over the fleet. */
 export class RouteStats {
   readonly key: string
-  /** Such as `GET /users/*`. The same calls in other classes share it. */
-  readonly template: string
+  /** Its key without the class, so the same calls in other classes share it. */
+  readonly path: string
   readonly rank: number
   readonly baseline = new Baseline()
   /** All its calls so far. */
@@ -63,7 +70,7 @@ export class RouteStats {
 
   constructor(key: string, rank: number, fromMs: number) {
     this.key = key
-    this.template = key.split(' ', 2).join(' ')
+    this.path = key.split(' ').toSpliced(2, 1).join(' ')
     this.rank = rank
     this.reportedMs = fromMs
     this.#batches = new Batches(fromMs)
