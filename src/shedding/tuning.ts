@@ -180,6 +180,10 @@ export const GROUPING = {
   releaseEvidence: 5,
   /** The most that one measurement counts for, since it may be a fluke however clear it looks. */
   spanEvidence: 3.5,
+  /** With this much against it, a path is no longer judged together with those that have few calls. */
+  behindEvidence: 2,
+  /** Evidence counts for this many times less, at most, where a prompt route is unlikely. */
+  maxDoubt: 2,
   /** With this much, a route that is being shed may send one call after another to earn the rest. */
   promisingEvidence: 1,
   /** A shorter delay is lost in the noise of a busy machine. */

@@ -3,7 +3,7 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, GROUPING, LIMIT } from '../tuning.ts'
 import type { ProbeResult } from './probe.ts'
-import { queueDelayMs } from './promptness.ts'
+import { queueDelayMs } from './queue-delay.ts'
 
 /** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
 export function learnFromProbe(

@@ -150,6 +150,7 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
+      if (calm) route.delayedness = 0
       route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)

@@ -59,6 +59,8 @@ export class RouteStats {
   harmlessInFlight = 0
   /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
   promptness = 0
+  /** Log odds that its path is behind that queue. While both are low, little is known of it. */
+  delayedness = 0
   history: 'unanswered' | 'answered' | 'never-answers' = 'unanswered'
   reportedMs: number
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */

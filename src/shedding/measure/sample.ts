@@ -4,6 +4,8 @@ import { BASELINE, CALLS, PROBE } from '../tuning.ts'
 
 export type Answers = Pick<Cohort, 'answered' | 'answeredMs' | 'squaredMs'>
 
+export const NO_ANSWERS: Answers = { answered: 0, answeredMs: 0, squaredMs: 0 }
+
 /** The variance of their latency, divided by the squared mean. */
 export function spreadOf({ answered, answeredMs, squaredMs }: Answers): number {
   return (answered * squaredMs) / answeredMs ** 2 - 1

@@ -1,0 +1,41 @@
+import { sum } from '../average.ts'
+import type { RouteStats } from '../measure/route-stats.ts'
+import { type Answers, NO_ANSWERS } from '../measure/sample.ts'
+import type { ThroughputWindow } from '../measure/throughput-window.ts'
+import { BASELINE, STANDARD_ERRORS } from '../tuning.ts'
+
+/** Calls, the sum of their delays, and the variance that their own work adds to that sum. */
+interface Delays {
+  readonly calls: number
+  readonly sumMs: number
+  readonly variance: number
+}
+
+function delaysOf({ baseline }: RouteStats, { answered: calls, answeredMs: sumMs, squaredMs }: Answers): Delays {
+  const { meanMs, spread, weight } = baseline
+  const observed = calls < 2 ? 0 : (squaredMs - sumMs ** 2 / calls) / (calls - 1)
+  const usual = spread * meanMs ** 2
+  return {
+    calls,
+    sumMs: sumMs - calls * meanMs,
+    variance: calls * (Math.max(usual, observed) + (usual * calls) / Math.max(1, weight)),
+  }
+}
+
+/** The least that the calls have been delayed on average, or 0 if that may be chance. */
+function leastDelayMs(each: readonly Delays[]): number {
+  const totalMs = sum(each, ({ sumMs }): number => sumMs)
+  const errorMs = Math.sqrt(sum(each, ({ variance }): number => variance))
+  return totalMs > STANDARD_ERRORS * errorMs ? (totalMs - errorMs / 2) / sum(each, ({ calls }): number => calls) : 0
+}
+
+/** What the queue added to each call of the window, as far as the baselines show it. */
+export function queueDelayMs(routes: Iterable<RouteStats>, window: ThroughputWindow): number {
+  const delays = [...routes]
+    .filter(({ baseline }): boolean => baseline.known)
+    .map((route): Delays => delaysOf(route, window.countsOf(route) ?? NO_ANSWERS))
+  const delayed = delays.filter((each): boolean => each.calls > 1 && leastDelayMs([each]) > 0)
+  // A few calls can be unlucky, above all where the newest is served first.
+  const shown = sum(delayed, ({ calls }): number => calls) >= BASELINE.batchCalls
+  return Math.max(shown ? leastDelayMs(delayed) : 0, leastDelayMs(delays))
+}
