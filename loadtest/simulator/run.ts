@@ -7,9 +7,15 @@ import { SCENARIOS } from './scenarios/catalogue.ts'
 import { simulate } from './simulate.ts'
 import { generate } from './sweep/generate.ts'
 import { generateHealthy } from './sweep/healthy.ts'
+import { generateNeighbours } from './sweep/neighbours.ts'
 
 const SHOWN_SEEDS = 3
 const number = wholeNumber(1, 1_000_000)
+
+interface Options {
+  readonly healthy?: boolean
+  readonly neighbours?: boolean
+}
 
 function named(part: string): [string, Checked][] {
   const found = [...SCENARIOS].filter(([name]): boolean => name.includes(part))
@@ -45,9 +51,9 @@ function sweep(count: number, first: number, part: string): void {
   console.log(`${held} of ${played} generated scenarios hold`)
 }
 
-function healthy(count: number, first: number, part: string): void {
+function harm(generator: (seed: number) => Checked, count: number, first: number, part: string): void {
   const scenarios = times(count, (index): number => first + index)
-    .map((seed): Checked & { seed: number } => ({ ...generateHealthy(seed), seed }))
+    .map((seed): Checked & { seed: number } => ({ ...generator(seed), seed }))
     .filter(({ about }): boolean => about.includes(part))
   const rows = new Map<string, { played: number; harmed: number; refusing: number; worst: number; seed: number }>()
   for (const { seed, ...scenario } of scenarios) {
@@ -64,12 +70,11 @@ function healthy(count: number, first: number, part: string): void {
   console.table(Object.fromEntries(rows))
 }
 
-function trace(subject: string, chosenSeed: number | undefined, options: { healthy?: boolean }): void {
+function trace(subject: string, chosenSeed: number | undefined, options: Options): void {
+  const generator = options.healthy ? generateHealthy : options.neighbours ? generateNeighbours : generate
   const isGenerated = /^\d+$/.test(subject)
   const seed = chosenSeed ?? (isGenerated ? Number(subject) : 1)
-  const scenario = isGenerated
-    ? (options.healthy ? generateHealthy : generate)(Number(subject))
-    : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
+  const scenario = isGenerated ? generator(Number(subject)) : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
   if (!scenario) return
   console.log(scenario.about)
   let last = ''
@@ -93,7 +98,18 @@ const program = new Command('npm run simulate --')
 for (const [name, about, filter, action] of [
   ['declared', 'the declared scenarios, each on several seeds', 'name', declared],
   ['sweep', 'generated scenarios, one for each seed', 'description', sweep],
-  ['healthy', 'generated services with room for every call, beside no gateway', 'description', healthy],
+  [
+    'healthy',
+    'generated services with room for every call, beside no gateway',
+    'description',
+    harm.bind(undefined, generateHealthy),
+  ],
+  [
+    'neighbours',
+    'generated paths with room beside a full dependency, and no gateway',
+    'description',
+    harm.bind(undefined, generateNeighbours),
+  ],
 ] as const) {
   program
     .command(name)
@@ -109,6 +125,7 @@ program
   .argument('<name>', "a declared scenario's name, or a generated one's seed")
   .argument('[seed]', 'the seed to play it on', number)
   .option('--healthy', 'take a generated scenario from the healthy ones')
+  .option('--neighbours', 'take it from those of the neighbours command')
   .action(trace)
 
 await runCommand(program)

@@ -176,7 +176,7 @@ export const PROBE = {
 } as const
 
 export const GROUPING = {
-  /** Log odds that release a route. They are low, because a wrong split mends itself and a wrong refusal does harm. */
+  /** Log odds that settle whether a route is behind a queue. They are low, since one that is not is refused meanwhile. */
   releaseEvidence: 5,
   /** The most that one measurement counts for, since it may be a fluke however clear it looks. */
   spanEvidence: 3.5,
@@ -185,7 +185,7 @@ export const GROUPING = {
   /** Evidence counts for this many times less, at most, where a prompt route is unlikely. */
   maxDoubt: 2,
   /** With this much, a route that is being shed may send one call after another to earn the rest. */
-  promisingEvidence: 1,
+  promisingEvidence: 2.5,
   /** A shorter delay is lost in the noise of a busy machine. */
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */

@@ -59,6 +59,7 @@ export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: Thr
     const meanMs = before.latencyMsOf(route) ?? Infinity
     if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
     route.baseline.restart(meanMs, 0, nowMs)
+    // One clear measurement, so that another releases it.
     route.promptness = GROUPING.spanEvidence
   }
 }

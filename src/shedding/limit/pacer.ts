@@ -17,11 +17,15 @@ export class Pacer {
   /** Whether a queue was already there when calls were last on time, as they can be for a moment. */
   #hadBacklog = false
   /** From the end of a search until no request waits. The service was just in doubt, so every class must be seen on time. */
-  wary: boolean
+  #wary: boolean
 
   constructor(limit: number = PACING.firstLimit, wary = false) {
-    this.wary = wary
+    this.#wary = wary
     this.limit = this.#advance = limit
+  }
+
+  get wary(): boolean {
+    return this.#wary
   }
 
   /** Returns whether calls seem to be queueing. */
@@ -35,7 +39,7 @@ export class Pacer {
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
-    if (reading.onTime && !pressure.throttled && pressure.waiting.length === 0) this.wary = false
+    if (reading.onTime && !pressure.throttled && pressure.waiting.length === 0) this.#wary = false
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     if (reading.rising || (wasPaused && !paused))
       this.#advance = Math.min(this.#advance, reading.inFlight / LIMIT.inflated)
@@ -44,7 +48,7 @@ export class Pacer {
     if (!pressure.throttled || paused) this.#step = undefined
     else this.#step ??= new Step(this.limit, tick.nowMs)
     // Holding requests back serves the classes above them.
-    const heldRank = this.wary ? Infinity : pressure.heldRank
+    const heldRank = this.#wary ? Infinity : pressure.heldRank
     const end = this.#step?.judge(this.limit, routes, reading, heldRank, tick)
     if (typeof end === 'number') {
       this.limit = this.#advance = end

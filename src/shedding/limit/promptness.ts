@@ -5,7 +5,7 @@ import type { Baseline } from '../measure/baseline.ts'
 import { byPath, RARE, type RouteStats } from '../measure/route-stats.ts'
 import { type Answers, NO_ANSWERS } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { GROUPING, PACING } from '../tuning.ts'
+import { BASELINE, GROUPING, PACING } from '../tuning.ts'
 import { queueDelayMs } from './queue-delay.ts'
 
 /** One route's calls in a window, and the baseline to compare them with. */
@@ -25,21 +25,19 @@ interface Path {
 export function weighPromptness(routes: ReadonlySet<RouteStats>, window: ThroughputWindow): void {
   const delayMs = queueDelayMs(routes, window)
   const paths = byPath(routes).map((path): Path => pathOf(path, window, delayMs))
-  const behind = paths.filter(({ wasBehind, evidence }): boolean => wasBehind || evidence < -GROUPING.behindEvidence)
+  const behind = paths.filter(isBehind)
   const widespread = behind.some(({ rare }): boolean => rare)
   // Most paths of a large API have too few calls to show anything alone. In slow ones the delay would be lost.
-  const others = paths.filter(
-    ({ wasBehind, classes }): boolean =>
-      !widespread && !wasBehind && classes.every(({ baseline }): boolean => baseline.meanMs < delayMs),
-  )
+  const isPeer = ({ wasBehind, classes }: Path): boolean =>
+    !widespread && !wasBehind && classes.every(({ baseline }): boolean => baseline.meanMs < delayMs)
   const together = evidenceOf(
-    others.flatMap(({ classes }): readonly Calls[] => classes),
+    paths.filter(isPeer).flatMap(({ classes }): readonly Calls[] => classes),
     delayMs,
   )
   // Of many paths behind a queue, some look prompt by chance.
   const doubt = widespread ? GROUPING.maxDoubt : clamp(Math.sqrt(behind.length), 1, GROUPING.maxDoubt)
   for (const path of paths) {
-    const peers = others.includes(path) && !behind.includes(path) ? together : -Infinity
+    const peers = isPeer(path) && !isBehind(path) ? together : -Infinity
     for (const calls of path.classes) {
       const { route } = calls
       const evidence = bestEvidence(calls, path, peers, delayMs)
@@ -48,6 +46,10 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
       route.delayedness = clamp(route.delayedness - path.evidence, 0, GROUPING.releaseEvidence)
     }
   }
+}
+
+function isBehind({ wasBehind, evidence }: Path): boolean {
+  return wasBehind || evidence < -GROUPING.behindEvidence
 }
 
 function pathOf(routes: readonly RouteStats[], window: ThroughputWindow, delayMs: number): Path {
@@ -69,14 +71,22 @@ function bestEvidence(calls: Calls, path: Path, peers: number, delayMs: number):
   if (own < -GROUPING.spanEvidence) return own
   // The rare routes are other ones from moment to moment, so by themselves they can turn quicker with no cause.
   if (path.rare) return Math.max(Math.min(0, own), peers)
-  // One class is rarely prompt while the rest of its path is not.
-  return Math.max(own / GROUPING.maxDoubt, path.evidence, peers)
+  // A class is rarely prompt while the rest of its path is not. More likely its baseline has taken in the queue.
+  const { baseline } = path.classes.reduce(
+    (least, each): Calls => (each.baseline.trusted && each.baseline.meanMs < least.baseline.meanMs ? each : least),
+    calls,
+  )
+  return Math.max(evidenceOf([{ ...calls, baseline }], delayMs) / GROUPING.maxDoubt, path.evidence, peers)
 }
 
 function evidenceOf(all: readonly Calls[], delayMs: number): number {
   if (sum(all, ({ route }): number => route.late - PACING.lateShare * route.inFlight) > 1) return -Infinity
   const timed = all.filter(({ baseline }): boolean => baseline.known)
-  const count = sum(timed, ({ answered }): number => answered)
+  // A cache hit may pass the queue by, and the spread tells about how many calls there are to each miss.
+  const count = sum(
+    timed,
+    ({ answered, baseline }): number => answered / Math.max(BASELINE.cachedSpread, baseline.spread),
+  )
   if (count === 0 || delayMs < GROUPING.minDelayMs) return 0
   // A guessed baseline may hold the queue itself, and a trusted one may be too high by chance.
   const trusted = timed.filter(({ baseline }): boolean => baseline.trusted)

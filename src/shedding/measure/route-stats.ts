@@ -1,10 +1,10 @@
 import { clamp, Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
-import { Baseline } from './baseline.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
+import { Baseline, mayBeCached } from './baseline.ts'
 import { Batches } from './batches.ts'
 import { Pace } from './pace.ts'
-import { Sample } from './sample.ts'
+import { Sample, spreadOf } from './sample.ts'
 import type { Tick } from './tick.ts'
 
 /** The key under which a class's rare routes are counted together. */
@@ -152,7 +152,9 @@ export class RouteStats {
     const timed = batch.timed(heardMs, nowMs)
     const slowed = batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
     const undisturbed = calm && !reading.rising && batch.dropped === 0
-    if (slowed && !batch.held && (pace.paused || undisturbed)) {
+    // Very uneven calls are seldom late for long enough to show a rise. A queue still shows by evening them out.
+    const evened = mayBeCached(baseline) && PROBE.stretch * spreadOf(timed) < baseline.spread
+    if (slowed && !batch.held && (pace.paused || (undisturbed && !evened))) {
       // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(timed, meanMs, nowMs)

@@ -4,11 +4,8 @@ import { simulate } from '../../../loadtest/simulator/simulate.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { Grouping } from '../../../src/shedding/limit/grouping.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
-import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
-import { RARE } from '../../../src/shedding/measure/route-stats.ts'
 import { Sample } from '../../../src/shedding/measure/sample.ts'
-import { GROUPING } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 const TICK = { nowMs: 0, elapsedMs: 50, gateways: 1 }
@@ -70,16 +67,15 @@ test('the calls that a route can have in flight without harm are not forgotten d
   expect(poll.harmlessInFlight).toBeLessThan(20)
 })
 
-test('a prompt route is seen to be outside a queue, but not the rare routes as one', () => {
-  const latencies = new Map([
-    [routeOf('queued', 50), 250],
-    [routeOf('prompt', 50), 50],
-    [routeOf(RARE, 50), 50],
-  ])
-  weighPromptness(latencies.keys(), { countsOf: (route) => cohortOf(0, 200, latencies.get(route)) })
-  expect([...latencies.keys()].map(({ promptness }) => promptness > 0)).toEqual([false, true, false])
-  // One span is not enough to release it.
-  expect([...latencies.keys()][1].promptness).toBeLessThan(GROUPING.releaseEvidence)
+test('in calm, it is forgotten that a route was behind a queue', () => {
+  const grouping = new Grouping(() => {})
+  const route = answeredIn('item', 20)
+  add(grouping, 'open', [route])
+  route.delayedness = 5
+  grouping.regroup(TICK)
+  expect(route.delayedness).toBe(5)
+  grouping.regroup({ ...TICK, nowMs: 60_000 })
+  expect(route.delayedness).toBe(0)
 })
 
 test('routes that were set apart come together again once the overload has long passed', () => {

@@ -7,13 +7,40 @@ import { cohortOf, routeOf } from '../support.ts'
 const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
 const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, fell: false }
 
-function after(result, { queued = true, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
-  const state = { probe: { cut }, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
+function after(result, { queued = true, helped, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
+  const state = { probe: { cut }, helped, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
   return afterProbe({ ...state, sinceMs: 0, rejected: 0, capacity }, { ...RESULT, ...result }, new Set(routes), 1000)[0]
 }
 
 test('a probe whose own calls are lost cuts deeper, although latency did not fall', () => {
   expect(after({ collapsed: true }).probe.cut).toBe(19)
+})
+
+test.each([
+  ['fell in this cut', { fell: true, compared: true, confirms: true }, false, 'limited'],
+  ['fell in an earlier cut', {}, true, 'limited'],
+  ['fell, but is what the calls in flight showed', { inflation: 24 }, true, 'open'],
+  ['could not be compared', { fell: true, compared: false, confirms: true }, false, 'open'],
+])(
+  'when the answers before a first probe showed no queue, and latency %s, the state is %s',
+  (_, result, helped, name) => {
+    expect(after(result, { queued: false, helped }).name).toBe(name)
+  },
+)
+
+test('a deeper cut remembers that latency fell', () => {
+  expect(after({ fell: true, compared: true }).helped).toBe(true)
+})
+
+test.each([
+  [8, 2, 2],
+  [8, 0.1, 1],
+  [8, 12, 8],
+  [0.5, 0.1, 0.5],
+])('a first probe takes a spread of %d, after calls with one of %d, to %d', (usual, spread, next) => {
+  const route = routeOf('item', 20, usual)
+  startProbing({ routes: new Set([route]), state: {}, reading: {} }, { ...BEFORE, spread }, 'calls-late', 0)
+  expect(route.baseline.spread).toBe(next)
 })
 
 test('a known capacity outlasts a probe that finds no queue', () => {

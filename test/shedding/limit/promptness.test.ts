@@ -1,0 +1,84 @@
+import { expect, test } from 'vitest'
+import { weighPromptness } from '../../../src/shedding/limit/promptness.ts'
+import { RARE } from '../../../src/shedding/measure/route-stats.ts'
+import { GROUPING } from '../../../src/shedding/tuning.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+const DELAY_MS = 200
+
+/** A route of 50 ms, and its calls in each window. */
+function calls(path, count, delayMs, { priority = 'bulk', endpoint = 'all', meanMs = 50, ...rest } = {}) {
+  const route = routeOf(path === RARE ? RARE : `GET /${path} ${priority} ${endpoint}`, meanMs)
+  Object.assign(route.baseline, rest)
+  return { route, counts: count > 0 ? cohortOf(0, count, meanMs + delayMs) : undefined }
+}
+
+const queued = (path = 'search', rest = {}) => calls(path, 50, DELAY_MS, rest)
+
+/** Returns the promptness of the first route. */
+function weigh(all, windows = 1) {
+  const window = { countsOf: (route) => all.find((each) => each.route === route).counts }
+  for (let index = 0; index < windows; index++) weighPromptness(new Set(all.map(({ route }) => route)), window)
+  return all[0].route.promptness
+}
+
+test('a prompt route is seen to be outside a queue, but not from one window', () => {
+  expect(weigh([calls('item', 200, 0), queued()])).toBe(GROUPING.spanEvidence)
+  expect(weigh([calls('item', 200, 0), queued()], 2)).toBeGreaterThan(GROUPING.releaseEvidence)
+  expect(weigh([queued(), calls('item', 200, 0)], 2)).toBe(0)
+})
+
+test('a cached route is not prompt for its hits, if its misses are delayed', () => {
+  expect(weigh([calls('item', 200, DELAY_MS / 5, { spread: 4 }), queued()])).toBe(0)
+})
+
+test('a queue shows in a guessed baseline too', () => {
+  expect(weigh([calls('item', 200, 0), calls('search', 50, 1000, { weight: 1 })])).toBeGreaterThan(0)
+})
+
+test.each([
+  ['has no calls', [0, 0, {}], true],
+  ['has no baseline', [1, 50, { meanMs: 0, weight: 0 }], true],
+  ['is delayed', [4, DELAY_MS, {}], false],
+  ['is another endpoint of the policy', [0, 0, { endpoint: 'export', meanMs: 300 }], false],
+])('a class that %s follows the prompt class of its path: %s', (_, [count, delayMs, rest], follows) => {
+  const all = [calls('item', count, delayMs, rest), calls('item', 200, 0, { priority: 'critical' }), queued()]
+  expect(weigh(all) > 0).toBe(follows)
+})
+
+test('a prompt class leaves although the rest of its path is delayed, with twice the evidence', () => {
+  const all = () => [calls('search', 1, 0, { priority: 'critical' }), queued()]
+  expect(weigh(all())).toBeCloseTo(weigh([calls('item', 1, 0), queued()]) / 2)
+  expect(weigh(all(), 5)).toBeGreaterThan(GROUPING.releaseEvidence)
+})
+
+test('a class whose baseline holds the queue does not leave the rest of its path', () => {
+  expect(weigh([calls('search', 20, 0, { priority: 'critical', meanMs: 50 + DELAY_MS }), queued()], 5)).toBe(0)
+})
+
+test.each([
+  ['has had no calls', calls('item', 0, 0), [], true],
+  ['stands for the rare ones', calls(RARE, 0, 0), [], true],
+  ['is too slow to show the delay', calls('item', 0, 0, { meanMs: 1000 }), [], false],
+  ['is delayed itself', calls('item', 1, DELAY_MS), [], false],
+  ['is beside rare ones that are delayed', calls('item', 0, 0), [queued(RARE)], false],
+])('a path that %s follows its prompt peers: %s', (_, subject, others, follows) => {
+  const peers = Array.from({ length: 20 }, (_, index) => calls(`peer${index}`, 1, 0))
+  expect(weigh([subject, ...peers, ...others, queued()], 3) > GROUPING.releaseEvidence).toBe(follows)
+})
+
+test('a path that was delayed does not follow its peers once it is shed', () => {
+  const flood = queued('flood')
+  const rest = [calls('item', 200, 0), queued()]
+  weigh([flood, ...rest])
+  expect(weigh([{ ...flood, counts: undefined }, ...rest], 3)).toBe(0)
+})
+
+test('rare routes that are too slow to have peers are not released by themselves', () => {
+  expect(weigh([calls(RARE, 200, 0, { meanMs: 300 }), queued()])).toBe(0)
+})
+
+test('one prompt call counts for less when many paths are behind the queue', () => {
+  const many = ['a', 'b', 'c', 'd'].map((path) => queued(path))
+  expect(weigh([calls('item', 1, 0), ...many])).toBeLessThan(0.6 * weigh([calls('item', 1, 0), queued()]))
+})
