@@ -71,12 +71,14 @@ function bestEvidence(calls: Calls, path: Path, peers: number, delayMs: number):
   if (own < -GROUPING.spanEvidence) return own
   // The rare routes are other ones from moment to moment, so by themselves they can turn quicker with no cause.
   if (path.rare) return Math.max(Math.min(0, own), peers)
-  // A class is rarely prompt while the rest of its path is not. More likely its baseline has taken in the queue.
+  // A class is rarely prompt while the rest of its path is not. More likely it was lucky, or its baseline holds the queue.
   const { baseline } = path.classes.reduce(
     (least, each): Calls => (each.baseline.trusted && each.baseline.meanMs < least.baseline.meanMs ? each : least),
     calls,
   )
-  return Math.max(evidenceOf([{ ...calls, baseline }], delayMs) / GROUPING.maxDoubt, path.evidence, peers)
+  const alone = evidenceOf([{ ...calls, baseline }], delayMs)
+  const clear = calls.answered === 0 || alone > GROUPING.behindEvidence
+  return Math.max(clear ? alone / GROUPING.maxDoubt : -Infinity, path.evidence, peers)
 }
 
 function evidenceOf(all: readonly Calls[], delayMs: number): number {

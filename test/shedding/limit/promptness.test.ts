@@ -52,6 +52,11 @@ test('a prompt class leaves although the rest of its path is delayed, with twice
   expect(weigh(all(), 5)).toBeGreaterThan(GROUPING.releaseEvidence)
 })
 
+test('a slow class does not leave the rest of its path by a run of lucky calls', () => {
+  const slow = { meanMs: 1000, priority: 'critical' }
+  expect(weigh([calls('search', 1, 0, slow), calls('search', 500, DELAY_MS, { meanMs: 1000 })], 50)).toBe(0)
+})
+
 test('a class whose baseline holds the queue does not leave the rest of its path', () => {
   expect(weigh([calls('search', 20, 0, { priority: 'critical', meanMs: 50 + DELAY_MS }), queued()], 5)).toBe(0)
 })
