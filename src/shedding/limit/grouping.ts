@@ -45,7 +45,7 @@ export class Grouping implements Owner, Placement {
     this.remove(route)
     this.#placed.set(route, to)
     to.routes.add(route)
-    route.promptness = route.delayedness = 0
+    route.promptness = route.lonePromptness = route.delayedness = 0
     route.blamed = false
     route.probed = route.drained = undefined
     if (to.state.name === 'open') to.state.pacer.makeRoom(route.inFlight + 2 * route.estimatedWorkers)

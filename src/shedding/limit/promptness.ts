@@ -36,13 +36,17 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
   )
   // Of many paths behind a queue, some look prompt by chance.
   const doubt = widespread ? GROUPING.maxDoubt : clamp(Math.sqrt(behind.length), 1, GROUPING.maxDoubt)
+  const add = (total: number, evidence: number): number =>
+    Math.max(0, total + Math.min(GROUPING.spanEvidence, evidence > 0 ? evidence / doubt : evidence))
   for (const path of paths) {
     const peers = isPeer(path) && !isBehind(path) ? together : -Infinity
     for (const calls of path.classes) {
       const { route } = calls
-      const evidence = bestEvidence(calls, path, peers, delayMs)
-      const gain = Math.min(GROUPING.spanEvidence, evidence > 0 ? evidence / doubt : evidence)
-      route.promptness = Math.max(0, route.promptness + gain)
+      route.lonePromptness = add(route.lonePromptness, loneEvidence(calls, path, window, delayMs))
+      route.promptness = Math.max(
+        route.lonePromptness,
+        add(route.promptness, sharedEvidence(calls, path, peers, delayMs)),
+      )
       route.delayedness = clamp(route.delayedness - path.evidence, 0, GROUPING.releaseEvidence)
     }
   }
@@ -66,19 +70,23 @@ function pathOf(routes: readonly RouteStats[], window: ThroughputWindow, delayMs
 }
 
 /** A class that is being shed has few calls, so its path and its peers speak for it, unless its own are delayed. */
-function bestEvidence(calls: Calls, path: Path, peers: number, delayMs: number): number {
+function sharedEvidence(calls: Calls, path: Path, peers: number, delayMs: number): number {
   const own = evidenceOf([calls], delayMs)
   if (own < -GROUPING.spanEvidence) return own
   // The rare routes are other ones from moment to moment, so by themselves they can turn quicker with no cause.
-  if (path.rare) return Math.max(Math.min(0, own), peers)
-  // A class is rarely prompt while the rest of its path is not. More likely it was lucky, or its baseline holds the queue.
+  return Math.max(path.rare ? Math.min(0, own) : path.evidence, peers)
+}
+
+/** A class is rarely prompt while the rest of its path is not. More likely it was lucky, or its baseline holds the queue. */
+function loneEvidence(calls: Calls, path: Path, window: ThroughputWindow, delayMs: number): number {
   const { baseline } = path.classes.reduce(
     (least, each): Calls => (each.baseline.trusted && each.baseline.meanMs < least.baseline.meanMs ? each : least),
     calls,
   )
-  const alone = evidenceOf([{ ...calls, baseline }], delayMs)
-  const clear = calls.answered === 0 || alone > GROUPING.behindEvidence
-  return Math.max(clear ? alone / GROUPING.maxDoubt : -Infinity, path.evidence, peers)
+  // The first answers of a class that has just been let in are its quick ones, so its running calls count too.
+  const answeredMs = calls.answered * (window.latencyMsOf(calls.route) ?? 0)
+  const evidence = evidenceOf([{ ...calls, answeredMs, baseline }], delayMs)
+  return evidence > GROUPING.behindEvidence && !path.rare ? evidence / GROUPING.maxDoubt : Math.min(0, evidence)
 }
 
 function evidenceOf(all: readonly Calls[], delayMs: number): number {

@@ -1,5 +1,5 @@
 import { smoothing } from '../average.ts'
-import { BASELINE, CALLS, LIMIT } from '../tuning.ts'
+import { BASELINE, CALLS, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
 import { type Answers, spreadOf } from './sample.ts'
 
 /** Keeps a route that is answered at once from dividing by zero. */
@@ -40,7 +40,8 @@ export class Baseline {
 
   /** Takes calls that may have met a queue, so they count as no slower than chance explains, and in trouble only if fast. */
   observe(sample: Answers, meanMs: number, undisturbed: boolean, nowMs: number): void {
-    const clearlyFaster = meanMs * (LIMIT.inflated + 2 * Math.sqrt(this.spread / sample.answered)) < this.meanMs
+    const error = Math.sqrt(this.spread / sample.answered)
+    const clearlyFaster = meanMs * (LIMIT.inflated + STANDARD_ERRORS * error) < this.meanMs
     if (!undisturbed && !clearlyFaster) return
     this.weight = Math.max(
       BASELINE.batchCalls,

@@ -59,6 +59,8 @@ export class RouteStats {
   harmlessInFlight = 0
   /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
   promptness = 0
+  /** The same from its own calls alone, in case its class has workers of its own. */
+  lonePromptness = 0
   /** Log odds that its path is behind that queue. While both are low, little is known of it. */
   delayedness = 0
   history: 'unanswered' | 'answered' | 'never-answers' = 'unanswered'

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { Bottleneck } from '../../../src/shedding/limit/bottleneck.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
+import { Probe } from '../../../src/shedding/limit/probe.ts'
 import { LIMIT, TICK_MS } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -66,4 +67,27 @@ test('a second look measures nothing until calls have been through the queue tha
   expect(bottleneck.state.name).toBe('suspected')
   run(1000, () => true)
   expect(bottleneck.state.name).toBe('open')
+})
+
+test.each([
+  [false, true],
+  [true, false],
+])('a suspicion just after a search (%s) may be put down to a long tail: %s', (wary, paced) => {
+  const { bottleneck, run } = limited()
+  bottleneck.enter({ name: 'open', pacer: { limit: 100, wary, update: () => true } }, 'no-queue')
+  run(TICK_MS, () => true)
+  expect(bottleneck.state).toMatchObject({ name: 'suspected', paced })
+})
+
+test.each([
+  ['as a suspicion begins', () => ({ name: 'open', pacer: { limit: 100, update: () => true } })],
+  ['as the excess of a probe has drained', () => ({ name: 'probing', probe: new Probe(200, () => 0, 0) })],
+])('a prompt route gains evidence from part of a measurement, %s', (_, stateOf) => {
+  const bottleneck = new Bottleneck(1, stateOf(), OWNER)
+  const [prompt, queued] = [routeOf('GET /item bulk all', 20), routeOf('GET /search bulk all', 20)]
+  for (const route of [prompt, queued]) bottleneck.routes.add(route)
+  prompt.count(cohortOf(0, 5, 20))
+  queued.count(cohortOf(0, 10, 200))
+  bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs: TICK_MS, heardMs: TICK_MS })
+  expect(prompt.promptness).toBeGreaterThan(0)
 })

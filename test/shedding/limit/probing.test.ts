@@ -128,3 +128,8 @@ test('one busy window does not count as more load, if no more has been answered 
   const probed = { routes: new Set([route]), state: {}, reading: { rising: true, delayMs: 500, spread: 0.25 } }
   expect(startProbing(probed, { ...BEFORE, throughputRatio: 1.4 }, 'calls-late', 0).prior).toBeDefined()
 })
+
+test('a probe may end early although no baseline is trusted', () => {
+  const probed = { routes: new Set(), state: {}, reading: { delayMs: undefined }, capacity: new Capacity(60, 0) }
+  expect(startProbing(probed, BEFORE, 'capacity-changed', 0).prior).toBeDefined()
+})

@@ -17,7 +17,9 @@ const queued = (path = 'search', rest = {}) => calls(path, 50, DELAY_MS, rest)
 
 /** Returns the promptness of the first route. */
 function weigh(all, windows = 1) {
-  const window = { countsOf: (route) => all.find((each) => each.route === route).counts }
+  const countsOf = (route) => all.find((each) => each.route === route).counts
+  const latencyMsOf = (route) => countsOf(route) && countsOf(route).answeredMs / countsOf(route).answered
+  const window = { countsOf, latencyMsOf }
   for (let index = 0; index < windows; index++) weighPromptness(new Set(all.map(({ route }) => route)), window)
   return all[0].route.promptness
 }
@@ -55,6 +57,12 @@ test('a prompt class leaves although the rest of its path is delayed, with twice
 test('a slow class does not leave the rest of its path by a run of lucky calls', () => {
   const slow = { meanMs: 1000, priority: 'critical' }
   expect(weigh([calls('search', 1, 0, slow), calls('search', 500, DELAY_MS, { meanMs: 1000 })], 50)).toBe(0)
+})
+
+test('a class with no calls loses the evidence that its path loses', () => {
+  const [shed, sibling] = [calls('item', 0, 0), calls('item', 200, 0, { priority: 'critical' })]
+  expect(weigh([shed, sibling, queued()])).toBeGreaterThan(0)
+  expect(weigh([shed, { ...sibling, counts: queued().counts }, queued()])).toBe(0)
 })
 
 test('a class whose baseline holds the queue does not leave the rest of its path', () => {
