@@ -106,7 +106,8 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
 function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
-  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * inFlight)
+  // A fleet borrows slots beyond the limit. A cut that counted them would leave a queue standing.
+  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * Math.min(capacity.limit, inFlight))
   // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
   const joined = state.name === 'suspected' ? state.joined : undefined
   const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))

@@ -1,5 +1,5 @@
 import { smoothing } from '../average.ts'
-import { BASELINE, CALLS, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
+import { BASELINE, CALLS, LIMIT } from '../tuning.ts'
 import { type Answers, spreadOf } from './sample.ts'
 
 /** Keeps a route that is answered at once from dividing by zero. */
@@ -40,8 +40,8 @@ export class Baseline {
 
   /** Takes calls that may have met a queue, so they count as no slower than chance explains, and in trouble only if fast. */
   observe(sample: Answers, meanMs: number, undisturbed: boolean, nowMs: number): void {
-    const error = Math.sqrt(this.spread / sample.answered)
-    const clearlyFaster = meanMs * (LIMIT.inflated + STANDARD_ERRORS * error) < this.meanMs
+    const error = 2 * Math.sqrt(this.spread / sample.answered)
+    const clearlyFaster = meanMs * (LIMIT.inflated + error) < this.meanMs
     if (!undisturbed && !clearlyFaster) return
     this.weight = Math.max(
       BASELINE.batchCalls,
@@ -51,7 +51,9 @@ export class Baseline {
     const newTail = !this.firm && spreadOf(sample) > BASELINE.tailSpread
     const spread = this.spread + BASELINE.batchCalls / this.weight
     const chance = 1 + 3 * Math.sqrt(spread * (1 / sample.answered + 1 / this.weight))
-    this.blend(sample, newTail ? meanMs : Math.min(meanMs, chance * this.meanMs), nowMs)
+    // In trouble only the quick batches are taken, and some of those were lucky.
+    const takenMs = undisturbed ? meanMs : (1 + error) * meanMs
+    this.blend(sample, newTail ? takenMs : Math.min(takenMs, chance * this.meanMs), nowMs)
   }
 
   /** Takes calls that met no queue. */
