@@ -189,7 +189,7 @@ export class Bottleneck {
       const outdated = capacity.slack && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
       else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
-      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
+      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs, tick.gateways), reason)
     }
   }
 

@@ -21,11 +21,17 @@ interface Probed {
   readonly reading: Reading
 }
 
-export function startProbing(probed: Probed, before: ThroughputWindow, reason: Reason, nowMs: number): Probing {
+export function startProbing(
+  probed: Probed,
+  before: ThroughputWindow,
+  reason: Reason,
+  nowMs: number,
+  gateways = 1,
+): Probing {
   const { routes, capacity, reading } = probed
   const inFlight = before.meanInFlight
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-  const cut = firstCut(probed, before, rejected)
+  const cut = firstCut(probed, before, rejected, gateways)
   // A service that has only turned slow looks the same as a full one, and each cut harms it.
   const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown)
   const stretched = !capacity && isStretched(before, reading)
@@ -103,11 +109,17 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
-function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
+function firstCut(
+  { routes, state, capacity }: Probed,
+  before: ThroughputWindow,
+  rejected: number,
+  gateways: number,
+): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
   // A fleet borrows slots beyond the limit. A cut that counted them would leave a queue standing.
-  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * Math.min(capacity.limit, inFlight))
+  const allowed = capacity && gateways > 1 ? Math.min(capacity.limit, inFlight) : inFlight
+  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * allowed)
   // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
   const joined = state.name === 'suspected' ? state.joined : undefined
   const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))
