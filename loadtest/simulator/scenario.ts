@@ -115,6 +115,8 @@ export interface Scenario extends GatewaySettings {
   readonly timeoutMs?: number
   /** The policy has one pattern for each class, and none for any route. */
   readonly unlisted?: boolean
+  /** The mean delay that a busy machine adds to each answer. Over sockets the real one adds its own. */
+  readonly noiseMs?: number
   /** How many run from the start. */
   readonly gateways?: number
   /** Counts the bytes that would pass through Redis, which takes most of a fleet's time. */

@@ -3,6 +3,7 @@ import { seededRandom } from '../../test/support/random.ts'
 import type { Run } from './checks.ts'
 import { Fleet } from './fleet.ts'
 import { Clients, type Request, type Transport } from './model/clients.ts'
+import { Network } from './model/network.ts'
 import { Service } from './model/service.ts'
 import type { FleetEvent, Scenario } from './scenario.ts'
 import { directly, throughFleet } from './transports.ts'
@@ -11,6 +12,7 @@ const STEP_MS = 100
 /** Added to the seed, so that the clients, the service and the gateways draw different numbers. */
 const SERVICE_SEED = 1_000_000
 const FLEET_SEED = 2_000_000
+const NETWORK_SEED = 3_000_000
 
 export interface World {
   readonly service: Service
@@ -30,8 +32,9 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world: World
   for (let index = 0; index < (scenario.gateways ?? 1); index++) fleet.start(index)
   for (const event of scenario.fleetEvents ?? []) clock.after(1000 * event.at, (): void => apply(event, fleet))
 
-  const around = directly(service.replicas, clock)
-  const through = throughFleet(fleet, scenario, service.replicas, clock)
+  const network = new Network(scenario.noiseMs ?? 0, clock, seededRandom(NETWORK_SEED + seed))
+  const around = directly(service.replicas, network)
+  const through = throughFleet(fleet, scenario, service.replicas, network)
   const transport: Transport = (request, path, listener): (() => void) =>
     (request.stream.direct ? around : through)(request, path, listener)
   const clients = new Clients(scenario, seed, clock, transport)
@@ -52,7 +55,8 @@ export function simulate(scenario: Scenario, seed: number, watch?: (world: World
 export function simulateWithoutGateway(scenario: Scenario, seed: number): Request[] {
   const clock = new VirtualClock()
   const service = new Service(scenario, clock, seededRandom(SERVICE_SEED + seed))
-  const clients = new Clients(scenario, seed, clock, directly(service.replicas, clock))
+  const network = new Network(scenario.noiseMs ?? 0, clock, seededRandom(NETWORK_SEED + seed))
+  const clients = new Clients(scenario, seed, clock, directly(service.replicas, network))
   while (!clients.done) clock.advance(STEP_MS)
   return clients.requests
 }

@@ -1,12 +1,10 @@
 // How a call travels in virtual time.
-import type { Clock } from '../../src/clock.ts'
 import type { Fleet, FleetListener } from './fleet.ts'
 import type { Transport } from './model/clients.ts'
+import type { Network } from './model/network.ts'
 import type { Replica } from './model/replica.ts'
 import { endpointOf, routeOf, type Scenario } from './scenario.ts'
 
-/** The way to the upstream and back. */
-const NETWORK_MS = 0.5
 const BAD_GATEWAY = 502
 
 interface Connection {
@@ -16,10 +14,10 @@ interface Connection {
 }
 
 /** The connection never hears before this returns, nor after the result has been called to close it. */
-function connect(replica: Replica, route: string, clock: Clock, connection: Connection): () => void {
+function connect(replica: Replica, route: string, network: Network, connection: Connection): () => void {
   let closed = false
   const deliver = (news: () => void): void => {
-    clock.after(NETWORK_MS, (): void => {
+    network.deliver((): void => {
       if (!closed) news()
     })
   }
@@ -37,16 +35,21 @@ function connect(replica: Replica, route: string, clock: Clock, connection: Conn
 }
 
 /** Takes the replicas in turn, whatever their health. */
-export function directly(replicas: readonly Replica[], clock: Clock): Transport {
+export function directly(replicas: readonly Replica[], network: Network): Transport {
   let turn = 0
   return ({ stream }, _path, { firstByte, answered }): (() => void) => {
     const unreachable = (): void => answered(BAD_GATEWAY)
     const replica = replicas[turn++ % replicas.length] as Replica
-    return connect(replica, routeOf(stream), clock, { firstByte, answered, unreachable })
+    return connect(replica, routeOf(stream), network, { firstByte, answered, unreachable })
   }
 }
 
-export function throughFleet(fleet: Fleet, scenario: Scenario, replicas: readonly Replica[], clock: Clock): Transport {
+export function throughFleet(
+  fleet: Fleet,
+  scenario: Scenario,
+  replicas: readonly Replica[],
+  network: Network,
+): Transport {
   return (request, path, client): (() => void) => {
     const { stream, caller } = request
     const { pattern: endpoint, holdSlot } = endpointOf(scenario, stream)
@@ -71,7 +74,7 @@ export function throughFleet(fleet: Fleet, scenario: Scenario, replicas: readonl
       forward(replica, wouldShed): void {
         attempts++
         request.wouldShed ||= wouldShed
-        close = connect(replicas[replica] as Replica, routeOf(stream), clock, connection)
+        close = connect(replicas[replica] as Replica, routeOf(stream), network, connection)
       },
     }
     const { priority, gateway } = stream

@@ -27,8 +27,12 @@ export function drawWorkMs(settings: PoolSettings, job: Job, working: number, pr
   const { serviceMs, workers, sigma = DEFAULT_SIGMA, slowBy = 1, addedMs = 0, thrash = 0, batching } = settings
   const meanMs = serviceMs[job.route]
   if (meanMs === undefined) throw new Error(`The scenario gives no serviceMs for the route "${job.route}".`)
-  const gaussian = Math.sqrt(-2 * Math.log(1 - random())) * Math.sin(2 * Math.PI * random())
   const crowding = 1 + thrash * Math.max(0, present / workers - 1)
   const batch = batching ? (1 + Math.min(1, working / workers)) / 2 : 1
-  return (job.extraMs ?? 0) + addedMs + slowBy * crowding * batch * meanMs * Math.exp(sigma * (gaussian - sigma / 2))
+  return (job.extraMs ?? 0) + addedMs + logNormal(slowBy * crowding * batch * meanMs, sigma, random)
+}
+
+export function logNormal(mean: number, sigma: number, random: Random): number {
+  const gaussian = Math.sqrt(-2 * Math.log(1 - random())) * Math.sin(2 * Math.PI * random())
+  return mean * Math.exp(sigma * (gaussian - sigma / 2))
 }
