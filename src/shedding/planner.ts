@@ -107,7 +107,8 @@ export class Planner {
             lateMs: route.baseline.lateMs,
             faulty: route.faulty,
             // A scout from each gateway would be a queue of its own.
-            promising: route.promptness > GROUPING.promisingEvidence || (bottleneck.isScout(route) && index === 0),
+            promising:
+              route.evidence.outside > GROUPING.promisingEvidence || (bottleneck.isScout(route) && index === 0),
           }
         })
         gateway.routes.clear()

@@ -16,7 +16,7 @@ export function learnFromProbe(
   for (const route of routes) {
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
-    route.probed = route.drained = undefined
+    route.leaveProbe()
     if (changed && baseline.known) {
       const scaledMs = (inflation - 1) * baseline.meanMs
       baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
@@ -42,11 +42,8 @@ export function learnFromProbe(
  * probe, and its old baseline would hide the workers that it takes. Returns whether the baseline was raised.
  */
 function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
-  const { baseline, late, inFlight, answers, answeredMs } = route
-  // Little's law, unless the calls hang and those that are answered take no longer than before.
-  const meanMs = Math.min(inFlight, answeredMs.perMs) / answers.perMs
-  if (!(baseline.trusted && late >= LIMIT.failures / 2 && meanMs > LIMIT.slowdown * baseline.meanMs)) return false
-  Object.assign(baseline, { meanMs, weight: 1 })
+  if (!route.lags(1)) return false
+  Object.assign(route.baseline, { meanMs: route.latestMs, weight: 1 })
   route.resume(nowMs)
   return true
 }
@@ -60,7 +57,7 @@ export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: Thr
     if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
     route.baseline.restart(meanMs, 0, nowMs)
     // One clear measurement, so that another releases it.
-    route.promptness = GROUPING.spanEvidence
+    route.evidence.outside = GROUPING.spanEvidence
   }
 }
 

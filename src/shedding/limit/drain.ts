@@ -1,3 +1,4 @@
+import { sum } from '../average.ts'
 import { mayBeCached } from '../measure/baseline.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { hasCollapsed, Sample, spreadOf } from '../measure/sample.ts'
@@ -28,13 +29,10 @@ export class Drain {
 
   /** Infinity if it is not known, so that a second cut is made to compare with the first. */
   readonly delayMs: DelayBefore = (sampled): number => {
-    let [calls, totalMs] = [0, 0]
-    for (const route of sampled) {
-      const delayMs = this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
-      if (Number.isNaN(delayMs)) continue
-      calls += route.probed.answered
-      totalMs += route.probed.answered * delayMs
-    }
+    const delayMsOf = (route: RouteStats): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
+    const timed = sampled.filter((route): boolean => !Number.isNaN(delayMsOf(route)))
+    const calls = sum(timed, ({ probed }): number => probed.answered)
+    const totalMs = sum(timed, (route): number => route.probed.answered * delayMsOf(route))
     return this.collapsed || calls === 0 ? Infinity : totalMs / calls
   }
 

@@ -1,8 +1,9 @@
 import type { Change } from '../fleet/messages.ts'
+import { Evidence } from '../measure/evidence.ts'
 import type { Placement } from '../measure/fleet-routes.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
-import { GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
 import { hungAmong } from './hangs.ts'
 import { Pacer } from './pacer.ts'
@@ -45,9 +46,9 @@ export class Grouping implements Owner, Placement {
     this.remove(route)
     this.#placed.set(route, to)
     to.routes.add(route)
-    route.promptness = route.lonePromptness = route.delayedness = 0
+    route.evidence = new Evidence()
     route.blamed = false
-    route.probed = route.drained = undefined
+    route.leaveProbe()
     if (to.state.name === 'open') to.state.pacer.makeRoom(route.inFlight + 2 * route.estimatedWorkers)
     return to
   }
@@ -93,13 +94,14 @@ export class Grouping implements Owner, Placement {
       bottleneck.split()
       return true
     }
-    const { fell, delayMs, inflation } = result
-    const delayed = inflation > LIMIT.inflated && delayMs >= GROUPING.minDelayMs
+    const { latency, delayMs, inflation } = result
+    // A busy machine adds a shorter delay to every bottleneck alike.
+    const delayed = inflation > LIMIT.inflated && delayMs >= CALLS.minLateMs
     const distance = (other: Bottleneck): number => Math.abs(Math.log(delayOf(other) / delayMs))
     const [cause] = delayed
       ? this.#sharing(bottleneck, delayMs, 4).sort((a, b): number => distance(a) - distance(b))
       : []
-    if (!cause || fell) return false
+    if (!cause || latency !== 'held') return false
 
     // The cut did not help, so the delay is the other's doing.
     const sampled = [...bottleneck.routes].filter(({ probed }): boolean => (probed?.answered ?? 0) > 0)
@@ -150,7 +152,7 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      if (calm) route.delayedness = 0
+      if (calm) route.evidence.behind = 0
       route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)
@@ -199,11 +201,12 @@ export class Grouping implements Owner, Placement {
   #split(bottleneck: Bottleneck, tick: Tick): void {
     const { routes } = bottleneck
     this.#setHungApart(bottleneck, tick)
-    if (![...routes].some(({ promptness }): boolean => promptness >= GROUPING.releaseEvidence)) return
+    if (![...routes].some(({ evidence }): boolean => evidence.outside >= GROUPING.releaseEvidence)) return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
       const to =
-        route.promptness >= GROUPING.releaseEvidence / 2 && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
+        route.evidence.outside >= GROUPING.releaseEvidence / 2 &&
+        (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
       if (to) this.move(route, to)
     }
   }

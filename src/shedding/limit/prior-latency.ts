@@ -103,7 +103,7 @@ export class PriorLatency {
     for (const [route, { answered }] of this.#answers) {
       const { baseline } = route
       const meanMs = this.#meanMsOf(route)
-      route.probed = route.drained = undefined
+      route.leaveProbe()
       if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
       baseline.restart(meanMs, this.#before.spread || 0, nowMs)
       Object.assign(baseline, { meanMs, weight: Math.min(answered, BASELINE.batchCalls) })

@@ -16,11 +16,11 @@ export interface ProbeResult {
   readonly delayMs: number
   /** Whether they took what trusted baselines said they would. */
   readonly confirms: boolean
-  /** Whether they took clearly less than the same calls did before the cut. */
-  readonly fell: boolean
-  /** False if the latency before the cut is not known. It then counts as having fallen. */
-  readonly compared: boolean
+  /** Whether they took clearly less than the same calls did before the cut, if that is known. */
+  readonly latency: 'fell' | 'held' | 'unknown'
   readonly collapsed: boolean
+  /** Whether a flooded route still queues. It may have no answer in the probe, which then says nothing of it. */
+  readonly standing: boolean
   /** The share that were answered 503. */
   readonly rejected: number
   /** The calls that were really in the service, which a deeper cut must go below to show anything. */
@@ -101,15 +101,17 @@ export class Probe {
     const met = (this.#answered / (nowMs - this.#startedMs)) * meanMs
     const underfilled = judged === trusted && chance * met < this.cut
     const beforeMs = unloadedMs + this.#delayBeforeMs(timed)
+    const standing = sampled.some((route): boolean => route.lags(inflation) && route.pace.exceeds(LIMIT.inflated))
     return {
       routes: new Set(timed),
       answers,
       inflation,
       variance,
       delayMs: meanMs - unloadedMs || 0,
-      confirms: judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
-      fell: chance * meanMs < beforeMs,
-      compared: beforeMs < Infinity,
+      standing,
+      confirms:
+        !standing && judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
+      latency: chance * meanMs < beforeMs ? (beforeMs < Infinity ? 'fell' : 'unknown') : 'held',
       collapsed: hasCollapsed(judged.map(({ probed }): Sample => probed)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,

@@ -65,18 +65,18 @@ export function afterProbe(
   nowMs: number,
 ): [State, Reason] {
   const { probe, before, rejected } = state
-  const helped = state.helped || (result.fell && result.compared)
-  if ((result.fell || result.collapsed) && !result.confirms && probe.cut > 1) {
+  const helped = state.helped || result.latency === 'fell'
+  if ((result.latency !== 'held' || result.collapsed || result.standing) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const deeper = new Probe(cut, (): number => result.delayMs, nowMs)
+    const deeper = new Probe(cut, (): number => (result.standing ? Infinity : result.delayMs), nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
   const queued = wasQueued(state, result, helped)
   learnFromProbe(result, routes, state.scout, nowMs)
   // If the last cut lowered latency, more calls were in flight before it than the service has workers.
-  const most = result.fell ? state.inFlightBefore : before.meanInFlight
+  const most = result.latency === 'held' ? before.meanInFlight : state.inFlightBefore
   // The throughput from before the cut, at the latency during it.
   const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), most)
   const cured = rejected > 0 && result.rejected < rejected / 3
@@ -143,5 +143,5 @@ function leastWorkers({ probe, before, capacity }: Probing, result: ProbeResult,
   if (capacity) return result.confirms && !queued && before.crowding > LIMIT.slowdown ? capacity.workers : 0
   // The service has at least the workers that it took to answer the probe without delay.
   if (result.confirms) return probe.cut / Math.max(1, result.inflation)
-  return result.fell ? 0 : probe.cut
+  return result.latency === 'held' ? probe.cut : 0
 }

@@ -41,13 +41,10 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
   for (const path of paths) {
     const peers = isPeer(path) && !isBehind(path) ? together : -Infinity
     for (const calls of path.classes) {
-      const { route } = calls
-      route.lonePromptness = add(route.lonePromptness, loneEvidence(calls, path, window, delayMs))
-      route.promptness = Math.max(
-        route.lonePromptness,
-        add(route.promptness, sharedEvidence(calls, path, peers, delayMs)),
-      )
-      route.delayedness = clamp(route.delayedness - path.evidence, 0, GROUPING.releaseEvidence)
+      const { evidence } = calls.route
+      evidence.alone = add(evidence.alone, loneEvidence(calls, path, window, delayMs))
+      evidence.outside = Math.max(evidence.alone, add(evidence.outside, sharedEvidence(calls, path, peers, delayMs)))
+      evidence.behind = clamp(evidence.behind - path.evidence, 0, GROUPING.releaseEvidence)
     }
   }
 }
@@ -65,13 +62,13 @@ function pathOf(routes: readonly RouteStats[], window: ThroughputWindow, delayMs
       baseline: (route.baseline.trusted ? route : surest).baseline,
     }),
   )
-  const wasBehind = routes.some(({ delayedness }): boolean => delayedness >= GROUPING.behindEvidence)
+  const wasBehind = routes.some(({ evidence }): boolean => evidence.isBehind)
   return { classes, rare: surest.key === RARE, evidence: evidenceOf(classes, delayMs), wasBehind }
 }
 
 /** A class that is being shed has few calls, so its path and its peers speak for it, unless its own are delayed. */
 function sharedEvidence(calls: Calls, path: Path, peers: number, delayMs: number): number {
-  const own = evidenceOf([calls], delayMs)
+  const own = path.classes.length > 1 ? evidenceOf([calls], delayMs) : path.evidence
   if (own < -GROUPING.spanEvidence) return own
   // The rare routes are other ones from moment to moment, so by themselves they can turn quicker with no cause.
   return Math.max(path.rare ? Math.min(0, own) : path.evidence, peers)
@@ -100,15 +97,11 @@ function evidenceOf(all: readonly Calls[], delayMs: number): number {
   if (count === 0 || delayMs < GROUPING.minDelayMs) return 0
   // A guessed baseline may hold the queue itself, and a trusted one may be too high by chance.
   const trusted = timed.filter(({ baseline }): boolean => baseline.trusted)
-  const errorMs = Math.sqrt(sum(trusted, (each): number => (each.answered * varianceOf(each)) / each.baseline.weight))
+  const errorMs = Math.sqrt(sum(trusted, ({ answered, baseline }): number => (answered * baseline.errorMs) ** 2))
   const unloadedMs = sum(trusted, ({ answered, baseline }): number => answered * baseline.meanMs) - errorMs
   const ownMs = Math.max(0, sum(timed, ({ answeredMs }): number => answeredMs) - unloadedMs) / count
   // The queue's own length varies, and calls of one span see much the same.
-  const variance = sum(timed, varianceOf) / count ** 2 + (delayMs / 2.5) ** 2 / Math.min(4, count)
+  const ownVariance = sum(timed, ({ answered, baseline }): number => answered * baseline.variance)
+  const variance = ownVariance / count ** 2 + (delayMs / 2.5) ** 2 / Math.min(4, count)
   return (delayMs * (0.45 * delayMs - ownMs)) / variance
-}
-
-/** Of the sum of their latencies, with no queue. */
-function varianceOf({ answered, baseline }: Calls): number {
-  return answered * baseline.spread * baseline.meanMs ** 2
 }

@@ -12,13 +12,12 @@ interface Delays {
 }
 
 function delaysOf({ baseline }: RouteStats, { answered: calls, answeredMs: sumMs, squaredMs }: Answers): Delays {
-  const { meanMs, spread, weight } = baseline
+  const { meanMs, variance, errorMs } = baseline
   const observed = calls < 2 ? 0 : (squaredMs - sumMs ** 2 / calls) / (calls - 1)
-  const usual = spread * meanMs ** 2
   return {
     calls,
     sumMs: sumMs - calls * meanMs,
-    variance: calls * (Math.max(usual, observed) + (usual * calls) / Math.max(1, weight)),
+    variance: calls * Math.max(variance, observed) + (calls * errorMs) ** 2,
   }
 }
 

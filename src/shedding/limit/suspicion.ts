@@ -1,8 +1,7 @@
-import { mayBeCached } from '../measure/baseline.ts'
 import { type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { GROUPING, LIMIT } from '../tuning.ts'
+import { BASELINE, GROUPING, LIMIT } from '../tuning.ts'
 
 interface Suspect {
   readonly routes: ReadonlySet<RouteStats>
@@ -23,7 +22,7 @@ export function secondLook(
   // A guessed baseline may hold the queue itself, or have missed a long tail.
   if (window.throttled && (window.queueing || losing || crowdedOut || delayMs === undefined)) {
     // Behind a cache, a route's whole first batch can have been hits, so even a trusted baseline may be too low.
-    const settled = mayBeCached(window) ? 'firm' : 'trusted'
+    const settled = window.spread > BASELINE.unqueuedSpread ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
     const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
     return guessed && !rising && window.longTailed ? 'long-tail' : 'calls-late'

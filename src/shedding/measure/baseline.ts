@@ -33,6 +33,16 @@ export class Baseline {
     return this.weight >= BASELINE.firmCalls
   }
 
+  /** Of one call's latency, in square milliseconds. */
+  get variance(): number {
+    return this.spread * this.meanMs ** 2
+  }
+
+  /** The standard error of its mean. */
+  get errorMs(): number {
+    return Math.sqrt(this.variance / Math.max(1, this.weight))
+  }
+
   /** With a wide spread, as behind a cache, most calls in flight are the slow ones, far past the mean with no queue. */
   get lateMs(): number {
     return Math.max(CALLS.minLateMs, CALLS.lateLatencies * this.meanMs * Math.max(1, this.spread - 1))

@@ -1,4 +1,5 @@
 import { sum } from '../average.ts'
+import { PACING } from '../tuning.ts'
 import type { Sample } from './sample.ts'
 import { Trend } from './trend.ts'
 
@@ -15,6 +16,11 @@ export class Pace {
   rose = false
   /** Whether the lateness is being taken for a pause. A great slowdown begins as one. */
   paused = false
+
+  /** Whether it has been sent over `times` as many calls as usual since they turned late. */
+  exceeds(times: number): boolean {
+    return this.sent > PACING.spareSlots + times * this.usualPerMs * this.lateMs
+  }
 
   countLate({ sent, answered, dropped }: Sample, rising: boolean, elapsedMs: number): void {
     this.lateMs += elapsedMs

@@ -88,7 +88,6 @@ function delayOf(known: readonly RouteStats[], trusted: readonly RouteStats[]): 
 }
 
 function delayErrorOf(trusted: readonly RouteStats[]): number {
-  const variance = ({ recentAnswers, baseline }: RouteStats): number =>
-    recentAnswers * baseline.spread * baseline.meanMs ** 2
+  const variance = ({ recentAnswers, baseline }: RouteStats): number => recentAnswers * baseline.variance
   return Math.sqrt(sum(trusted, variance)) / sum(trusted, ({ recentAnswers }): number => recentAnswers) || 0
 }

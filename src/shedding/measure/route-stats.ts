@@ -3,6 +3,7 @@ import type { Cohort } from '../fleet/messages.ts'
 import { BASELINE, CALLS, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Baseline, mayBeCached } from './baseline.ts'
 import { Batches } from './batches.ts'
+import { Evidence } from './evidence.ts'
 import { Pace } from './pace.ts'
 import { Sample, spreadOf } from './sample.ts'
 import type { Tick } from './tick.ts'
@@ -57,12 +58,7 @@ export class RouteStats {
   peakWorkers = 0
   /** The most that it has lately had in flight while no route was late. */
   harmlessInFlight = 0
-  /** Log odds that it is not behind the queue that delays the rest of its bottleneck. */
-  promptness = 0
-  /** The same from its own calls alone, in case its class has workers of its own. */
-  lonePromptness = 0
-  /** Log odds that its path is behind that queue. While both are low, little is known of it. */
-  delayedness = 0
+  evidence = new Evidence()
   history: 'unanswered' | 'answered' | 'never-answers' = 'unanswered'
   reportedMs: number
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
@@ -90,6 +86,11 @@ export class RouteStats {
     return this.answers.perMs * this.baseline.meanMs
   }
 
+  /** Its latest latency by Little's law, unless its calls hang and those that are answered take no longer than before. */
+  get latestMs(): number {
+    return Math.min(this.inFlight, this.answeredMs.perMs) / this.answers.perMs
+  }
+
   /** About how many calls `answers` rests on. */
   get recentAnswers(): number {
     return this.answers.perMs * this.#memoryMs
@@ -102,6 +103,12 @@ export class RouteStats {
 
   get hasFullBatch(): boolean {
     return this.#batches.full
+  }
+
+  /** Whether it has several late calls, and is answered far more slowly than this inflation explains. */
+  lags(inflation: number): boolean {
+    const { trusted, meanMs } = this.baseline
+    return trusted && this.late >= LIMIT.failures / 2 && this.latestMs > LIMIT.slowdown * inflation * meanMs
   }
 
   /** Counts calls as load on its bottleneck. */
@@ -176,6 +183,10 @@ export class RouteStats {
     const excess = inFlight - this.harmlessInFlight
     const memoryMs = excess < 0 ? LIMIT.memoryMs : levelledOff ? PACING.minStepMs / 2 : CALLS.longMs
     this.harmlessInFlight += excess * smoothing(elapsedMs, memoryMs)
+  }
+
+  leaveProbe(): void {
+    this.probed = this.drained = undefined
   }
 
   /** Its clients leave before any answer whatever the load, as those of a webhook may. */

@@ -167,7 +167,7 @@ export class ThroughputWindow {
     return {
       inflation: total(({ answeredMs }): number => answeredMs) / unloadedMs,
       crowding: total(({ slotMs }): number => slotMs) / total((counts, { meanMs }): number => worked(counts) * meanMs),
-      variance: total(({ answered }, { meanMs, spread }): number => answered * spread * meanMs ** 2) / unloadedMs ** 2,
+      variance: total(({ answered }, { variance }): number => answered * variance) / unloadedMs ** 2,
     }
   }
 

@@ -89,5 +89,5 @@ test.each([
   prompt.count(cohortOf(0, 5, 20))
   queued.count(cohortOf(0, 10, 200))
   bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs: TICK_MS, heardMs: TICK_MS })
-  expect(prompt.promptness).toBeGreaterThan(0)
+  expect(prompt.evidence.outside).toBeGreaterThan(0)
 })

@@ -71,11 +71,11 @@ test('in calm, it is forgotten that a route was behind a queue', () => {
   const grouping = new Grouping(() => {})
   const route = answeredIn('item', 20)
   add(grouping, 'open', [route])
-  route.delayedness = 5
+  route.evidence.behind = 5
   grouping.regroup(TICK)
-  expect(route.delayedness).toBe(5)
+  expect(route.evidence.behind).toBe(5)
   grouping.regroup({ ...TICK, nowMs: 60_000 })
-  expect(route.delayedness).toBe(0)
+  expect(route.evidence.behind).toBe(0)
 })
 
 test('routes that were set apart come together again once the overload has long passed', () => {
@@ -216,4 +216,16 @@ test('a bottleneck remembers which routes were merged into it, for its probe', (
   add(grouping, 'open', [slow])
   grouping.regroup(TICK)
   expect(suspect.state.joined).toEqual([slow])
+})
+
+test.each([
+  [15, false],
+  [100, true],
+])('a delay of %i ms that a probe leaves, and that another bottleneck has too, merges them: %s', (delayMs, merged) => {
+  const grouping = new Grouping(() => {})
+  const [probed, other] = ['search', 'item'].map((key) => Object.assign(answeredIn(key, 20 + delayMs), { inFlight: 2 }))
+  add(grouping, 'open', [other])
+  const result = { latency: 'held', delayMs, inflation: 1 + delayMs / 20 }
+  grouping.regroupAfterProbe(add(grouping, 'probing', [probed]), result, TICK)
+  expect(grouping.of(probed) === grouping.of(other)).toBe(merged)
 })

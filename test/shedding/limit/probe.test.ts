@@ -51,3 +51,20 @@ test('a probe whose excess never drains still waits for calls of its own', () =>
   expect([10_050, 15_000].map(resultAt)).toEqual([undefined, undefined])
   expect(resultAt(20_100)).toBeDefined()
 })
+
+test.each([
+  ['has been flooded', 300, 20, true],
+  ['has had its usual calls', 50, 20, false],
+  ['is as slow as the rest', 300, 200, false],
+])('quick calls in a probe beside a late route that %s leave a queue standing: %s', (_, sent, quickMs, standing) => {
+  const [quick, late] = [routeOf('item', 20), Object.assign(routeOf('search', 50), { inFlight: 30, late: 30 })]
+  Object.assign(late.pace, { usualPerMs: 0.05, lateMs: 1000, sent })
+  late.count(cohortOf(-500, 10, 500))
+  late.closeTick(200, 0)
+  const routes = new Set([quick, late])
+  const probe = new Probe(30, () => Infinity, 0)
+  const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
+  resultAt(0)
+  quick.count(cohortOf(0, 50, quickMs))
+  expect(resultAt(500)).toMatchObject({ standing, confirms: !standing && quickMs === 20 })
+})

@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { afterProbe, startProbing } from '../../../src/shedding/limit/probing.ts'
+import { readingOf } from '../../../src/shedding/measure/reading.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 /** 100 calls were in flight, of which the answers explain four. */
 const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
-const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, fell: false }
+const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, latency: 'held' }
 
 function after(result, { queued = true, helped, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
   const state = { probe: { cut }, helped, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
@@ -17,10 +18,10 @@ test('a probe whose own calls are lost cuts deeper, although latency did not fal
 })
 
 test.each([
-  ['fell in this cut', { fell: true, compared: true, confirms: true }, false, 'limited'],
+  ['fell in this cut', { latency: 'fell', confirms: true }, false, 'limited'],
   ['fell in an earlier cut', {}, true, 'limited'],
   ['fell, but is what the calls in flight showed', { inflation: 24 }, true, 'open'],
-  ['could not be compared', { fell: true, compared: false, confirms: true }, false, 'open'],
+  ['could not be compared', { latency: 'unknown', confirms: true }, false, 'open'],
 ])(
   'when the answers before a first probe showed no queue, and latency %s, the state is %s',
   (_, result, helped, name) => {
@@ -29,7 +30,7 @@ test.each([
 )
 
 test('a deeper cut remembers that latency fell', () => {
-  expect(after({ fell: true, compared: true }).helped).toBe(true)
+  expect(after({ latency: 'fell' }).helped).toBe(true)
 })
 
 test.each([
@@ -74,9 +75,9 @@ test('behind a cache, whose hits pass a queue by, a wide spread is no sign of a 
 })
 
 test('a service has fewer workers than a cut that still left a queue, whatever a guessed baseline says', () => {
-  const deeper = after({ fell: true, concurrency: 12 }, { cut: 12 })
+  const deeper = after({ latency: 'fell', concurrency: 12 }, { cut: 12 })
   const setting = { cut: deeper.probe.cut, inFlightBefore: deeper.inFlightBefore, before: { estimatedWorkers: 36 } }
-  expect(after({ fell: true, confirms: true }, setting).capacity.workers).toBe(12)
+  expect(after({ latency: 'fell', confirms: true }, setting).capacity.workers).toBe(12)
 })
 
 test('a service has at least the workers of a cut that no longer lowered latency', () => {
@@ -91,7 +92,7 @@ test.each([
   [3, 2],
   [2, 1],
 ])('while latency falls, a cut to %i slots is followed by one to %i', (cut, next) => {
-  expect(after({ fell: true, concurrency: cut }, { cut }).probe.cut).toBe(next)
+  expect(after({ latency: 'fell', concurrency: cut }, { cut }).probe.cut).toBe(next)
 })
 
 test.each([
@@ -132,4 +133,14 @@ test('one busy window does not count as more load, if no more has been answered 
 test('a probe may end early although no baseline is trusted', () => {
   const probed = { routes: new Set(), state: {}, reading: { delayMs: undefined }, capacity: new Capacity(60, 0) }
   expect(startProbing(probed, BEFORE, 'capacity-changed', 0).prior).toBeDefined()
+})
+
+test('a probe that left a flooded route queueing cuts deeper, and is no yardstick for that cut', () => {
+  const { probe } = after({ standing: true })
+  const route = Object.assign(routeOf('search', 50), { inFlight: 1 })
+  const routes = new Set([route])
+  const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
+  resultAt(1000)
+  route.count(cohortOf(1000, 100, 200))
+  expect(resultAt(2000).latency).toBe('unknown')
 })

@@ -21,7 +21,7 @@ function weigh(all, windows = 1) {
   const latencyMsOf = (route) => countsOf(route) && countsOf(route).answeredMs / countsOf(route).answered
   const window = { countsOf, latencyMsOf }
   for (let index = 0; index < windows; index++) weighPromptness(new Set(all.map(({ route }) => route)), window)
-  return all[0].route.promptness
+  return all[0].route.evidence.outside
 }
 
 test('a prompt route is seen to be outside a queue, but not from one window', () => {

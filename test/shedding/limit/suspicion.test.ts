@@ -48,3 +48,18 @@ test.each([
   raiseBaselines(routes, window, 200)
   expect(flood.baseline.meanMs).toBe(meanMs)
 })
+
+test.each([
+  [300, 'long-tail'],
+  [0, 'calls-late'],
+])('beside a baseline of one batch, late answers that differ by %i ms are %s', (gapMs, finding) => {
+  const route = Object.assign(routeOf('item', 20), { inFlight: 100 })
+  const routes = new Set([route])
+  route.baseline.weight = 8
+  for (const latencyMs of [400 - gapMs, 400 + gapMs]) route.count(cohortOf(0, 25, latencyMs))
+  route.closeTick(200, 200)
+  const reading = readingOf(routes)
+  const window = new ThroughputWindow(routes)
+  window.add(reading, { throttled: true, waiting: [] }, 200)
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window)).toBe(finding)
+})
