@@ -93,8 +93,17 @@ export class Ejector {
     }
   }
 
+  /** Whether a call that has been judged shows the state of its replica, and not that of the service. */
+  isOwnFault(replica: ReplicaHealth, kind: Kind, outcome: Outcome): boolean {
+    if (replica.state === 'ejected') return true
+    if (replica.strikes === 0) return false
+    if (outcome === 'failed' || outcome === 'rejected') return true
+    // A gateway with a small share takes seconds to eject a replica that hangs.
+    return replica.silence[kind].calls > 0 && this.replicas.some(isSound)
+  }
+
   #reconsider({ replica, kind, sentMs }: Attempt, responded: boolean, prompt: boolean): void {
-    const warm = this.#clock.nowMs() - replica.sinceMs > REPLICAS.warmUpMs
+    const warm = this.#clock.nowMs() - replica.sinceMs > replica.warmUpMs
     const struckOut = replica.strikes >= REPLICAS.strikes && this.replicas.some(isSound)
     if (struckOut) this.#eject(replica, kind, responded ? 'failing' : 'silent')
     else if (this.#isSlow(replica)) this.#eject(replica, kind, 'slow')
@@ -107,6 +116,7 @@ export class Ejector {
   #eject(replica: ReplicaHealth, kind: Kind, reason: Reason): void {
     if (replica.state === 'ejected') return
     replica.faultKind = kind
+    replica.paused = reason === 'silent'
     this.#enter(replica, 'ejected', reason)
   }
 

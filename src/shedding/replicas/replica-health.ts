@@ -38,6 +38,10 @@ export class ReplicaHealth {
   /** How long it may go without a call. Each trial that it does not pass doubles this. */
   restMs: number = REPLICAS.firstRestMs
 
+  /** Whether it was ejected for its silence. After a short pause it has not gone cold. */
+  paused = false
+  warmUpMs: number = REPLICAS.warmUpMs
+
   constructor(url: string, state: ReplicaState, nowMs: number) {
     this.url = url
     this.state = state
@@ -92,6 +96,7 @@ export class ReplicaHealth {
   /** One that returns starts level with the best of the others. */
   enter(state: ReplicaState, bestLogSlowness: number, nowMs: number): void {
     if (this.state === 'ejected') {
+      this.warmUpMs = Math.min(REPLICAS.warmUpMs, this.paused ? nowMs - this.sinceMs : Infinity)
       this.strikes = 0
       this.ejectedByCheck = false
       this.logSlowness = bestLogSlowness < Infinity ? bestLogSlowness : 0
@@ -117,7 +122,7 @@ export class ReplicaHealth {
   /** What each call in flight counts as, when the least loaded replica is chosen. */
   weight(bestLogSlowness: number, nowMs: number): number {
     if (this.state === 'ejected') return Infinity
-    const warmth = this.state === 'warming' ? Math.min(1, (nowMs - this.sinceMs) / REPLICAS.warmUpMs) : 1
+    const warmth = this.state === 'warming' ? Math.min(1, (nowMs - this.sinceMs) / this.warmUpMs) : 1
     // Squared, so that a small replica's queue stays short even beside one many times its size.
     const slowness = Math.exp(2 * Math.max(0, this.logSlowness - bestLogSlowness - Math.log(LIMIT.inflated)))
     return Math.min(REPLICAS.slowness, slowness) * REPLICAS.firstShare ** (warmth - 1)

@@ -109,12 +109,11 @@ export class ReplicaSet {
       uploadEnded: (): void => {
         timedFromMs = this.#clock.nowMs()
       },
-      end(outcome): Outcome {
+      end: (outcome): Outcome => {
         if (!ended) replica.countInFlight(bottleneckId, -1)
         ended = true
         judge(outcome)
-        const ownFault = replica.strikes > 0 && (outcome === 'failed' || outcome === 'rejected')
-        return replica.state === 'ejected' || ownFault ? 'unmeasured' : outcome
+        return this.#ejector.isOwnFault(replica, kind, outcome) ? 'unmeasured' : outcome
       },
     }
   }

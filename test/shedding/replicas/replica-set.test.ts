@@ -12,6 +12,7 @@ function pool(replicas) {
   let urls = Object.keys(replicas)
   const { shedding, clock, events } = sheddingFor({ default: { urls } })
   return {
+    clock,
     events,
     changes: () =>
       events.filter(({ kind }) => kind === 'replica').map(({ url, state, reason }) => `${url} ${state}: ${reason}`),
@@ -195,3 +196,27 @@ test.each([
     expect(new ReplicaHealth('a', state, 0).isRested('quick', false, crowded, 60_000)).toBe(tried)
   },
 )
+
+test('a replica that only paused is back at its full share as soon as the pause lasted', () => {
+  const healthy = () => [100, 'answered']
+  const replicas = { a: healthy, b: healthy }
+  const { run, changes, clock } = pool(replicas)
+  run(2000)
+  const resumesMs = clock.nowMs() + 1200
+  replicas.b = () => [100 + Math.max(0, resumesMs - clock.nowMs()), 'answered']
+  run(3500)
+  expect(changes()).toEqual(['b ejected: silent', 'b warming: trial-passed', 'b healthy: warmed-up'])
+})
+
+test.each([
+  ['one replica hangs', ['c'], 'unmeasured'],
+  ['all hang', ['a', 'b', 'c'], 'timeout'],
+])('when %s (%j), a call that is lost before any ejection counts as %s', (_, hung, counted) => {
+  const { replicas, run, changes } = warmPool()
+  run(1000)
+  for (const url of hung) replicas[url] = () => [1000, 'timeout']
+  const calls = run(300, undefined, 50)
+  run(1000, undefined, 1000)
+  expect(changes()).toEqual([])
+  expect(to('c', calls).at(-1).counted).toBe(counted)
+})
