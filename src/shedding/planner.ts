@@ -58,7 +58,8 @@ export class Planner {
     // The open calls of a suspended process include its pause, and those of a crashed gateway never end.
     let interrupted = elapsedMs > FLEET.lifeMs
     for (const [id, { heardMs, report }] of this.#gateways) {
-      if (this.#nowMs - heardMs <= FLEET.lifeMs) continue
+      // Without Redis nobody is heard, and the others still use their shares.
+      if (mode === 'partitioned' || this.#nowMs - heardMs <= FLEET.lifeMs) continue
       this.#gateways.delete(id)
       interrupted ||= report.routes.some(({ inFlight }): boolean => inFlight > 0)
     }

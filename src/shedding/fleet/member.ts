@@ -47,6 +47,8 @@ export class Member implements FleetMember {
     const mode = this.#dispatcher.enforcing ? (silentMs > FLEET.lifeMs / 2 ? 'partitioned' : 'enforcing') : 'shadow'
     planner.take(this.#report(nowMs))
     for (const [gateway, grant] of planner.plan(bounds, { ...conditions, mode }, nowMs + this.#offsetMs)) {
+      // One that has just joined uses a share, even if Redis goes before it answers again.
+      if (gateway === this.gatewayId && grant.gateways > this.#agreed.gateways) this.#agreed = grant
       if (gateway === this.gatewayId) this.#apply(grant)
       else this.#outbox.set(gateway, [...(this.#outbox.get(gateway) ?? []), grant])
     }

@@ -106,3 +106,22 @@ test('a gateway that leads after an outage starts from the limit that the fleet 
   leader.tick({ slowReplicasMs: () => undefined, turnMs: 0 }, clock.nowMs())
   expect(limit()).toBeLessThan(2 * agreed)
 })
+
+test.each([
+  ['as soon as it has heard of the other', 0],
+  ['later', 1000],
+])('a leader that loses Redis %s never takes more than its share of a maximum', (_, laterMs) => {
+  const { clock, gateways, load, redis } = pair(fixed(12))
+  const leader = () => gateways[0].loads()[0]
+  for (const gateway of gateways) load(gateway, 'someone', 1)
+  while (leader().gateways < 2) clock.advance(1)
+  clock.advance(laterMs)
+  redis.up = false
+  const { share } = leader()
+  const shares = Array.from({ length: 60 }, () => {
+    clock.advance(TICK_MS)
+    return leader().share
+  })
+  expect(share).toBeLessThan(12)
+  expect(Math.max(...shares)).toBeLessThan(12)
+})
