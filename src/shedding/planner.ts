@@ -107,9 +107,7 @@ export class Planner {
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
             faulty: route.faulty,
-            // A scout from each gateway would be a queue of its own.
-            promising:
-              route.evidence.outside > GROUPING.promisingEvidence || (bottleneck.isScout(route) && index === 0),
+            promising: route.evidence.outside > GROUPING.promisingEvidence || bottleneck.allowance.covers(route),
           }
         })
         gateway.routes.clear()
@@ -135,7 +133,7 @@ function grantsFor(bottleneck: Bottleneck, reports: readonly Report[], { min }: 
   const { inflation, unloadedMs, delayMs = (inflation - 1) * unloadedMs } = reading
   const limit = Math.max(min, bottleneck.limit)
   const common = { id, state: state.name, full: capacity?.probed === true, delivering, limit, unloadedMs, delayMs }
-  return sharesOf(limit, demandsOn(id, reports)).map(
+  return sharesOf(Math.max(min, limit * (1 - (capacity?.borrowedShare ?? 0))), demandsOn(id, reports)).map(
     (share): BottleneckGrant => ({ ...common, share, capacityPerMs: (deliveredPerMs * share.slots) / limit }),
   )
 }

@@ -23,7 +23,6 @@ export const REASONS = {
   'never-answers': 'These routes have never answered, and holding them back did not help',
   'answers-resumed': 'The service answers again',
   'load-passed': 'The load that the limit was set for has passed',
-  outgrown: 'The service has room for several times what the last probe found',
   split: 'Some routes are late while others are prompt',
   merged: 'Two sets of routes wait in the same queue',
   unreachable: 'The replica takes no connections',

@@ -190,8 +190,6 @@ export const GROUPING = {
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */
   scoutShare: 0.02,
-  /** After a split every route scouts for this many measurements, which is enough to release it. */
-  surveyWindows: 3,
   /** Its rest between such calls grows to this, or to ten latencies, so that a route which is behind it takes next to nothing. */
   maxScoutGapMs: 5000,
   /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
@@ -205,6 +203,15 @@ export const GROUPING = {
   calmMs: 5000,
   /** Keeps the fleet's messages small. Past it, routes stay together. */
   maxBottlenecks: 16,
+} as const
+
+export const ALLOWANCE = {
+  /** Of a limit. It is less than the margin, so the routes that do queue still fill their workers. */
+  share: 0.25,
+  /** One that adds less than this share of the work harms nobody much, and is not withdrawn. */
+  freeShare: 0.05,
+  /** It is given for this many measurements, and withdrawn for as many. */
+  windows: 3,
 } as const
 
 export const QUEUE = {
@@ -279,6 +286,10 @@ export const FLEET = {
   idleMs: 3000,
   /** The most callers whose usage one message carries, so that its size does not grow with the fleet. */
   maxCallers: 100,
+  /** Each measurement corrects this part of what the gateways have borrowed, so a drain after a cut counts for little. */
+  borrowStep: 0.1,
+  /** At most this part of a limit is kept back for that. Where shares are a slot or two, more would leave workers idle. */
+  maxBorrowed: 0.12,
   /** Without Redis, the gain of each class. All gateways see one queue, so low classes give way to high ones elsewhere. */
   partitionGains: [2.9, 2.7, 1.7, 1.15],
 } as const

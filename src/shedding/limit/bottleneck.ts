@@ -7,7 +7,8 @@ import type { RouteStats } from '../measure/route-stats.ts'
 import { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
-import { FLEET, GROUPING, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { FLEET, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { Allowance } from './allowance.ts'
 import { Capacity } from './capacity.ts'
 import { raiseBaselines } from './corrections.ts'
 import { Hogs } from './hogs.ts'
@@ -42,10 +43,9 @@ export class Bottleneck {
   /** Answers a millisecond, as of the last window in which no client gave up. */
   deliveredPerMs = 0
   readonly hogs: Hogs = new Hogs(this)
+  allowance = new Allowance(this.routes)
   readonly #owner: Owner
   #window = new ThroughputWindow(this.routes)
-  /** For how many more measurements all its routes scout. */
-  #surveyWindows = 0
   readonly #watchdog = new Watchdog(this)
 
   constructor(id: number, state: State, owner: Owner) {
@@ -57,16 +57,6 @@ export class Bottleneck {
 
   get capacity(): Capacity | undefined {
     return 'capacity' in this.state ? this.state.capacity : undefined
-  }
-
-  /**
-   * Whether a route may send one call after another although it is being shed. After a split each may, since others
-   * may be outside the queue too. Each probe also lets one route with no baseline be seen without the queue.
-   */
-  isScout(route: RouteStats): boolean {
-    if (this.state.name === 'probing') return route === this.state.scout
-    // Many routes would make a queue of their own.
-    return this.#surveyWindows > 0 && this.routes.size <= this.limit
   }
 
   /** Its answers as a multiple of what was usual while its calls were on time. */
@@ -97,6 +87,7 @@ export class Bottleneck {
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
+    if (this.state.name !== 'open') this.allowance.offer(Math.min(...pressure.waiting), tick.nowMs)
     // Slower replicas hold more calls than the baselines say.
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
@@ -125,7 +116,6 @@ export class Bottleneck {
     // The measurement goes on, or routes that leave one after another would put it off for ever.
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
-    if (state.name === 'limited') this.#surveyWindows = GROUPING.surveyWindows
   }
 
   /** Whether its calls in flight have been too many for its answers, for longer than its slowest calls take. */
@@ -139,6 +129,7 @@ export class Bottleneck {
     if (state.name === 'limited') for (const route of this.routes) route.peakWorkers = 0
     this.state = state
     this.limit = limitOf(state)
+    if (state.name === 'open') this.allowance = new Allowance(this.routes)
     this.#owner.changed({ id: this.id, state: state.name, reason, limit: Math.round(this.limit) })
   }
 
@@ -155,12 +146,15 @@ export class Bottleneck {
       name === 'suspected' || (name === 'limited' && window.crowding > 2 * LIMIT.slowdown && window.throttled)
     if (!window.holds(hurried ? rough : callsToMeasure(this.reading), gateways)) return undefined
     this.#window = new ThroughputWindow(this.routes)
-    if (name === 'limited') this.#surveyWindows--
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
     // Calls that are sent during a cut meet less of a queue than the others did.
     const alike = name !== 'probing' || state.probe.draining
-    if (alike && this.troubledMs > nowMs - window.elapsedMs) weighPromptness(this.routes, window)
+    if (alike && this.troubledMs > nowMs - window.elapsedMs) this.#weigh(window)
     return window
+  }
+
+  #weigh(window: ThroughputWindow): void {
+    this.allowance.countDelay(weighPromptness(this.routes, window))
   }
 
   #step(window: ThroughputWindow | undefined, tick: Tick): void {
@@ -171,7 +165,7 @@ export class Bottleneck {
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       // The queue is never again as long as now, so even part of a measurement tells who is outside it.
-      weighPromptness(routes, this.#window)
+      this.#weigh(this.#window)
       this.enter(
         { name: 'suspected', limit: state.pacer.limit, paced: !state.pacer.wary },
         queueing ? 'calls-late' : 'calls-refused',
@@ -182,14 +176,14 @@ export class Bottleneck {
       this.#followProbe(state, tick)
     } else if (state.name === 'limited') {
       const { capacity } = state
+      if (window) this.allowance.measure(window, nowMs)
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
       const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
       const outdated = capacity.slack && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
-      else if (capacity.outgrown) this.#open(this.limit, 'outgrown')
-      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs, tick.gateways), reason)
+      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
     }
   }
 
@@ -227,7 +221,7 @@ export class Bottleneck {
     }
     const { draining } = probe
     const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
-    if (draining && !probe.draining) weighPromptness(this.routes, this.#window)
+    if (draining && !probe.draining) this.#weigh(this.#window)
     if (!result || this.#owner.regroupAfterProbe(this, result, tick)) return
     this.enter(...afterProbe(state, result, this.routes, tick.nowMs))
   }

@@ -16,6 +16,8 @@ export class Capacity {
   filled = false
   /** Whether the limit held little back in the last measurement. */
   slack = false
+  /** The part of the limit that is not handed out, because a fleet's gateways borrow that much beyond their shares. */
+  borrowedShare = 0
   #probed: boolean
   #gain: number
   #probedWorkers: number
@@ -48,18 +50,15 @@ export class Capacity {
     return Math.min(Math.max(this.#gain * this.workers + 1, this.#leastLimit), this.cap?.slots ?? Infinity)
   }
 
-  /** Whether the service has had room for several times what the probe found, so that the probe no longer holds. */
-  get outgrown(): boolean {
-    return this.#roomyWindows > 1 && this.workers > PACING.gain * this.#probedWorkers
-  }
-
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
-  track(window: ThroughputWindow, { mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
+  track(window: ThroughputWindow, { gateways, mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
     const rejecting = window.excess('rejected') > 0
     if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
     this.slack = window.slack
+    const borrowed = this.borrowedShare + (throttled ? FLEET.borrowStep * (meanInFlight / this.limit - 1) : 0)
+    this.borrowedShare = gateways > 1 ? clamp(borrowed, 0, FLEET.maxBorrowed) : 0
     this.#leastLimit = (this.#span.ms * window.count('answered')) / window.elapsedMs
     // One window with room may only be the service refilling after a cut.
     this.#roomyWindows =

@@ -9,7 +9,6 @@ import { queueDelayMs } from './queue-delay.ts'
 export function learnFromProbe(
   { answers, inflation, delayMs, confirms }: ProbeResult,
   routes: Iterable<RouteStats>,
-  scout: RouteStats | undefined,
   nowMs: number,
 ): void {
   const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
@@ -25,9 +24,7 @@ export function learnFromProbe(
       route.resume(nowMs)
     }
     if (confirms && raiseIfStillLate(route, nowMs)) continue
-    // The scout sends one call after another, so its last is still running.
-    const excused = route === scout ? 1 : 0
-    if (!probed || answered === 0 || probed.ended + excused < BASELINE.endedShare * probed.sent) continue
+    if (!probed || answered === 0 || probed.ended < BASELINE.endedShare * probed.sent) continue
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
     baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)

@@ -21,28 +21,19 @@ interface Probed {
   readonly reading: Reading
 }
 
-export function startProbing(
-  probed: Probed,
-  before: ThroughputWindow,
-  reason: Reason,
-  nowMs: number,
-  gateways = 1,
-): Probing {
+export function startProbing(probed: Probed, before: ThroughputWindow, reason: Reason, nowMs: number): Probing {
   const { routes, capacity, reading } = probed
   const inFlight = before.meanInFlight
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-  const cut = firstCut(probed, before, rejected, gateways)
+  const cut = firstCut(probed, before, rejected)
   // A service that has only turned slow looks the same as a full one, and each cut harms it.
-  const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown)
+  const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown) && !hasStreams(routes)
   const stretched = !capacity && isStretched(before, reading)
   const prior = inDoubt ? priorLatencyOf(routes, before, reading, { cut, stretched, nowMs }) : undefined
   if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
   const probe = new Probe(cut, prior?.drain.delayMs ?? ((): number => Infinity), nowMs)
-  const scout = [...(capacity ? routes : [])].find(
-    ({ baseline, reportedMs }): boolean => !baseline.trusted && reportedMs > nowMs - before.elapsedMs,
-  )
   return {
     name: 'probing',
     probe,
@@ -52,7 +43,6 @@ export function startProbing(
     helped: false,
     rejected,
     capacity,
-    scout,
     prior,
   }
 }
@@ -74,7 +64,7 @@ export function afterProbe(
   }
 
   const queued = wasQueued(state, result, helped)
-  learnFromProbe(result, routes, state.scout, nowMs)
+  learnFromProbe(result, routes, nowMs)
   // If the last cut lowered latency, more calls were in flight before it than the service has workers.
   const most = result.latency === 'held' ? before.meanInFlight : state.inFlightBefore
   // The throughput from before the cut, at the latency during it.
@@ -109,17 +99,10 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
-function firstCut(
-  { routes, state, capacity }: Probed,
-  before: ThroughputWindow,
-  rejected: number,
-  gateways: number,
-): number {
+function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
-  // A fleet borrows slots beyond the limit. A cut that counted them would leave a queue standing.
-  const allowed = capacity && gateways > 1 ? Math.min(capacity.limit, inFlight) : inFlight
-  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * allowed)
+  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * inFlight)
   // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
   const joined = state.name === 'suspected' ? state.joined : undefined
   const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))
@@ -133,9 +116,13 @@ function isStretched({ crowding, spread }: ThroughputWindow, usual: Reading): bo
   return !mayBeCached(usual) && crowding > PROBE.stretch && PROBE.stretch * spread > usual.spread
 }
 
-/** Streams do not count, since a full model server makes even a lone call wait. */
+/** A full model server makes even a lone call wait, so a cut that does not help shows no slowdown. */
+function hasStreams(routes: ReadonlySet<RouteStats>): boolean {
+  return [...routes].some(({ streams }): boolean => streams)
+}
+
 function hasSlowed({ confirms, inflation }: ProbeResult, routes: ReadonlySet<RouteStats>): boolean {
-  return !confirms && inflation > LIMIT.slowdown && ![...routes].some(({ streams }): boolean => streams)
+  return !confirms && inflation > LIMIT.slowdown && !hasStreams(routes)
 }
 
 /** Throughput understates the workers if the slots were held by a new flood, or by calls that hang. */

@@ -22,7 +22,8 @@ interface Path {
   readonly wasBehind: boolean
 }
 
-export function weighPromptness(routes: ReadonlySet<RouteStats>, window: ThroughputWindow): void {
+/** Returns the evidence that the paths which are not known to queue do so as a whole. */
+export function weighPromptness(routes: ReadonlySet<RouteStats>, window: ThroughputWindow): number {
   const delayMs = queueDelayMs(routes, window)
   const paths = byPath(routes).map((path): Path => pathOf(path, window, delayMs))
   const behind = paths.filter(isBehind)
@@ -40,13 +41,18 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
     Math.max(0, total + Math.min(GROUPING.spanEvidence, evidence > 0 ? evidence / doubt : evidence))
   for (const path of paths) {
     const peers = isPeer(path) && !isBehind(path) ? together : -Infinity
+    const delayed = Math.min(GROUPING.spanEvidence, delayEvidenceOf(path.classes, delayMs), -path.evidence)
     for (const calls of path.classes) {
       const { evidence } = calls.route
       evidence.alone = add(evidence.alone, loneEvidence(calls, path, window, delayMs))
       evidence.outside = Math.max(evidence.alone, add(evidence.outside, sharedEvidence(calls, path, peers, delayMs)))
-      evidence.behind = clamp(evidence.behind - path.evidence, 0, GROUPING.releaseEvidence)
+      evidence.behind = clamp(evidence.behind + delayed, 0, GROUPING.releaseEvidence)
     }
   }
+  const unproven = paths.flatMap(({ classes }): Calls[] =>
+    classes.filter(({ route }): boolean => !route.evidence.isBehind),
+  )
+  return delayEvidenceOf(unproven, delayMs)
 }
 
 function isBehind({ wasBehind, evidence }: Path): boolean {
@@ -86,22 +92,36 @@ function loneEvidence(calls: Calls, path: Path, window: ThroughputWindow, delayM
   return evidence > GROUPING.behindEvidence && !path.rare ? evidence / GROUPING.maxDoubt : Math.min(0, evidence)
 }
 
+/** A guessed baseline may hold the queue itself, and a trusted one may be too high by chance. */
 function evidenceOf(all: readonly Calls[], delayMs: number): number {
   if (sum(all, ({ route }): number => route.late - PACING.lateShare * route.inFlight) > 1) return -Infinity
   const timed = all.filter(({ baseline }): boolean => baseline.known)
+  return logOdds(timed, unloadedMsOf(timed, -1), delayMs)
+}
+
+/** That they are behind the queue. Here the doubts run the other way, since a guess assumes that they are. */
+function delayEvidenceOf(all: readonly Calls[], delayMs: number): number {
+  const trusted = all.filter(({ baseline }): boolean => baseline.trusted)
+  return -logOdds(trusted, unloadedMsOf(trusted, 1), delayMs)
+}
+
+/** What the trusted baselines say that their calls take in all, with no queue, plus this many standard errors. */
+function unloadedMsOf(all: readonly Calls[], errors: number): number {
+  const trusted = all.filter(({ baseline }): boolean => baseline.trusted)
+  const errorMs = Math.sqrt(sum(trusted, ({ answered, baseline }): number => (answered * baseline.errorMs) ** 2))
+  return sum(trusted, ({ answered, baseline }): number => answered * baseline.meanMs) + errors * errorMs
+}
+
+function logOdds(timed: readonly Calls[], unloadedMs: number, delayMs: number): number {
   // A cache hit may pass the queue by, and the spread tells about how many calls there are to each miss.
   const count = sum(
     timed,
     ({ answered, baseline }): number => answered / Math.max(BASELINE.cachedSpread, baseline.spread),
   )
   if (count === 0 || delayMs < GROUPING.minDelayMs) return 0
-  // A guessed baseline may hold the queue itself, and a trusted one may be too high by chance.
-  const trusted = timed.filter(({ baseline }): boolean => baseline.trusted)
-  const errorMs = Math.sqrt(sum(trusted, ({ answered, baseline }): number => (answered * baseline.errorMs) ** 2))
-  const unloadedMs = sum(trusted, ({ answered, baseline }): number => answered * baseline.meanMs) - errorMs
   const ownMs = Math.max(0, sum(timed, ({ answeredMs }): number => answeredMs) - unloadedMs) / count
-  // The queue's own length varies, and calls of one span see much the same.
   const ownVariance = sum(timed, ({ answered, baseline }): number => answered * baseline.variance)
+  // The queue's own length varies, and calls of one span see much the same.
   const variance = ownVariance / count ** 2 + (delayMs / 2.5) ** 2 / Math.min(4, count)
   return (delayMs * (0.45 * delayMs - ownMs)) / variance
 }

@@ -30,7 +30,6 @@ export interface Probing {
   /** The share of calls that were answered 503 beyond the usual, if that is what the probe is about. */
   readonly rejected: number
   readonly capacity: Capacity | undefined
-  readonly scout: RouteStats | undefined
   /** For the first cut, if the service may only have turned slow. */
   readonly prior: PriorLatency | undefined
 }

@@ -32,8 +32,8 @@ export class Route {
   requests = 0
   seenMs = 0
   sentMs = -Infinity
-  /** Whether its latest calls suggest that it is not behind its bottleneck. */
-  promising = false
+  /** Whether it may be outside its bottleneck's queue, as any route may until the leader has heard of it. */
+  promising = true
   /** Whether it answers 503 whatever the load. */
   faulty = false
   /** The rest between its scouts while it is being shed. It grows with each. */

@@ -109,6 +109,11 @@ export class ThroughputWindow {
     return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
   }
 
+  /** Their answers times their baselines. */
+  workMs(counts: (route: RouteStats) => boolean): number {
+    return this.#sum((each, route): number => (counts(route) ? worked(each) * route.baseline.meanMs : 0))
+  }
+
   countsOf(route: RouteStats): Counts | undefined {
     return this.#counts.get(route)
   }

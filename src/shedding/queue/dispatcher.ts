@@ -134,7 +134,7 @@ export class Dispatcher implements SlotKeeper {
   }
 
   freeSlot(call: SlotPermit): void {
-    if (call.route.calls.delete(call)) this.allotment.slotsOf(call.route).inFlight--
+    if (call.route.calls.delete(call)) this.allotment.slotsOf(call.route).countFreed(call)
     this.#fill()
   }
 
@@ -189,7 +189,7 @@ export class Dispatcher implements SlotKeeper {
   #start(work: Work, route: Route, level: number, nowMs: number): SlotPermit {
     const slots = this.allotment.slotsOf(route)
     const call = new SlotPermit(this, route, standingOf(route.rank, level), nowMs, this.allotment.grant.stampMs)
-    slots.countAdmitted(route, level, nowMs)
+    slots.countAdmitted(route, call, level, nowMs)
     slots.inFlight++
     this.inFlight++
     route.calls.add(call)

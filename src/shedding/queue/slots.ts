@@ -2,9 +2,10 @@ import { PRIORITIES } from '../../policy/priority.ts'
 import { smoothing, sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
 import type { BottleneckGrant, Demand, Report } from '../fleet/messages.ts'
-import type { Route } from '../measure/route.ts'
-import { CALLS, GROUPING, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import type { Call, Route } from '../measure/route.ts'
+import { CALLS, LIMIT, PACING, QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
+import { SpareSlots } from './spare-slots.ts'
 import { LEVELS } from './usage.ts'
 
 export function standingOf(rank: number, level: number): number {
@@ -25,7 +26,7 @@ export class Slots {
   readonly #used = new Float64Array(PRIORITIES.length * LEVELS)
   readonly #meanUsed = new Float64Array(PRIORITIES.length * LEVELS)
   #refusedMs = 0
-  #scouts = 0
+  readonly #spare = new SpareSlots()
   /** How long slots have lately gone unwanted while a class was being shed. */
   #idleMs = 0
 
@@ -51,7 +52,7 @@ export class Slots {
     route.bottleneckId = to.grant.id
     if (to === this) return
     const queue = this.queueOf(route)
-    this.inFlight -= route.calls.size
+    for (const call of route.calls) this.countFreed(call)
     to.inFlight += route.calls.size
     for (const waiter of queue.levels.flatMap((level): Waiter[] => level.toArray()))
       if (waiter.route === route && queue.remove(waiter)) to.queueOf(route).add(waiter)
@@ -81,24 +82,25 @@ export class Slots {
   /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
-    if (state === 'stalled' || (state === 'probing' && !full)) return false
-    if (full) {
-      const { promising } = route
-      const mostMs = Math.max(GROUPING.maxScoutGapMs, CALLS.parkedLatencies * this.latencyOf(route))
-      const gapMs = promising ? 0 : Math.min(mostMs, route.scoutGapMs)
-      return (promising || this.#scouts >= 1) && nowMs - route.sentMs > gapMs + this.latencyOf(route)
-    }
-    const ceiling = this.share.ceiling(0)
-    return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
+    if (state === 'stalled') return false
+    if (full) return this.#spare.allows(route) || this.#spare.hasScoutFor(route, this.latencyOf(route), nowMs)
+    // Until the queue is confirmed, what usually comes goes on, and a flood waits.
+    if (route.calls.size >= 1 + PACING.reserve * route.usualInFlight) return false
+    return state === 'probing' ? this.#spare.allows(route) : this.inFlight < PACING.reserve * this.share.ceiling(0)
   }
 
-  countAdmitted(route: Route, level: number, nowMs: number): void {
+  countAdmitted(route: Route, call: Call, level: number, nowMs: number): void {
     const spared = !this.hasSlotFor(standingOf(route.rank, level))
     this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)
-    this.#scouts = spared ? 0 : this.#scouts + GROUPING.scoutShare
-    // A probe gives its scout a baseline, and only the calls after that can show it to be prompt.
-    if (!this.grant.full || (this.grant.state === 'probing' && route.promising)) route.scoutGapMs = 0
-    else if (spared) route.scoutGapMs += this.latencyOf(route) + route.scoutGapMs / 4
+    if (!spared) this.#spare.countInTurn()
+    else if (this.grant.full || this.grant.state === 'probing')
+      this.#spare.countAhead(route, call, this.latencyOf(route))
+    if (!this.grant.full) route.scoutGapMs = 0
+  }
+
+  countFreed(call: Call): void {
+    this.inFlight--
+    this.#spare.countFreed(call)
   }
 
   countRefused(route: Route, level: number): void {
@@ -127,6 +129,8 @@ export class Slots {
     const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
     this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
     this.share.account(this.inFlight, elapsedMs, latencyMs)
+    // Nothing goes ahead of critical requests that are being held back.
+    this.#spare.tick(this.#waiting(nowMs).includes(0) ? 0 : this.grant.share.slots, elapsedMs, latencyMs)
 
     return this.classes.flatMap((queue): Waiter[] => {
       const { admitted, lost } = queue
@@ -150,11 +154,15 @@ export class Slots {
       if (slots > 0.001) demand.push({ standing, slots })
     }
     const unmet = this.queued + this.#refusedMs / elapsedMs
-    const waiting = this.classes.flatMap((queue, rank): number[] =>
-      queue.shedding || (queue.size > 0 && nowMs - queue.oldestSinceMs > QUEUE.shortWaitMs) ? [rank] : [],
-    )
     this.#used.fill(0)
     this.#refusedMs = 0
-    return { id: this.grant.id, demand, unmet, waiting }
+    return { id: this.grant.id, demand, unmet, waiting: this.#waiting(nowMs) }
+  }
+
+  /** The ranks of the classes that are being shed, or have waited for more than a moment. */
+  #waiting(nowMs: number): number[] {
+    return this.classes.flatMap((queue, rank): number[] =>
+      queue.shedding || (queue.size > 0 && nowMs - queue.oldestSinceMs > QUEUE.shortWaitMs) ? [rank] : [],
+    )
   }
 }

@@ -1,16 +1,19 @@
 import { expect, test } from 'vitest'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { RejectionCap } from '../../../src/shedding/limit/rejection-cap.ts'
-import { LIMIT, PROBE, REJECTION_CAP } from '../../../src/shedding/tuning.ts'
+import { FLEET, LIMIT, PROBE, REJECTION_CAP } from '../../../src/shedding/tuning.ts'
 
 /** Fills the limit, before a service whose answers show this many workers. Returns the reason for a probe. */
-function track(capacity, workers, nowMs = 0, latencyMs = 50, rest = {}) {
+function track(capacity, workers, nowMs = 0, latencyMs = 50, rest = {}, gateways = 1) {
   const inFlight = capacity.limit
   const estimatedWorkers = Math.min(workers, inFlight)
   const crowding = inFlight / estimatedWorkers
   const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0, ...rest }
   const answers = { elapsedMs: latencyMs, count: () => estimatedWorkers }
-  return capacity.track({ ...window, ...answers, queueing: crowding > LIMIT.inflated }, { mode: 'enforcing', nowMs })
+  return capacity.track(
+    { ...window, ...answers, queueing: crowding > LIMIT.inflated },
+    { mode: 'enforcing', nowMs, gateways },
+  )
 }
 
 const repeat = (count, action) => Array.from({ length: count }, action)
@@ -21,13 +24,12 @@ test('a fall in throughput asks for a probe at once, and barely lowers the limit
   expect(capacity.limit).toBeGreaterThan(100)
 })
 
-test('a limit that leaves the service room doubles with each measurement, until the probe no longer holds', () => {
+test('a limit that leaves the service room doubles with each measurement', () => {
   const capacity = new Capacity(10, 0)
   repeat(2, () => track(capacity, 1000))
   const { limit } = capacity
   track(capacity, 1000)
   expect(capacity.limit).toBeGreaterThan(1.9 * limit)
-  expect(capacity.outgrown).toBe(true)
 })
 
 test('a limit counts as filling the service only between a measured queue and measured room', () => {
@@ -99,4 +101,17 @@ test('a limit with room grows although its slots hold calls with no baseline, as
   const window = { estimatedWorkers: 2, meanInFlight: 31, crowding: 1, throttled: true, excess: () => 0 }
   repeat(2, () => capacity.track({ ...window, elapsedMs: 500, count: () => 20 }, { mode: 'enforcing', nowMs: 0 }))
   expect(capacity.limit).toBeGreaterThan(1.9 * 31)
+})
+
+test.each([
+  [3, 1.1, 0.1],
+  [3, 2, FLEET.maxBorrowed],
+  [1, 1.1, 0],
+])('%i gateways that have %d times their shares in flight get a limit less %d of it', (gateways, times, share) => {
+  const capacity = new Capacity(10, 0)
+  repeat(100, () => {
+    const meanInFlight = times * (1 - capacity.borrowedShare) * capacity.limit
+    track(capacity, 10, 0, 50, { meanInFlight }, gateways)
+  })
+  expect(capacity.borrowedShare).toBeCloseTo(share, 1)
 })

@@ -105,21 +105,6 @@ test('routes that keep leaving a suspected bottleneck do not put off its probe',
 })
 
 test.each([
-  [4, true],
-  [100, false],
-])('after a split, %i routes that remain scout for a while: %s', (count, scouts) => {
-  const routes = Array.from({ length: count }, (_, key) => answeredIn(`${key}`, 20))
-  const bottleneck = add(new Grouping(() => {}), 'limited', routes)
-  expect(bottleneck.isScout(routes[0])).toBe(false)
-  bottleneck.split(0)
-  expect(bottleneck.isScout(routes[0])).toBe(scouts)
-  routes[0].count(cohortOf(0, 100, 20))
-  for (let nowMs = 50; nowMs < 1000; nowMs += 50)
-    bottleneck.update({ throttled: false, waiting: [] }, { ...TICK, nowMs, slowReplicasMs: () => undefined })
-  expect(bottleneck.isScout(routes[0])).toBe(false)
-})
-
-test.each([
   ['open', 2],
   ['probing', 1],
 ])('a route that proves long in a bottleneck that is %s leaves %i', (state, bottlenecks) => {

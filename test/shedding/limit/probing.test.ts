@@ -144,3 +144,11 @@ test('a probe that left a flooded route queueing cuts deeper, and is no yardstic
   route.count(cohortOf(1000, 100, 200))
   expect(resultAt(2000).latency).toBe('unknown')
 })
+
+test.each([
+  [false, true],
+  [true, false],
+])('where calls are streams: %s, a first probe may end early: %s', (streams, early) => {
+  const routes = new Set([Object.assign(routeOf('chat', 300), { streams })])
+  expect(startProbing({ routes, state: {}, reading: {} }, BEFORE, 'calls-late', 0).prior !== undefined).toBe(early)
+})

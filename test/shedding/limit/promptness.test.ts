@@ -95,3 +95,21 @@ test('one prompt call counts for less when many paths are behind the queue', () 
   const many = ['a', 'b', 'c', 'd'].map((path) => queued(path))
   expect(weigh([calls('item', 1, 0), ...many])).toBeLessThan(0.6 * weigh([calls('item', 1, 0), queued()]))
 })
+
+test.each([
+  ['is delayed', DELAY_MS, {}, {}, true],
+  ['has late calls by chance', 0, {}, { late: 5, inFlight: 5 }, false],
+  ['has a baseline that was guessed as if it queued', DELAY_MS, { weight: 1 }, {}, false],
+])('whether a path that %s is known to be behind the queue', (_, delayMs, baseline, state, behind) => {
+  const item = calls('item', 20, delayMs, baseline)
+  Object.assign(item.route, state)
+  weigh([item, queued()])
+  expect(item.route.evidence.isBehind).toBe(behind)
+})
+
+test('a path whose baseline is no longer trusted stops counting as behind once its calls are quick', () => {
+  const item = calls('item', 20, 0, { meanMs: 5, weight: 1 })
+  item.route.evidence.behind = GROUPING.releaseEvidence
+  weigh([item, queued()])
+  expect(item.route.evidence.isBehind).toBe(false)
+})

@@ -9,10 +9,10 @@ test('a route that stays slow while it is shed sends ever fewer scouts', () => {
   const scoutsByTenSeconds = [0, 0, 0]
   for (let nowMs = 0; nowMs < 30_000; nowMs += 2) {
     slots.inFlight = 0
-    slots.countAdmitted(served, 1, nowMs)
+    slots.countAdmitted(served, {}, 1, nowMs)
     slots.inFlight = 1
     if (!slots.spares(shed, nowMs)) continue
-    slots.countAdmitted(shed, 1, nowMs)
+    slots.countAdmitted(shed, {}, 1, nowMs)
     shed.sentMs = nowMs
     scoutsByTenSeconds[Math.floor(nowMs / 10_000)]++
   }
@@ -45,6 +45,6 @@ test('the rest between the scouts of a slow route grows past five seconds', () =
   const slots = new Slots({ id: 1, state: 'limited', full: true, unloadedMs: 2000, delayMs: 0 })
   slots.share.share = { slots: 1, cutoff: 0 }
   const route = Object.assign(new Route('item', 'GET /', 'bulk'), { sentMs: 0, scoutGapMs: Infinity })
-  for (let calls = 0; calls < 60; calls++) slots.countAdmitted(new Route('item', 'GET /', 'critical'), 1, 0)
+  for (let calls = 0; calls < 60; calls++) slots.countAdmitted(new Route('item', 'GET /', 'critical'), {}, 1, 0)
   expect([10_000, 25_000].map((nowMs) => slots.spares(route, nowMs))).toEqual([false, true])
 })
