@@ -19,3 +19,31 @@ test.each([1, 2, 3])('a cache that loses half of its hits costs no critical requ
   const run = simulate({ seconds: 22, timeoutMs: 2400, service, serviceEvents, traffic: mix(190) }, seed)
   expect(shortfalls([served([10, 22], { priority: 'critical' }, 99.5)], run)).toEqual([])
 })
+
+test.each([1, 2, 3])(
+  'a slow path beside a full dependency is served in full within ten seconds, on seed %i',
+  (seed) => {
+    const service = { workers: 10_000, serviceMs: { search: 1, report: 250 }, sigma: 0.6 }
+    const dependencies = { index: { workers: 8, serviceMs: { search: 40 } } }
+    const traffic = [
+      ...mix(30, { route: 'report' }),
+      ...mix(100, { route: 'search' }),
+      ...mix(400, { route: 'search', from: 10 }),
+    ]
+    const run = simulate({ seconds: 28, timeoutMs: 3000, service, dependencies, traffic }, seed)
+    expect(shortfalls([served([20, 28], { route: 'report' }, 99.5)], run)).toEqual([])
+  },
+)
+
+test.each([1, 2, 3])('a slow path that shares the workers keeps the order of classes, on seed %i', (seed) => {
+  const service = { workers: 16, serviceMs: { search: 40, report: 250 }, sigma: 0.6 }
+  const traffic = [
+    ...mix(30, { route: 'report' }),
+    ...mix(100, { route: 'search' }),
+    ...mix(500, { route: 'search', from: 10 }),
+  ]
+  const run = simulate({ seconds: 28, timeoutMs: 3000, service, traffic }, seed)
+  const checks = [served([10, 28], { priority: 'critical' }, 99.5), served([15, 28], { priority: 'interactive' }, 99)]
+  expect(shortfalls(checks, run)).toEqual([])
+  expect(served([20, 28], { priority: 'bulk', route: 'report' }, 0).measure(run)).toBeLessThan(25)
+})

@@ -13,7 +13,7 @@ export function isSilent(routes: readonly RouteStats[], gateways: number): boole
 /** Whether the usual calls are being sent, and their answers are only taking longer. */
 export function isPause(routes: readonly RouteStats[], gateways: number): boolean {
   // A surge stops the quick answers too, by taking every worker.
-  if (routes.some(({ pace }): boolean => pace.exceeds(2))) return false
+  if (routes.some(({ pace }): boolean => pace.surging)) return false
   if (isSilent(routes.filter(mayBeDelayed), gateways)) return true
   // A poll that has gone quiet is answered more and more often, long before its new latency is known.
   const losing = sum(routes, ({ pace }): number => pace.dropped - (1 - BASELINE.endedShare) * pace.answered) > 0

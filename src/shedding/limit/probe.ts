@@ -14,6 +14,7 @@ export interface ProbeResult {
   /** Of the inflation, by chance. */
   readonly variance: number
   readonly delayMs: number
+  readonly latenciesMs: ReadonlyMap<RouteStats, number>
   /** Whether they took what trusted baselines said they would. */
   readonly confirms: boolean
   /** Whether they took clearly less than the same calls did before the cut, if that is known. */
@@ -101,7 +102,15 @@ export class Probe {
     const met = (this.#answered / (nowMs - this.#startedMs)) * meanMs
     const underfilled = judged === trusted && chance * met < this.cut
     const beforeMs = unloadedMs + this.#delayBeforeMs(timed)
-    const standing = sampled.some((route): boolean => route.lags(inflation) && route.pace.exceeds(LIMIT.inflated))
+    const queueing = sampled.filter((route): boolean => route.lags(inflation) && route.pace.surged)
+    const standing = queueing.length > 0
+    const latenciesMs = new Map<RouteStats, number>([
+      ...timed.map((route): [RouteStats, number] => [
+        route,
+        route.probed.spentMs(heardMs, nowMs) / route.probed.answered,
+      ]),
+      ...queueing.map((route): [RouteStats, number] => [route, route.latestMs]),
+    ])
     return {
       routes: new Set(timed),
       answers,
@@ -109,6 +118,7 @@ export class Probe {
       variance,
       delayMs: meanMs - unloadedMs || 0,
       standing,
+      latenciesMs,
       confirms:
         !standing && judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       latency: chance * meanMs < beforeMs ? (beforeMs < Infinity ? 'fell' : 'unknown') : 'held',
@@ -117,6 +127,14 @@ export class Probe {
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }
   }
+}
+
+/** A deeper cut has another mix of routes, and some may be outside the queue, so each is compared with itself. */
+export function delayIn({ latenciesMs, delayMs }: ProbeResult): DelayBefore {
+  const delayMsOf = (route: Sampled): number =>
+    (latenciesMs.get(route) ?? route.baseline.meanMs + delayMs) - route.baseline.meanMs
+  return (routes): number =>
+    sum(routes, (route): number => route.probed.answered * delayMsOf(route)) / workOf(routes, 'answered', 0)
 }
 
 function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered' | 'rejected', power = 1): number {

@@ -10,7 +10,7 @@ import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe, narrowSpreads } from './corrections.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
-import { Probe, type ProbeResult } from './probe.ts'
+import { delayIn, Probe, type ProbeResult } from './probe.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import type { Probing, State } from './state.ts'
 
@@ -59,7 +59,7 @@ export function afterProbe(
   if ((result.latency !== 'held' || result.collapsed || result.standing) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const deeper = new Probe(cut, (): number => (result.standing ? Infinity : result.delayMs), nowMs)
+    const deeper = new Probe(cut, delayIn(result), nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 

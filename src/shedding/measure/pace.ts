@@ -16,10 +16,12 @@ export class Pace {
   rose = false
   /** Whether the lateness is being taken for a pause. A great slowdown begins as one. */
   paused = false
+  /** Whether it has been `surging` since its bottleneck last held nothing back. */
+  surged = false
 
-  /** Whether it has been sent over `times` as many calls as usual since they turned late. */
-  exceeds(times: number): boolean {
-    return this.sent > PACING.spareSlots + times * this.usualPerMs * this.lateMs
+  /** Whether it has been sent far more calls than usual since they turned late. */
+  get surging(): boolean {
+    return this.sent > PACING.spareSlots + 2 * this.usualPerMs * this.lateMs
   }
 
   countLate({ sent, answered, dropped }: Sample, rising: boolean, elapsedMs: number): void {

@@ -53,12 +53,12 @@ test('a probe whose excess never drains still waits for calls of its own', () =>
 })
 
 test.each([
-  ['has been flooded', 300, 20, true],
-  ['has had its usual calls', 50, 20, false],
-  ['is as slow as the rest', 300, 200, false],
-])('quick calls in a probe beside a late route that %s leave a queue standing: %s', (_, sent, quickMs, standing) => {
+  ['has been flooded', true, 20, true],
+  ['has had its usual calls', false, 20, false],
+  ['is as slow as the rest', true, 200, false],
+])('quick calls in a probe beside a late route that %s', (_, surged, quickMs, standing) => {
   const [quick, late] = [routeOf('item', 20), Object.assign(routeOf('search', 50), { inFlight: 30, late: 30 })]
-  Object.assign(late.pace, { usualPerMs: 0.05, lateMs: 1000, sent })
+  late.pace.surged = surged
   late.count(cohortOf(-500, 10, 500))
   late.closeTick(200, 0)
   const routes = new Set([quick, late])
@@ -67,4 +67,13 @@ test.each([
   resultAt(0)
   quick.count(cohortOf(0, 50, quickMs))
   expect(resultAt(500)).toMatchObject({ standing, confirms: !standing && quickMs === 20 })
+})
+
+test.each([true, false])('a surge is remembered through a moment on time if requests are held: %s', (held) => {
+  const route = routeOf('search', 50)
+  const learn = (onTime) => route.learn({ onTime, rising: false }, held, { elapsedMs: 50, heardMs: 0, nowMs: 0 })
+  route.count(cohortOf(0, 0, 0, { sent: 100 }))
+  learn(false)
+  learn(true)
+  expect(route.pace.surged).toBe(held)
 })

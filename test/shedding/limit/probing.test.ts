@@ -135,14 +135,14 @@ test('a probe may end early although no baseline is trusted', () => {
   expect(startProbing(probed, BEFORE, 'capacity-changed', 0).prior).toBeDefined()
 })
 
-test('a probe that left a flooded route queueing cuts deeper, and is no yardstick for that cut', () => {
-  const { probe } = after({ standing: true })
+test('a probe that left a flooded route queueing cuts deeper, and compares each route with itself', () => {
   const route = Object.assign(routeOf('search', 50), { inFlight: 1 })
+  const { probe } = after({ standing: true, delayMs: 0, latenciesMs: new Map([[route, 500]]) })
   const routes = new Set([route])
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(1000)
   route.count(cohortOf(1000, 100, 200))
-  expect(resultAt(2000).latency).toBe('unknown')
+  expect(resultAt(2000).latency).toBe('fell')
 })
 
 test.each([
