@@ -182,6 +182,8 @@ export const GROUPING = {
   spanEvidence: 3.5,
   /** With this much against it, a path is no longer judged together with those that have few calls. */
   behindEvidence: 2,
+  /** A baseline can be off by this factor for long, which in slow calls would add up to the look of a queue. */
+  drift: 1.1,
   /** Evidence counts for this many times less, at most, where a prompt route is unlikely. */
   maxDoubt: 2,
   /** With this much, a route that is being shed may send one call after another to earn the rest. */

@@ -1,6 +1,6 @@
 import { PRIORITIES } from '../../policy/priority.ts'
 import { clamp, sum } from '../average.ts'
-import type { RouteStats } from '../measure/route-stats.ts'
+import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { ALLOWANCE, GROUPING, LIMIT } from '../tuning.ts'
 
@@ -16,8 +16,8 @@ export class Allowance {
   /** The highest class that is being held back. */
   #heldRank = Infinity
   #windows: ThroughputWindow[] = []
-  /** While it is withdrawn, the measurements from before. */
-  #given: Windows | undefined
+  /** Set while it is withdrawn: the measurements of the turn in which it was given. */
+  #before: Windows | undefined
   /** Log odds that its routes have workers of their own, by the work that is done. */
   #outside = 0
   /** Log odds that they are behind the queue, by their latency as a whole. */
@@ -29,7 +29,8 @@ export class Allowance {
   }
 
   covers({ rank, evidence }: RouteStats): boolean {
-    return !this.#given && rank >= this.#heldRank && !evidence.isBehind
+    const withdrawn = this.#before !== undefined
+    return !withdrawn && rank >= this.#heldRank && !evidence.isBehind
   }
 
   countDelay(evidence: number): void {
@@ -50,33 +51,42 @@ export class Allowance {
 
   /** Call it for each measurement under a limit. */
   measure(window: ThroughputWindow, nowMs: number): void {
-    if (this.#heldRank === Infinity || !window.throttled) [this.#windows, this.#given] = [[], undefined]
+    if (this.#heldRank === Infinity || !window.throttled) [this.#windows, this.#before] = [[], undefined]
     else if (this.#windows.push(window) > ALLOWANCE.windows) this.#turn(this.#windows.splice(0).slice(1), nowMs)
   }
 
   /** The first window of a turn is left out, since calls from before are still being answered in it. */
   #turn(windows: Windows, nowMs: number): void {
-    const given = this.#given
+    const before = this.#before
     const all = workersOf(windows, (): boolean => true)
-    this.#given = undefined
-    if (!given) {
-      if (workersOf(windows, (route): boolean => this.covers(route)) > ALLOWANCE.freeShare * all) this.#given = windows
+    this.#before = undefined
+    if (!before) {
+      if (workersOf(windows, (route): boolean => this.covers(route)) > ALLOWANCE.freeShare * all) this.#before = windows
       return
     }
     // By class, since a low one may only have taken the place of a higher one.
     const added = sum(PRIORITIES.keys(), (rank): number => {
       const counts = (route: RouteStats): boolean => route.rank === rank && this.covers(route)
-      return Math.max(0, workersOf(given, counts) - workersOf(windows, counts))
+      return Math.max(0, workersOf(before, counts) - workersOf(windows, counts))
     })
-    const gained = workersOf(given, (): boolean => true) - all
-    // Two turns of a few measurements, each with an error of about a tenth.
-    const variance = (2 * (all / 10) ** 2) / windows.length
-    this.#outside += (added * (gained - added / 2)) / (variance + (added / 5) ** 2)
-    if (this.#outside >= GROUPING.releaseEvidence) {
-      for (const { evidence } of this.#routes) if (!evidence.isBehind) evidence.outside = GROUPING.releaseEvidence
-    } else if (this.#outside <= -GROUPING.behindEvidence) this.#restsUntilMs = nowMs + LIMIT.memoryMs
+    const withIt = workersOf(before, (): boolean => true)
+    // Any further gain has another cause.
+    const gained = Math.min(added, withIt - all)
+    // Each measurement has an error of about a tenth, and so have the baselines of the added calls.
+    const variance = ((all ** 2 + withIt ** 2) / windows.length + added ** 2) / 10 ** 2
+    this.#outside += (added * (gained - added / 2)) / variance
+    if (this.#outside >= GROUPING.releaseEvidence) this.#release(before)
+    else if (this.#outside <= -GROUPING.behindEvidence) this.#restsUntilMs = nowMs + LIMIT.memoryMs
     else return
     this.#outside = 0
+  }
+
+  /** Nothing has been learned of a path that did not use it. */
+  #release(windows: Windows): void {
+    const used = (route: RouteStats): boolean =>
+      this.covers(route) && windows.some((window): boolean => window.countsOf(route) !== undefined)
+    for (const path of byPath(this.#routes).filter((classes): boolean => classes.some(used)))
+      for (const { evidence } of path) evidence.outside = GROUPING.releaseEvidence
   }
 }
 

@@ -21,7 +21,7 @@ export interface ProbeResult {
   readonly latency: 'fell' | 'held' | 'unknown'
   readonly collapsed: boolean
   /** Whether a flooded route still queues. It may have no answer in the probe, which then says nothing of it. */
-  readonly standing: boolean
+  readonly stillQueued: boolean
   /** The share that were answered 503. */
   readonly rejected: number
   /** The calls that were really in the service, which a deeper cut must go below to show anything. */
@@ -103,7 +103,7 @@ export class Probe {
     const underfilled = judged === trusted && chance * met < this.cut
     const beforeMs = unloadedMs + this.#delayBeforeMs(timed)
     const queueing = sampled.filter((route): boolean => route.lags(inflation) && route.pace.surged)
-    const standing = queueing.length > 0
+    const stillQueued = queueing.length > 0
     const latenciesMs = new Map<RouteStats, number>([
       ...timed.map((route): [RouteStats, number] => [
         route,
@@ -117,10 +117,10 @@ export class Probe {
       inflation,
       variance,
       delayMs: meanMs - unloadedMs || 0,
-      standing,
+      stillQueued,
       latenciesMs,
       confirms:
-        !standing && judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
+        !stillQueued && judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       latency: chance * meanMs < beforeMs ? (beforeMs < Infinity ? 'fell' : 'unknown') : 'held',
       collapsed: hasCollapsed(judged.map(({ probed }): Sample => probed)),
       rejected: answers > 0 ? workOf(timed, 'rejected', 0) / workOf(timed, 'ended', 0) : 1,

@@ -56,7 +56,7 @@ export function afterProbe(
 ): [State, Reason] {
   const { probe, before, rejected } = state
   const helped = state.helped || result.latency === 'fell'
-  if ((result.latency !== 'held' || result.collapsed || result.standing) && !result.confirms && probe.cut > 1) {
+  if ((result.latency !== 'held' || result.collapsed || result.stillQueued) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
     const deeper = new Probe(cut, delayIn(result), nowMs)

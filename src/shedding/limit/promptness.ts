@@ -102,7 +102,7 @@ function evidenceOf(all: readonly Calls[], delayMs: number): number {
 /** That they are behind the queue. Here the doubts run the other way, since a guess assumes that they are. */
 function delayEvidenceOf(all: readonly Calls[], delayMs: number): number {
   const trusted = all.filter(({ baseline }): boolean => baseline.trusted)
-  return -logOdds(trusted, unloadedMsOf(trusted, 1), delayMs)
+  return -logOdds(trusted, GROUPING.drift * unloadedMsOf(trusted, 1), delayMs)
 }
 
 /** What the trusted baselines say that their calls take in all, with no queue, plus this many standard errors. */

@@ -82,19 +82,18 @@ export class Slots {
   /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
-    if (state === 'stalled') return false
-    if (full) return this.#spare.allows(route) || this.#spare.hasScoutFor(route, this.latencyOf(route), nowMs)
-    // Until the queue is confirmed, what usually comes goes on, and a flood waits.
-    if (route.calls.size >= 1 + PACING.reserve * route.usualInFlight) return false
-    return state === 'probing' ? this.#spare.allows(route) : this.inFlight < PACING.reserve * this.share.ceiling(0)
+    if (state === 'stalled' || (state === 'probing' && !full)) return false
+    const latencyMs = this.latencyOf(route)
+    if (full) return this.#spare.allows(route, latencyMs, nowMs) || this.#spare.hasScoutFor(route, latencyMs, nowMs)
+    const ceiling = this.share.ceiling(0)
+    return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
   }
 
   countAdmitted(route: Route, call: Call, level: number, nowMs: number): void {
     const spared = !this.hasSlotFor(standingOf(route.rank, level))
     this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)
     if (!spared) this.#spare.countInTurn()
-    else if (this.grant.full || this.grant.state === 'probing')
-      this.#spare.countAhead(route, call, this.latencyOf(route))
+    else if (this.grant.full) this.#spare.countAhead(route, call, this.latencyOf(route))
     if (!this.grant.full) route.scoutGapMs = 0
   }
 

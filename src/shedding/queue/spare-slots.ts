@@ -10,7 +10,10 @@ export class SpareSlots {
   #creditMs = 0
   #scouts = 0
 
-  allows({ promising }: Route): boolean {
+  allows({ promising, unloadedMs, calls }: Route, latencyMs: number, nowMs: number): boolean {
+    // Calls of unknown length could take workers for seconds before their work is counted.
+    const [oldest] = calls
+    if (unloadedMs === 0 && oldest && nowMs - oldest.sentMs > latencyMs) return false
     return promising && this.#allowed.size < (this.#creditMs > 0 ? this.#allowance : this.#allowance - 1)
   }
 
@@ -25,7 +28,7 @@ export class SpareSlots {
   }
 
   countAhead(route: Route, call: Call, latencyMs: number): void {
-    if (this.allows(route)) {
+    if (this.allows(route, latencyMs, call.sentMs)) {
       this.#allowed.add(call)
       return
     }

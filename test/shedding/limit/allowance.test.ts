@@ -21,18 +21,25 @@ function shedding({ searchRank = INTERACTIVE } = {}) {
       const workers = covered ? given : withdrawn
       const workMs = (counts) =>
         [search, report, urgent].reduce((ms, each, at) => ms + (counts(each) ? workers[at] : 0), 0)
-      allowance.measure({ throttled, elapsedMs: 1, workMs }, 0)
+      const countsOf = (route) => (workMs((each) => each === route) > 0 ? {} : undefined)
+      allowance.measure({ throttled, elapsedMs: 1, workMs, countsOf }, 0)
       allowance.offer(INTERACTIVE, 0)
       return Number(covered)
     }).join('')
   const left = () => report.evidence.outside >= GROUPING.releaseEvidence
-  return { allowance, search, report, play, left }
+  return { allowance, search, report, urgent, play, left }
 }
 
 test('routes leave if the service does that much more work with their calls', () => {
-  const { search, play, left } = shedding()
+  const { search, urgent, play, left } = shedding()
   expect(play([10, 4, 0], [10, 0, 0], 8)).toBe('11110000')
-  expect([left(), search.evidence.outside]).toEqual([true, 0])
+  expect([left(), search.evidence.outside, urgent.evidence.outside]).toEqual([true, 0, 0])
+})
+
+test('a collapse while it is withdrawn releases nothing', () => {
+  const { play, left } = shedding()
+  play([10, 1, 0], [3, 0, 0], 8)
+  expect(left()).toBe(false)
 })
 
 test('a smaller gain takes more turns', () => {

@@ -91,3 +91,12 @@ test.each([
   bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs: TICK_MS, heardMs: TICK_MS })
   expect(prompt.evidence.outside).toBeGreaterThan(0)
 })
+
+test('what was learned of an allowance lasts through a search, and not into the next overload', () => {
+  const bottleneck = new Bottleneck(1, { name: 'open', pacer: new Pacer() }, { changed() {} })
+  const { allowance } = bottleneck
+  bottleneck.suspect('merged')
+  expect(bottleneck.allowance).toBe(allowance)
+  bottleneck.enter({ name: 'open', pacer: new Pacer() }, 'load-passed')
+  expect(bottleneck.allowance).not.toBe(allowance)
+})

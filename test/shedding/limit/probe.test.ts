@@ -56,7 +56,7 @@ test.each([
   ['has been flooded', true, 20, true],
   ['has had its usual calls', false, 20, false],
   ['is as slow as the rest', true, 200, false],
-])('quick calls in a probe beside a late route that %s', (_, surged, quickMs, standing) => {
+])('quick calls in a probe beside a late route that %s', (_, surged, quickMs, stillQueued) => {
   const [quick, late] = [routeOf('item', 20), Object.assign(routeOf('search', 50), { inFlight: 30, late: 30 })]
   late.pace.surged = surged
   late.count(cohortOf(-500, 10, 500))
@@ -66,7 +66,7 @@ test.each([
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(0)
   quick.count(cohortOf(0, 50, quickMs))
-  expect(resultAt(500)).toMatchObject({ standing, confirms: !standing && quickMs === 20 })
+  expect(resultAt(500)).toMatchObject({ stillQueued, confirms: !stillQueued && quickMs === 20 })
 })
 
 test.each([true, false])('a surge is remembered through a moment on time if requests are held: %s', (held) => {

@@ -137,7 +137,7 @@ test('a probe may end early although no baseline is trusted', () => {
 
 test('a probe that left a flooded route queueing cuts deeper, and compares each route with itself', () => {
   const route = Object.assign(routeOf('search', 50), { inFlight: 1 })
-  const { probe } = after({ standing: true, delayMs: 0, latenciesMs: new Map([[route, 500]]) })
+  const { probe } = after({ stillQueued: true, delayMs: 0, latenciesMs: new Map([[route, 500]]) })
   const routes = new Set([route])
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(1000)

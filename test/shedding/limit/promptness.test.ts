@@ -113,3 +113,9 @@ test('a path whose baseline is no longer trusted stops counting as behind once i
   weigh([item, queued()])
   expect(item.route.evidence.isBehind).toBe(false)
 })
+
+test('a slow path whose baseline is a little low does not come to count as behind a short queue', () => {
+  const report = calls('report', 100, 150, { meanMs: 2000 })
+  weigh([report, queued()], 50)
+  expect(report.route.evidence.isBehind).toBe(false)
+})

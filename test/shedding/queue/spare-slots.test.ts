@@ -32,23 +32,25 @@ function spare(slots, route, latencyMs) {
   return { mean: counts.reduce((a, b) => a + b) / counts.length, most: Math.max(...counts) }
 }
 
-const newRoute = () => new Route('item', 'GET /', 'bulk')
+const newRoute = (unloadedMs = 100) => Object.assign(new Route('item', 'GET /', 'bulk'), { unloadedMs })
 
 test.each([
   [20, 100, 5, 5],
   [20, 2000, 5, 5],
   [2, 100, 0.5, 1],
-])('of %d slots, a new route whose calls take %i ms gets %d, and never over %i', (slots, latencyMs, mean, most) => {
+])('of %d slots, a route whose calls take %i ms gets %d, and never over %i', (slots, latencyMs, mean, most) => {
   expect(spare(filled(slots), newRoute(), latencyMs)).toEqual({ mean: expect.closeTo(mean, 1), most })
 })
 
 test.each([
-  ['probing', 10, 5],
-  ['probing', 0, 1],
-  ['stalled', 10, 0],
-])('while %s with no known limit, a route that usually has %i calls gets %i', (state, usualInFlight, most) => {
-  const route = Object.assign(newRoute(), { usualInFlight })
-  expect(spare(filled(20, { state, full: false }), route, 100).most).toBe(most)
+  ['probing', false],
+  ['stalled', true],
+])('there is no allowance in a first probe or a stall: %s', (state, full) => {
+  expect(spare(filled(20, { state, full }), newRoute(), 100).most).toBe(0)
+})
+
+test('a route with no baseline gets no more once a call has outlasted the usual ones', () => {
+  expect(spare(filled(100), newRoute(0), 2000).most).toBe(6)
 })
 
 test('a route that is known to queue gets no allowance', () => {
