@@ -116,6 +116,8 @@ export class Bottleneck {
     // The measurement goes on, or routes that leave one after another would put it off for ever.
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
+    // Others may have left the queue since it was long, too. Those that have not soon show it again.
+    if (this.capacity) for (const { evidence } of this.routes) evidence.behind = 0
   }
 
   /** Whether its calls in flight have been too many for its answers, for longer than its slowest calls take. */
