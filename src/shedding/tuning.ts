@@ -182,7 +182,7 @@ export const GROUPING = {
   spanEvidence: 3.5,
   /** With this much against it, a path is no longer judged together with those that have few calls. */
   behindEvidence: 2,
-  /** A baseline can be off by this factor for long, which in slow calls would add up to the look of a queue. */
+  /** A baseline can be off by this factor for long, however many calls show it, which hides a short delay in slow calls. */
   drift: 1.1,
   /** Evidence counts for this many times less, at most, where a prompt route is unlikely. */
   maxDoubt: 2,

@@ -122,6 +122,8 @@ function logOdds(timed: readonly Calls[], unloadedMs: number, delayMs: number): 
   const ownMs = Math.max(0, sum(timed, ({ answeredMs }): number => answeredMs) - unloadedMs) / count
   const ownVariance = sum(timed, ({ answered, baseline }): number => answered * baseline.variance)
   // The queue's own length varies, and calls of one span see much the same.
-  const variance = ownVariance / count ** 2 + (delayMs / 2.5) ** 2 / Math.min(4, count)
+  const queueVariance = (delayMs / 2.5) ** 2 / Math.min(4, count)
+  const driftMs = ((GROUPING.drift - 1) * unloadedMs) / count
+  const variance = ownVariance / count ** 2 + queueVariance + driftMs ** 2
   return (delayMs * (0.45 * delayMs - ownMs)) / variance
 }

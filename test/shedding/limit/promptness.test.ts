@@ -119,3 +119,7 @@ test('a slow path whose baseline is a little low does not come to count as behin
   weigh([report, queued()], 50)
   expect(report.route.evidence.isBehind).toBe(false)
 })
+
+test('many calls of a slow path say little of a delay that is within the drift of its baseline', () => {
+  expect(weigh([calls('report', 1000, 0, { meanMs: 4000, weight: 100_000 }), queued()])).toBeLessThan(0.5)
+})
