@@ -8,7 +8,7 @@ import { pressureOn } from './limit/pressure.ts'
 import { FleetRoutes } from './measure/fleet-routes.ts'
 import type { Conditions, Tick } from './measure/tick.ts'
 import { heaviest } from './queue/callers.ts'
-import { FLEET, GROUPING, LIMIT, PACING } from './tuning.ts'
+import { FLEET, LIMIT, PACING } from './tuning.ts'
 import type { Bounds } from './work.ts'
 
 interface Gateway {
@@ -107,7 +107,7 @@ export class Planner {
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
             faulty: route.faulty,
-            promising: route.evidence.outside > GROUPING.promisingEvidence || bottleneck.allowance.covers(route),
+            promising: route.evidence.isLikelyOutside || bottleneck.allowance.covers(route),
           }
         })
         gateway.routes.clear()

@@ -186,8 +186,6 @@ export const GROUPING = {
   drift: 1.1,
   /** Evidence counts for this many times less, at most, where a prompt route is unlikely. */
   maxDoubt: 2,
-  /** With this much, a route that is being shed may send one call after another to earn the rest. */
-  promisingEvidence: 2.5,
   /** A shorter delay is lost in the noise of a busy machine. */
   minDelayMs: 10,
   /** One call in fifty may be of a route that is being shed, to learn whether it is behind the bottleneck at all. */

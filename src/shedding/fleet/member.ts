@@ -47,9 +47,7 @@ export class Member implements FleetMember {
     const mode = this.#dispatcher.enforcing ? (silentMs > FLEET.lifeMs / 2 ? 'partitioned' : 'enforcing') : 'shadow'
     planner.take(this.#report(nowMs))
     for (const [gateway, grant] of planner.plan(bounds, { ...conditions, mode }, nowMs + this.#offsetMs)) {
-      // One that has just joined uses a share, even if Redis goes before it answers again.
-      if (gateway === this.gatewayId && grant.gateways > this.#agreed.gateways) this.#agreed = grant
-      if (gateway === this.gatewayId) this.#apply(grant)
+      if (gateway === this.gatewayId) this.#applyOwn(grant)
       else this.#outbox.set(gateway, [...(this.#outbox.get(gateway) ?? []), grant])
     }
   }
@@ -89,6 +87,12 @@ export class Member implements FleetMember {
     this.#partitioned = false
     this.#dispatcher.allotment.maxShare.lapsed = false
     this.#agreed = this.#dispatcher.allotment.grant
+  }
+
+  #applyOwn(grant: Grant): void {
+    // A gateway that has just joined uses a share, even if Redis goes before it answers again.
+    if (grant.gateways > this.#agreed.gateways) this.#agreed = grant
+    this.#apply(grant)
   }
 
   #report(nowMs: number): Report {

@@ -58,7 +58,7 @@ export class Allowance {
   /** The first window of a turn is left out, since calls from before are still being answered in it. */
   #turn(windows: Windows, nowMs: number): void {
     const before = this.#before
-    const all = workersOf(windows, (): boolean => true)
+    const all = workersOf(windows)
     this.#before = undefined
     if (!before) {
       if (workersOf(windows, (route): boolean => this.covers(route)) > ALLOWANCE.freeShare * all) this.#before = windows
@@ -69,7 +69,7 @@ export class Allowance {
       const counts = (route: RouteStats): boolean => route.rank === rank && this.covers(route)
       return Math.max(0, workersOf(before, counts) - workersOf(windows, counts))
     })
-    const withIt = workersOf(before, (): boolean => true)
+    const withIt = workersOf(before)
     // Any further gain has another cause.
     const gained = Math.min(added, withIt - all)
     // Each measurement has an error of about a tenth, and so have the baselines of the added calls.
@@ -90,6 +90,6 @@ export class Allowance {
   }
 }
 
-function workersOf(windows: Windows, counts: (route: RouteStats) => boolean): number {
+function workersOf(windows: Windows, counts?: (route: RouteStats) => boolean): number {
   return sum(windows, (window): number => window.workMs(counts)) / sum(windows, ({ elapsedMs }): number => elapsedMs)
 }

@@ -87,7 +87,7 @@ export class Bottleneck {
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
-    if (this.state.name !== 'open') this.allowance.offer(Math.min(...pressure.waiting), tick.nowMs)
+    if (this.capacity) this.allowance.offer(Math.min(...pressure.waiting), tick.nowMs)
     // Slower replicas hold more calls than the baselines say.
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
@@ -117,7 +117,7 @@ export class Bottleneck {
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
     // Others may have left the queue since it was long, too. Those that have not soon show it again.
-    if (this.capacity) for (const { evidence } of this.routes) evidence.behind = 0
+    if (this.capacity) for (const { evidence } of this.routes) evidence.forgetDelay()
   }
 
   /** Whether its calls in flight have been too many for its answers, for longer than its slowest calls take. */

@@ -1,9 +1,7 @@
-import { sum } from '../average.ts'
 import { mayBeCached } from '../measure/baseline.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { hasCollapsed, Sample, spreadOf } from '../measure/sample.ts'
 import { BASELINE } from '../tuning.ts'
-import type { DelayBefore } from './probe.ts'
 
 /**
  * The calls that are in flight when a probe begins. They show the latency before the cut better than the answers so
@@ -27,13 +25,9 @@ export class Drain {
     return hasCollapsed([...this.#calls.values()])
   }
 
-  /** Infinity if it is not known, so that a second cut is made to compare with the first. */
-  readonly delayMs: DelayBefore = (sampled): number => {
-    const delayMsOf = (route: RouteStats): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
-    const timed = sampled.filter((route): boolean => !Number.isNaN(delayMsOf(route)))
-    const calls = sum(timed, ({ probed }): number => probed.answered)
-    const totalMs = sum(timed, (route): number => route.probed.answered * delayMsOf(route))
-    return this.collapsed || calls === 0 ? Infinity : totalMs / calls
+  /** NaN if it is not known. */
+  delayMsOf(route: RouteStats): number {
+    return this.collapsed ? Number.NaN : this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
   }
 
   /** A slow call is more likely than a quick one to be in flight at any moment, which raises their mean by the spread. */

@@ -152,7 +152,7 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      if (calm) route.evidence.behind = 0
+      if (calm) route.evidence.forgetDelay()
       route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)
@@ -204,9 +204,7 @@ export class Grouping implements Owner, Placement {
     if (![...routes].some(({ evidence }): boolean => evidence.outside >= GROUPING.releaseEvidence)) return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
-      const to =
-        route.evidence.outside >= GROUPING.releaseEvidence / 2 &&
-        (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
+      const to = route.evidence.isLikelyOutside && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
       if (to) this.move(route, to)
     }
   }

@@ -7,14 +7,13 @@ import { BASELINE, LIMIT, PROBE } from '../tuning.ts'
 
 /** How the calls sent during a cut compare with their baselines. */
 export interface ProbeResult {
-  /** The routes that it rests on, and how many of their calls. */
-  readonly routes: ReadonlySet<RouteStats>
+  /** The routes that it rests on, and the delay of each. */
+  readonly delaysMs: ReadonlyMap<RouteStats, number>
   readonly answers: number
   readonly inflation: number
   /** Of the inflation, by chance. */
   readonly variance: number
   readonly delayMs: number
-  readonly latenciesMs: ReadonlyMap<RouteStats, number>
   /** Whether they took what trusted baselines said they would. */
   readonly confirms: boolean
   /** Whether they took clearly less than the same calls did before the cut, if that is known. */
@@ -30,8 +29,8 @@ export interface ProbeResult {
 
 type Sampled = RouteStats & { readonly probed: Sample }
 
-/** How long calls such as these were delayed before the cut. */
-export type DelayBefore = (routes: readonly Sampled[]) => number
+/** How long a route's calls were delayed before the cut. NaN if that is not known. */
+export type DelayBefore = (route: RouteStats) => number
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
@@ -101,24 +100,20 @@ export class Probe {
     // Slots that are kept for calls whose clients left may be empty in the service. Little's law shows how many were not.
     const met = (this.#answered / (nowMs - this.#startedMs)) * meanMs
     const underfilled = judged === trusted && chance * met < this.cut
-    const beforeMs = unloadedMs + this.#delayBeforeMs(timed)
+    const beforeMs = unloadedMs + this.#meanDelayBeforeMs(timed)
     const queueing = sampled.filter((route): boolean => route.lags(inflation) && route.pace.surged)
     const stillQueued = queueing.length > 0
-    const latenciesMs = new Map<RouteStats, number>([
-      ...timed.map((route): [RouteStats, number] => [
-        route,
-        route.probed.spentMs(heardMs, nowMs) / route.probed.answered,
-      ]),
-      ...queueing.map((route): [RouteStats, number] => [route, route.latestMs]),
-    ])
+    const delaysMs = new Map<RouteStats, number>()
+    for (const route of timed)
+      delaysMs.set(route, route.probed.spentMs(heardMs, nowMs) / route.probed.answered - route.baseline.meanMs)
+    for (const route of queueing) delaysMs.set(route, route.latestMs - route.baseline.meanMs)
     return {
-      routes: new Set(timed),
+      delaysMs,
       answers,
       inflation,
       variance,
       delayMs: meanMs - unloadedMs || 0,
       stillQueued,
-      latenciesMs,
       confirms:
         !stillQueued && judged === trusted && chance * inflation > 1 && inflation < Math.max(chance, LIMIT.agreement),
       latency: chance * meanMs < beforeMs ? (beforeMs < Infinity ? 'fell' : 'unknown') : 'held',
@@ -127,14 +122,16 @@ export class Probe {
       concurrency: underfilled ? Math.max(met, PROBE.descent * this.cut) : this.cut,
     }
   }
-}
 
-/** A deeper cut has another mix of routes, and some may be outside the queue, so each is compared with itself. */
-export function delayIn({ latenciesMs, delayMs }: ProbeResult): DelayBefore {
-  const delayMsOf = (route: Sampled): number =>
-    (latenciesMs.get(route) ?? route.baseline.meanMs + delayMs) - route.baseline.meanMs
-  return (routes): number =>
-    sum(routes, (route): number => route.probed.answered * delayMsOf(route)) / workOf(routes, 'answered', 0)
+  /**
+   * A cut changes the mix of routes, and some may be outside the queue, so each is compared with itself. Infinity if
+   * none can be, so that a second cut is made to compare with the first.
+   */
+  #meanDelayBeforeMs(timed: readonly Sampled[]): number {
+    const known = timed.filter((route): boolean => !Number.isNaN(this.#delayBeforeMs(route)))
+    const totalMs = sum(known, (route): number => route.probed.answered * this.#delayBeforeMs(route))
+    return known.length > 0 ? totalMs / workOf(known, 'answered', 0) : Infinity
+  }
 }
 
 function workOf(routes: readonly Sampled[], count: 'sent' | 'ended' | 'answered' | 'rejected', power = 1): number {

@@ -10,7 +10,7 @@ import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromBystanders, learnFromProbe, narrowSpreads } from './corrections.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
-import { delayIn, Probe, type ProbeResult } from './probe.ts'
+import { Probe, type ProbeResult } from './probe.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import type { Probing, State } from './state.ts'
 
@@ -33,7 +33,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  const probe = new Probe(cut, prior?.drain.delayMs ?? ((): number => Infinity), nowMs)
+  const probe = new Probe(cut, (route): number => prior?.drain.delayMsOf(route) ?? Number.NaN, nowMs)
   return {
     name: 'probing',
     probe,
@@ -59,7 +59,7 @@ export function afterProbe(
   if ((result.latency !== 'held' || result.collapsed || result.stillQueued) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const deeper = new Probe(cut, delayIn(result), nowMs)
+    const deeper = new Probe(cut, (route): number => result.delaysMs.get(route) ?? result.delayMs, nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
@@ -93,7 +93,8 @@ export function afterProbe(
 }
 
 function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: boolean): boolean {
-  const { routes, inflation, variance } = result
+  const { delaysMs, inflation, variance } = result
+  const routes = new Set(delaysMs.keys())
   if (capacity) return before.queuedBeside(routes, inflation, 0)
   // The answers before a first probe lag behind a growing queue. After a fall, the calls in flight are enough to tell.
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)

@@ -12,4 +12,13 @@ export class Evidence {
   get isBehind(): boolean {
     return this.behind >= GROUPING.behindEvidence
   }
+
+  /** Whether it is halfway to being released. */
+  get isLikelyOutside(): boolean {
+    return this.outside >= GROUPING.releaseEvidence / 2
+  }
+
+  forgetDelay(): void {
+    this.behind = 0
+  }
 }

@@ -40,6 +40,11 @@ export class Pace {
     this.forgetRise()
   }
 
+  /** `held` says that its bottleneck holds requests back. */
+  trackSurge(held: boolean): void {
+    this.surged = this.surging || (this.surged && held)
+  }
+
   forgetRise(): void {
     this.rose = false
     if (this.trend.cohorts > 0) this.trend = new Trend()

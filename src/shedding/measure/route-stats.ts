@@ -153,7 +153,7 @@ export class RouteStats {
     const usualShare = smoothing(elapsedMs, PACING.usualMemoryMs + 5 * baseline.meanMs)
     if (reading.onTime) pace.countOnTime(this.answers.perMs, usualShare)
     else pace.countLate(this.news, reading.rising, elapsedMs)
-    pace.surged = pace.surging || (pace.surged && held)
+    pace.trackSurge(held)
     this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)

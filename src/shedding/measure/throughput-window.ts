@@ -45,7 +45,7 @@ export class ThroughputWindow {
 
   /** At today's baselines, so a probe that corrects them corrects this too. */
   get estimatedWorkers(): number {
-    return this.#work(1) / this.elapsedMs
+    return this.workMs() / this.elapsedMs
   }
 
   /** Its answers as a multiple of what was usual while calls were on time. */
@@ -109,9 +109,9 @@ export class ThroughputWindow {
     return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
   }
 
-  /** Their answers times their baselines. */
-  workMs(counts: (route: RouteStats) => boolean): number {
-    return this.#sum((each, route): number => (counts(route) ? worked(each) * route.baseline.meanMs : 0))
+  /** The answers times their baselines, of all routes or of those that `counts` picks. */
+  workMs(counts = (_: RouteStats): boolean => true): number {
+    return this.#sum((each, route): number => (counts(route) ? worked(each) * this.#unloadedMsOf(route) : 0))
   }
 
   countsOf(route: RouteStats): Counts | undefined {
@@ -150,7 +150,8 @@ export class ThroughputWindow {
   holds(calls: number, gateways: number): boolean {
     const minMs = Math.max(shortestSpanMs(gateways), this.#typicalMs)
     if (this.elapsedMs < minMs) return false
-    return this.#work(1) ** 2 / this.#work(2) >= calls || this.elapsedMs > 30 * minMs
+    const squaredMs = this.#sum((counts, route): number => worked(counts) * this.#unloadedMsOf(route) ** 2)
+    return this.workMs() ** 2 / squaredMs >= calls || this.elapsedMs > 30 * minMs
   }
 
   /** The failures beyond what is usual for these routes, and beyond chance. A route that only fails is broken. */
@@ -176,8 +177,8 @@ export class ThroughputWindow {
     }
   }
 
-  #work(power: number): number {
-    return this.#sum((counts, { baseline }): number => worked(counts) * (baseline.meanMs || this.#typicalMs) ** power)
+  #unloadedMsOf({ baseline }: RouteStats): number {
+    return baseline.meanMs || this.#typicalMs
   }
 
   #sum(measure: (counts: Counts, route: RouteStats) => number): number {

@@ -11,10 +11,10 @@ export class SpareSlots {
   #scouts = 0
 
   allows({ promising, unloadedMs, calls }: Route, latencyMs: number, nowMs: number): boolean {
+    if (!promising || this.#allowed.size >= (this.#creditMs > 0 ? this.#allowance : this.#allowance - 1)) return false
     // Calls of unknown length could take workers for seconds before their work is counted.
     const [oldest] = calls
-    if (unloadedMs === 0 && oldest && nowMs - oldest.sentMs > latencyMs) return false
-    return promising && this.#allowed.size < (this.#creditMs > 0 ? this.#allowance : this.#allowance - 1)
+    return unloadedMs > 0 || !oldest || nowMs - oldest.sentMs <= latencyMs
   }
 
   /** Any route sends a call now and then, since bottlenecks move. */

@@ -8,7 +8,7 @@ function drained(cohorts, spread = 0.1) {
   const drain = new Drain([route], 1, 1000)
   route.excuseDrops(1000)
   for (const cohort of cohorts) route.count(cohort)
-  return { collapsed: drain.collapsed, delayMs: drain.delayMs([Object.assign(route, { probed: { answered: 10 } })]) }
+  return { collapsed: drain.collapsed, delayMs: drain.delayMsOf(route) }
 }
 
 test('only the calls from before the cut show the delay before it', () => {
@@ -28,5 +28,5 @@ test.each([
   [60, true],
 ])('with 20 of them answered and %i lost, the delay is unknown: %s', (dropped, collapsed) => {
   const result = drained([cohortOf(950, 20, 900, { ended: 20 + dropped, dropped, droppedMs: 1000 * dropped })])
-  expect([result.collapsed, result.delayMs === Infinity]).toEqual([collapsed, collapsed])
+  expect([result.collapsed, Number.isNaN(result.delayMs)]).toEqual([collapsed, collapsed])
 })

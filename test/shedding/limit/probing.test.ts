@@ -6,7 +6,7 @@ import { cohortOf, routeOf } from '../support.ts'
 
 /** 100 calls were in flight, of which the answers explain four. */
 const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
-const RESULT = { routes: new Set(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, latency: 'held' }
+const RESULT = { delaysMs: new Map(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, latency: 'held' }
 
 function after(result, { queued = true, helped, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
   const state = { probe: { cut }, helped, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
@@ -137,7 +137,7 @@ test('a probe may end early although no baseline is trusted', () => {
 
 test('a probe that left a flooded route queueing cuts deeper, and compares each route with itself', () => {
   const route = Object.assign(routeOf('search', 50), { inFlight: 1 })
-  const { probe } = after({ stillQueued: true, delayMs: 0, latenciesMs: new Map([[route, 500]]) })
+  const { probe } = after({ stillQueued: true, delayMs: 0, delaysMs: new Map([[route, 450]]) })
   const routes = new Set([route])
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(1000)
