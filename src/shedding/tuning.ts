@@ -208,10 +208,12 @@ export const GROUPING = {
 export const ALLOWANCE = {
   /** Of a limit. It is less than the margin, so the routes that do queue still fill their workers. */
   share: 0.25,
-  /** One that adds less than this share of the work harms nobody much, and is not withdrawn. */
-  freeShare: 0.05,
-  /** It is given for this many measurements, and withdrawn for as many. */
-  windows: 3,
+  /** It is given or withdrawn for at least this many measurements, so that a quarter of the work stands out from chance. */
+  measurements: 2,
+  /** It is withdrawn once its calls have used this part of one measurement's work, so rarely if it is used little. */
+  cost: 0.4,
+  /** A busy machine moves throughput by this share from one turn to the next, however many calls show it. */
+  wobble: 0.03,
 } as const
 
 export const QUEUE = {

@@ -48,6 +48,12 @@ export function cohortOf(stampMs: number, calls: number, latencyMs: number, rest
   return { stampMs, sent: calls, ended: calls, rejected: 0, dropped: 0, droppedMs: 0, ...answers, ...rest }
 }
 
+/** Gives a route the news of one tick of 50 ms, in which it kept this many workers busy. */
+export function keepBusy(route: RouteStats, workers: number, inFlight = workers) {
+  const { meanMs } = route.baseline
+  Object.assign(route, { inFlight, news: cohortOf(0, (50 * workers) / meanMs, (meanMs * inFlight) / workers || 0) })
+}
+
 /** Screens and acquires as an Admission does. `onAnswer` gets the permit or the shed, now or later. */
 export function ask(shedding, work, onAnswer) {
   const answer = shedding.screen(work) ?? shedding.acquire(work, onAnswer)

@@ -1,23 +1,21 @@
-import { PRIORITIES } from '../../policy/priority.ts'
-import { clamp, sum } from '../average.ts'
+import { clamp } from '../average.ts'
+import { type Pressure, readingOf } from '../measure/reading.ts'
 import { byPath, type RouteStats } from '../measure/route-stats.ts'
-import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { ALLOWANCE, GROUPING, LIMIT } from '../tuning.ts'
-
-type Windows = readonly ThroughputWindow[]
+import type { Tick } from '../measure/tick.ts'
+import { ALLOWANCE, GROUPING, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
+import { Turn } from './turn.ts'
 
 /**
  * Lets some calls of the routes that are being shed go ahead, while nothing shows those routes to be behind the queue.
- * A short delay never shows in slow or rare calls. But calls that share workers take them from the rest, so a large
- * allowance is given and withdrawn in turn. If the service does that much more work with it, its routes leave.
+ * A short delay never shows in slow or rare calls. But calls that share workers take them from the rest, so the
+ * allowance is given and withdrawn in turn. If the routes that queue get as much done either way, its routes leave.
  */
 export class Allowance {
   readonly #routes: ReadonlySet<RouteStats>
-  /** The highest class that is being held back. */
+  /** The highest class that is being held back. Infinity while there is no allowance. */
   #heldRank = Infinity
-  #windows: ThroughputWindow[] = []
-  /** Set while it is withdrawn: the measurements of the turn in which it was given. */
-  #before: Windows | undefined
+  #turn: Turn | undefined
+  #last: Turn | undefined
   /** Log odds that its routes have workers of their own, by the work that is done. */
   #outside = 0
   /** Log odds that they are behind the queue, by their latency as a whole. */
@@ -28,18 +26,36 @@ export class Allowance {
     this.#routes = routes
   }
 
-  covers({ rank, evidence }: RouteStats): boolean {
-    const withdrawn = this.#before !== undefined
-    return !withdrawn && rank >= this.#heldRank && !evidence.isBehind
+  covers(route: RouteStats): boolean {
+    return this.#turn?.given !== false && this.#isFor(route)
   }
 
   countDelay(evidence: number): void {
     this.#behind = clamp(this.#behind + evidence, 0, GROUPING.releaseEvidence)
   }
 
-  /** Call it at each tick, with the highest class that waits. */
-  offer(waitingRank: number, nowMs: number): void {
-    if (waitingRank === Infinity) return
+  /** Call it at each tick at which a limit is known. */
+  update(probing: boolean, pressure: Pressure, tick: Tick): void {
+    const { nowMs } = tick
+    if (pressure.waiting.length > 0) this.#offer(Math.min(...pressure.waiting), nowMs)
+    if (this.#heldRank === Infinity) {
+      this.#turn = this.#last = undefined
+      return
+    }
+    this.#turn ??= new Turn(this.#routes, true, nowMs)
+    const turn = this.#turn
+    turn.add(probing, pressure, tick)
+    if (turn.measurements < ALLOWANCE.measurements) return
+    // Work shows capacity only while demand presses on the limit.
+    if (!turn.window.throttled) this.#turn = this.#last = undefined
+    else if (!turn.given || this.#shareIn(turn) * turn.measurements >= ALLOWANCE.cost) this.#end(turn, nowMs)
+  }
+
+  #isFor({ rank, evidence }: RouteStats): boolean {
+    return rank >= this.#heldRank && !evidence.isBehind
+  }
+
+  #offer(waitingRank: number, nowMs: number): void {
     // Unless routes that do queue want more slots, nothing would be seen to take from them.
     const contested = [...this.#routes].some(
       ({ rank, evidence, reportedMs }): boolean =>
@@ -49,47 +65,43 @@ export class Allowance {
     this.#heldRank = due ? waitingRank : Infinity
   }
 
-  /** Call it for each measurement under a limit. */
-  measure(window: ThroughputWindow, nowMs: number): void {
-    if (this.#heldRank === Infinity || !window.throttled) [this.#windows, this.#before] = [[], undefined]
-    else if (this.#windows.push(window) > ALLOWANCE.windows) this.#turn(this.#windows.splice(0).slice(1), nowMs)
+  /** The workers that its routes used, for each that the routes which queue did. */
+  #shareIn(turn: Turn): number {
+    return turn.workersIfShared((route): boolean => this.#isFor(route)) / turn.workersBehind
   }
 
-  /** The first window of a turn is left out, since calls from before are still being answered in it. */
-  #turn(windows: Windows, nowMs: number): void {
-    const before = this.#before
-    const all = workersOf(windows)
-    this.#before = undefined
-    if (!before) {
-      if (workersOf(windows, (route): boolean => this.covers(route)) > ALLOWANCE.freeShare * all) this.#before = windows
-      return
-    }
-    // By class, since a low one may only have taken the place of a higher one.
-    const added = sum(PRIORITIES.keys(), (rank): number => {
-      const counts = (route: RouteStats): boolean => route.rank === rank && this.covers(route)
-      return Math.max(0, workersOf(before, counts) - workersOf(windows, counts))
-    })
-    const withIt = workersOf(before)
-    // Any further gain has another cause.
-    const gained = Math.min(added, withIt - all)
-    // Each measurement has an error of about a tenth, and so have the baselines of the added calls.
-    const variance = ((all ** 2 + withIt ** 2) / windows.length + added ** 2) / 10 ** 2
-    this.#outside += (added * (gained - added / 2)) / variance
-    if (this.#outside >= GROUPING.releaseEvidence) this.#release(before)
-    else if (this.#outside <= -GROUPING.behindEvidence) this.#restsUntilMs = nowMs + LIMIT.memoryMs
-    else return
+  #end(turn: Turn, nowMs: number): void {
+    const last = this.#last
+    if (last) this.#outside += turn.given ? evidenceOf(turn, last) : evidenceOf(last, turn)
+    // If its routes have many workers without it, it mostly lets their low classes displace their higher ones.
+    const useless = !turn.given && this.#shareIn(turn) > 2 * ALLOWANCE.share
+    if (this.#outside >= GROUPING.releaseEvidence) this.#release(turn.given ? turn : (last as Turn))
+    else if (useless || this.#outside <= -GROUPING.releaseEvidence) this.#rest(nowMs)
+    // The calls of this turn are left to end first.
+    const { unloadedMs } = readingOf([...this.#routes].filter((route): boolean => this.#isFor(route)))
+    this.#turn = new Turn(this.#routes, !turn.given, nowMs + turn.latencyMs + unloadedMs)
+    this.#last = turn
+  }
+
+  #rest(nowMs: number): void {
+    this.#restsUntilMs = nowMs + LIMIT.memoryMs
     this.#outside = 0
   }
 
   /** Nothing has been learned of a path that did not use it. */
-  #release(windows: Windows): void {
-    const used = (route: RouteStats): boolean =>
-      this.covers(route) && windows.some((window): boolean => window.countsOf(route) !== undefined)
+  #release({ window }: Turn): void {
+    const used = (route: RouteStats): boolean => this.#isFor(route) && window.countsOf(route) !== undefined
     for (const path of byPath(this.#routes).filter((classes): boolean => classes.some(used)))
       for (const { evidence } of path) evidence.outside = GROUPING.releaseEvidence
+    this.#outside = 0
   }
 }
 
-function workersOf(windows: Windows, counts?: (route: RouteStats) => boolean): number {
-  return sum(windows, (window): number => window.workMs(counts)) / sum(windows, ({ elapsedMs }): number => elapsedMs)
+/** Log odds that the added calls took no workers from the routes that queue, against their taking one for one. */
+function evidenceOf(given: Turn, withdrawn: Turn): number {
+  const added = Math.max(0, given.workersIfShared() - withdrawn.workersIfShared())
+  const lost = withdrawn.workersBehind - given.workersBehind
+  const variance = given.variance + withdrawn.variance
+  // A gain has another cause, and after a large one the turns cannot be compared.
+  return -lost > STANDARD_ERRORS * Math.sqrt(variance) ? 0 : (added * (added / 2 - Math.max(0, lost))) / variance
 }

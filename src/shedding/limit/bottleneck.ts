@@ -87,7 +87,7 @@ export class Bottleneck {
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
-    if (this.capacity) this.allowance.offer(Math.min(...pressure.waiting), tick.nowMs)
+    if (this.capacity) this.allowance.update(this.state.name !== 'limited', pressure, tick)
     // Slower replicas hold more calls than the baselines say.
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
@@ -178,7 +178,6 @@ export class Bottleneck {
       this.#followProbe(state, tick)
     } else if (state.name === 'limited') {
       const { capacity } = state
-      if (window) this.allowance.measure(window, nowMs)
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
       const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.

@@ -6,12 +6,13 @@ export class SpareSlots {
   /** This gateway's part of the allowance, and the calls in flight that use it. */
   #allowance = 0
   readonly #allowed = new Set<Call>()
-  /** Slot-milliseconds of it that went unused. They buy its fractional slot. */
+  /** Slot-milliseconds of it that went unused. They pay for bursts of up to twice its size. */
   #creditMs = 0
   #scouts = 0
 
   allows({ promising, unloadedMs, calls }: Route, latencyMs: number, nowMs: number): boolean {
-    if (!promising || this.#allowed.size >= (this.#creditMs > 0 ? this.#allowance : this.#allowance - 1)) return false
+    const most = this.#creditMs > 0 ? 2 * this.#allowance : this.#allowance - 1
+    if (!promising || this.#allowed.size >= most) return false
     // Calls of unknown length could take workers for seconds before their work is counted.
     const [oldest] = calls
     return unloadedMs > 0 || !oldest || nowMs - oldest.sentMs <= latencyMs

@@ -35,11 +35,19 @@ function spare(slots, route, latencyMs) {
 const newRoute = (unloadedMs = 100) => Object.assign(new Route('item', 'GET /', 'bulk'), { unloadedMs })
 
 test.each([
-  [20, 100, 5, 5],
-  [20, 2000, 5, 5],
+  [20, 100, 5, 10],
+  [20, 2000, 5, 10],
   [2, 100, 0.5, 1],
 ])('of %d slots, a route whose calls take %i ms gets %d, and never over %i', (slots, latencyMs, mean, most) => {
   expect(spare(filled(slots), newRoute(), latencyMs)).toEqual({ mean: expect.closeTo(mean, 1), most })
+})
+
+test('an allowance that has gone unused pays for a burst of twice its size', () => {
+  const [slots, route] = [filled(20), newRoute()]
+  slots.tick(true, 30_000, 50, 0)
+  let calls = 0
+  for (; slots.spares(route, 0); calls++) slots.countAdmitted(route, { sentMs: 0 }, 1, 0)
+  expect(calls).toBe(10)
 })
 
 test.each([
@@ -69,7 +77,7 @@ test('there is no allowance while critical requests are held back', () => {
 })
 
 test('calls that move to another bottleneck give the allowance back', () => {
-  const [slots, route, call] = [filled(4), newRoute(), {}]
+  const [slots, route, call] = [filled(2), newRoute(), {}]
   slots.tick(true, 30_000, 50, 0)
   slots.countAdmitted(route, call, 1, 0)
   route.calls.add(call)
