@@ -1,4 +1,3 @@
-import { clamp } from '../average.ts'
 import { type Pressure, readingOf } from '../measure/reading.ts'
 import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
@@ -16,10 +15,8 @@ export class Allowance {
   #heldRank = Infinity
   #turn: Turn | undefined
   #last: Turn | undefined
-  /** Log odds that its routes have workers of their own, by the work that is done. */
+  /** Log odds that its routes have workers of their own. */
   #outside = 0
-  /** Log odds that they are behind the queue, by their latency as a whole. */
-  #behind = 0
   #restsUntilMs = 0
 
   constructor(routes: ReadonlySet<RouteStats>) {
@@ -28,10 +25,6 @@ export class Allowance {
 
   covers(route: RouteStats): boolean {
     return this.#turn?.given !== false && this.#isFor(route)
-  }
-
-  countDelay(evidence: number): void {
-    this.#behind = clamp(this.#behind + evidence, 0, GROUPING.releaseEvidence)
   }
 
   /** Call it at each tick at which a limit is known. */
@@ -61,8 +54,7 @@ export class Allowance {
       ({ rank, evidence, reportedMs }): boolean =>
         evidence.isBehind && rank >= waitingRank && reportedMs > nowMs - LIMIT.idleMs,
     )
-    const due = contested && this.#behind < GROUPING.behindEvidence && nowMs >= this.#restsUntilMs
-    this.#heldRank = due ? waitingRank : Infinity
+    this.#heldRank = contested && nowMs >= this.#restsUntilMs ? waitingRank : Infinity
   }
 
   /** The workers that its routes used, for each that the routes which queue did. */

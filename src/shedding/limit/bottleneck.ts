@@ -151,12 +151,8 @@ export class Bottleneck {
     if (window.count('dropped') === 0) this.deliveredPerMs = window.count('answered') / window.elapsedMs
     // Calls that are sent during a cut meet less of a queue than the others did.
     const alike = name !== 'probing' || state.probe.draining
-    if (alike && this.troubledMs > nowMs - window.elapsedMs) this.#weigh(window)
+    if (alike && this.troubledMs > nowMs - window.elapsedMs) weighPromptness(this.routes, window)
     return window
-  }
-
-  #weigh(window: ThroughputWindow): void {
-    this.allowance.countDelay(weighPromptness(this.routes, window))
   }
 
   #step(window: ThroughputWindow | undefined, tick: Tick): void {
@@ -167,7 +163,7 @@ export class Bottleneck {
       const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       // The queue is never again as long as now, so even part of a measurement tells who is outside it.
-      this.#weigh(this.#window)
+      weighPromptness(this.routes, this.#window)
       this.enter(
         { name: 'suspected', limit: state.pacer.limit, paced: !state.pacer.wary },
         queueing ? 'calls-late' : 'calls-refused',
@@ -222,7 +218,7 @@ export class Bottleneck {
     }
     const { draining } = probe
     const result = probe.result(this.routes, this.reading, capacity !== undefined, tick)
-    if (draining && !probe.draining) this.#weigh(this.#window)
+    if (draining && !probe.draining) weighPromptness(this.routes, this.#window)
     if (!result || this.#owner.regroupAfterProbe(this, result, tick)) return
     this.enter(...afterProbe(state, result, this.routes, tick.nowMs))
   }

@@ -1,9 +1,8 @@
 // What the search for a limit finds out about the routes. In calm they learn by themselves.
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { BASELINE, GROUPING, LIMIT } from '../tuning.ts'
+import { BASELINE, LIMIT } from '../tuning.ts'
 import type { ProbeResult } from './probe.ts'
-import { queueDelayMs } from './queue-delay.ts'
 
 /** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
 export function learnFromProbe(
@@ -43,19 +42,6 @@ function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
   Object.assign(route.baseline, { meanMs: route.latestMs, weight: 1 })
   route.resume(nowMs)
   return true
-}
-
-/** A probe shows how long the queue was before it. Calls that took far less were not in it, and give a baseline. */
-export function learnFromBystanders(routes: ReadonlySet<RouteStats>, before: ThroughputWindow, nowMs: number): void {
-  const delayMs = queueDelayMs(routes, before)
-  for (const route of routes) {
-    const { answered = 0 } = before.countsOf(route) ?? {}
-    const meanMs = before.latencyMsOf(route) ?? Infinity
-    if (route.baseline.trusted || answered < 2 || meanMs > delayMs / 3) continue
-    route.baseline.restart(meanMs, 0, nowMs)
-    // One clear measurement, so that another releases it.
-    route.evidence.outside = GROUPING.spanEvidence
-  }
 }
 
 /** A cache that goes cold takes the spread down with its hits. The old one would pass off any queue as chance. */

@@ -7,7 +7,7 @@ import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PACING, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
-import { acceptRejections, learnFromBystanders, learnFromProbe, narrowSpreads } from './corrections.ts'
+import { acceptRejections, learnFromProbe, narrowSpreads } from './corrections.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
@@ -85,7 +85,6 @@ export function afterProbe(
     return [{ name: 'suspected', limit, settledMs }, 'capacity-changed']
   }
 
-  learnFromBystanders(routes, before, nowMs)
   const capacity = state.capacity ?? new Capacity(workers, nowMs)
   if (rejected > 0) capacity.cap = cured ? new RejectionCap(before.meanInFlight) : undefined
   capacity.confirm(workers, nowMs - state.sinceMs, nowMs)

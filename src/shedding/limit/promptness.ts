@@ -22,8 +22,7 @@ interface Path {
   readonly wasBehind: boolean
 }
 
-/** Returns the evidence that the paths which are not known to queue do so as a whole. */
-export function weighPromptness(routes: ReadonlySet<RouteStats>, window: ThroughputWindow): number {
+export function weighPromptness(routes: ReadonlySet<RouteStats>, window: ThroughputWindow): void {
   const delayMs = queueDelayMs(routes, window)
   const paths = byPath(routes).map((path): Path => pathOf(path, window, delayMs))
   const behind = paths.filter(isBehind)
@@ -49,10 +48,6 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
       evidence.behind = clamp(evidence.behind + delayed, 0, GROUPING.releaseEvidence)
     }
   }
-  const unproven = paths.flatMap(({ classes }): Calls[] =>
-    classes.filter(({ route }): boolean => !route.evidence.isBehind),
-  )
-  return delayEvidenceOf(unproven, delayMs)
 }
 
 function isBehind({ wasBehind, evidence }: Path): boolean {

@@ -95,13 +95,3 @@ test('there is none while the routes that queue get all that they ask for', () =
   const { allowance, report } = shedding({ searchRank: 0 })
   expect(allowance.covers(report)).toBe(false)
 })
-
-test('there is none while its routes are delayed as a whole', () => {
-  const { allowance, report, tick } = shedding()
-  const coveredAfter = (evidence) => {
-    allowance.countDelay(evidence)
-    tick()
-    return allowance.covers(report)
-  }
-  expect([100, -1, -3].map(coveredAfter)).toEqual([false, false, true])
-})
