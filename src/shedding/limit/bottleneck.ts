@@ -101,11 +101,11 @@ export class Bottleneck {
   }
 
   /** Starts the search over, because its routes have changed. */
-  suspect(reason: Reason, joined: readonly RouteStats[] = []): void {
+  suspect(reason: Reason): void {
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     const limit = Math.max(inFlight / LIMIT.inflated, 2 * estimatedWorkers + PACING.spareSlots)
-    this.enter({ name: 'suspected', limit, joined }, reason)
+    this.enter({ name: 'suspected', limit }, reason)
   }
 
   /** Routes have left, and their part of the limit goes with them. */
@@ -116,8 +116,6 @@ export class Bottleneck {
     // The measurement goes on, or routes that leave one after another would put it off for ever.
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')
-    // Others may have left the queue since it was long, too. Those that have not soon show it again.
-    if (this.capacity) for (const { evidence } of this.routes) evidence.forgetDelay()
   }
 
   /** Whether its calls in flight have been too many for its answers, for longer than its slowest calls take. */

@@ -136,12 +136,11 @@ export class Grouping implements Owner, Placement {
   }
 
   #merge(routes: Iterable<RouteStats>, into: Bottleneck): void {
-    const joined = [...routes]
-    for (const route of joined) {
+    for (const route of [...routes]) {
       this.move(route, into)
       route.blamed = true
     }
-    into.suspect('merged', joined)
+    into.suspect('merged')
   }
 
   /** In calm, long routes are kept from quick ones, whose surge they would hide. Hung routes stay apart too. */
@@ -152,7 +151,7 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      if (calm) route.evidence.forgetDelay()
+      if (calm) route.evidence.behind = 0
       route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
       const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)

@@ -14,8 +14,6 @@ export class Pacer {
   /** Room for calls that have no answers to show yet. */
   #advance: number
   #step: Step | undefined
-  /** Whether a queue was already there when calls were last on time, as they can be for a moment. */
-  #hadBacklog = false
   /** From the end of a search until no request waits. The service was just in doubt, so every class must be seen on time. */
   #wary: boolean
 
@@ -31,7 +29,8 @@ export class Pacer {
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
-    const paused = this.#trackPause([...routes], reading, pressure, tick.gateways)
+    const paused = !reading.onTime && !reading.rising && isPause([...routes], tick.gateways)
+    for (const { pace } of routes) pace.paused = paused
     if (reading.rising) forgetPeakIfShrunk(routes, reading)
     // Behind a cache most calls in flight are misses, which can all be late with no queue.
     const coping = reading.onTime || (mayBeCached(reading) && !reading.rising && !paused && !pressure.throttled)
@@ -73,18 +72,6 @@ export class Pacer {
     const usualPerMs = usualPerMsOf(routes)
     const needed = LIMIT.minGain * inFlight + usualPerMs * shortestSpanMs(gateways) + PACING.spareSlots
     return Math.min(this.limit + 2 * usualPerMs * elapsedMs, needed)
-  }
-
-  #trackPause(
-    routes: readonly RouteStats[],
-    { onTime, rising }: Reading,
-    { waiting, throttled }: Pressure,
-    gateways: number,
-  ): boolean {
-    if (onTime) this.#hadBacklog = waiting.length > 0 || (rising && throttled)
-    const paused = !onTime && !rising && !this.#hadBacklog && isPause(routes, gateways)
-    for (const { pace } of routes) pace.paused = paused
-    return paused
   }
 }
 

@@ -126,7 +126,7 @@ export class PriorLatency {
     )
   }
 
-  /** The first answers after a slowdown are only the quick ones, so those that end while the excess drains count too. */
+  /** The answers before the cut are only the quick ones, above all behind a cache, so those of the drain count too. */
   #countDrained(): void {
     for (const [{ news }, answers] of this.#answers) {
       answers.answered += news.answered

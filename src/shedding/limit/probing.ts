@@ -16,7 +16,6 @@ import type { Probing, State } from './state.ts'
 
 interface Probed {
   readonly routes: ReadonlySet<RouteStats>
-  readonly state: State
   readonly capacity: Capacity | undefined
   readonly reading: Reading
 }
@@ -99,13 +98,12 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
-function firstCut({ routes, state, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
+function firstCut({ routes, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
   if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * inFlight)
   // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
-  const joined = state.name === 'suspected' ? state.joined : undefined
-  const slow = sum(routes, (route): number => (route.isLong || joined?.includes(route) ? route.inFlight : 0))
+  const slow = sum(routes, (route): number => (route.isLong ? route.inFlight : 0))
   const belowSlow = slow > Math.max(PACING.spareSlots, PROBE.minShare ** 2 * inFlight) ? PROBE.depth * slow : Infinity
   return Math.max(unqueued, Math.min(PROBE.minShare * inFlight, belowSlow))
 }

@@ -1,4 +1,3 @@
-import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { LIMIT } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
@@ -11,8 +10,6 @@ export interface Suspected {
   readonly limit: number
   /** Whether the pacer raised the suspicion afresh, and not after a stall, a change of routes or a probe. */
   readonly paced?: boolean
-  /** The routes that were merged in as the likely cause. */
-  readonly joined?: readonly RouteStats[]
   /** Nothing is measured before this. */
   readonly settledMs?: number
 }

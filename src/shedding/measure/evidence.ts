@@ -17,8 +17,4 @@ export class Evidence {
   get isLikelyOutside(): boolean {
     return this.outside >= GROUPING.releaseEvidence / 2
   }
-
-  forgetDelay(): void {
-    this.behind = 0
-  }
 }

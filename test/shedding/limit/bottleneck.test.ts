@@ -100,12 +100,3 @@ test('what was learned of an allowance lasts through a search, and not into the 
   bottleneck.enter({ name: 'open', pacer: new Pacer() }, 'load-passed')
   expect(bottleneck.allowance).not.toBe(allowance)
 })
-
-test('once routes have left a limit, the rest must be seen to queue again', () => {
-  const route = routeOf('item', 20)
-  const bottleneck = new Bottleneck(1, { name: 'limited', capacity: new Capacity(10, 0) }, OWNER)
-  bottleneck.routes.add(route)
-  route.evidence.behind = 5
-  bottleneck.split()
-  expect(route.evidence.isBehind).toBe(false)
-})

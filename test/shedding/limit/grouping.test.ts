@@ -190,7 +190,7 @@ test.each([
   expect(grouping.of(hung)).toBe(apart)
 })
 
-test('a bottleneck remembers which routes were merged into it, for its probe', () => {
+test('a suspected bottleneck takes in an open one that is as delayed', () => {
   const grouping = new Grouping(() => {})
   const [quick, slow] = [answeredIn('quick', 200), answeredIn('slow', 200)].map((route) =>
     Object.assign(route, { inFlight: 40 }),
@@ -200,7 +200,7 @@ test('a bottleneck remembers which routes were merged into it, for its probe', (
   quick.pace.usualPerMs = 0.2
   add(grouping, 'open', [slow])
   grouping.regroup(TICK)
-  expect(suspect.state.joined).toEqual([slow])
+  expect([...suspect.routes]).toEqual([quick, slow])
 })
 
 test.each([

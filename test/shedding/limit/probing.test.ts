@@ -40,7 +40,7 @@ test.each([
   [0.5, 0.1, 0.5],
 ])('a first probe takes a spread of %d, after calls with one of %d, to %d', (usual, spread, next) => {
   const route = routeOf('item', 20, usual)
-  startProbing({ routes: new Set([route]), state: {}, reading: {} }, { ...BEFORE, spread }, 'calls-late', 0)
+  startProbing({ routes: new Set([route]), reading: {} }, { ...BEFORE, spread }, 'calls-late', 0)
   expect(route.baseline.spread).toBe(next)
 })
 
@@ -63,14 +63,14 @@ test.each([
 ])(
   'with latency rising %s, %d times the usual answers, a spread of %d and crowding of %d, a probe may end early: %s',
   (rising, throughputRatio, spread, crowding, may) => {
-    const probed = { routes: new Set(), state: {}, reading: { rising, delayMs: 500, unloadedMs: 20, spread: 0.25 } }
+    const probed = { routes: new Set(), reading: { rising, delayMs: 500, unloadedMs: 20, spread: 0.25 } }
     const before = { ...BEFORE, throughputRatio, spread, crowding }
     expect(startProbing(probed, before, 'calls-late', 0).prior !== undefined).toBe(may)
   },
 )
 
 test('behind a cache, whose hits pass a queue by, a wide spread is no sign of a slowdown', () => {
-  const probed = { routes: new Set(), state: {}, reading: { rising: true, delayMs: 500, unloadedMs: 20, spread: 3 } }
+  const probed = { routes: new Set(), reading: { rising: true, delayMs: 500, unloadedMs: 20, spread: 3 } }
   expect(startProbing(probed, { ...BEFORE, throughputRatio: 2.5, spread: 3 }, 'calls-late', 0).prior).toBeUndefined()
 })
 
@@ -105,33 +105,31 @@ test.each([
 
 test("clients that give up on calls from before a first probe do not count as a route's losses", () => {
   const route = routeOf('item', 20)
-  startProbing({ routes: new Set([route]), state: {}, reading: { delayMs: 500 } }, BEFORE, 'calls-late', 1000)
+  startProbing({ routes: new Set([route]), reading: { delayMs: 500 } }, BEFORE, 'calls-late', 1000)
   for (const stampMs of [900, 1000]) route.count(cohortOf(stampMs, 0, 0, { ended: 5, dropped: 5 }))
   expect(route.dropped).toBe(5)
 })
 
 test.each([
   [20, 'long', 100, 15],
-  [20, 'merged', 100, 15],
   [20, 'other', 100, 30],
   [2, 'long', 20, 6],
-  [20, 'merged', 1000, 300],
+  [20, 'long', 1000, 300],
 ])('with %i %s calls among %i, a first probe cuts to %i', (inFlight, kind, meanInFlight, cut) => {
   const route = Object.assign(routeOf('report', 2000), { isLong: kind === 'long', inFlight })
-  const state = { name: 'suspected', joined: kind === 'merged' ? [route] : [] }
-  const probed = { routes: new Set([route]), state, reading: {} }
+  const probed = { routes: new Set([route]), reading: {} }
   expect(startProbing(probed, { ...BEFORE, meanInFlight }, 'calls-late', 0).probe.cut).toBe(cut)
 })
 
 test('one busy window does not count as more load, if no more has been answered since calls turned late', () => {
   const route = routeOf('item', 20)
   Object.assign(route.pace, { usualPerMs: 0.05, lateMs: 4000, answered: 180 })
-  const probed = { routes: new Set([route]), state: {}, reading: { rising: true, delayMs: 500, spread: 0.25 } }
+  const probed = { routes: new Set([route]), reading: { rising: true, delayMs: 500, spread: 0.25 } }
   expect(startProbing(probed, { ...BEFORE, throughputRatio: 1.4 }, 'calls-late', 0).prior).toBeDefined()
 })
 
 test('a probe may end early although no baseline is trusted', () => {
-  const probed = { routes: new Set(), state: {}, reading: { delayMs: undefined }, capacity: new Capacity(60, 0) }
+  const probed = { routes: new Set(), reading: { delayMs: undefined }, capacity: new Capacity(60, 0) }
   expect(startProbing(probed, BEFORE, 'capacity-changed', 0).prior).toBeDefined()
 })
 
@@ -150,5 +148,5 @@ test.each([
   [true, false],
 ])('where calls are streams: %s, a first probe may end early: %s', (streams, early) => {
   const routes = new Set([Object.assign(routeOf('chat', 300), { streams })])
-  expect(startProbing({ routes, state: {}, reading: {} }, BEFORE, 'calls-late', 0).prior !== undefined).toBe(early)
+  expect(startProbing({ routes, reading: {} }, BEFORE, 'calls-late', 0).prior !== undefined).toBe(early)
 })
