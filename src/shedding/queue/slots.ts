@@ -83,7 +83,8 @@ export class Slots {
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
     if (state === 'stalled' || (state === 'probing' && !full)) return false
-    if (full) return this.#spare.allows(route) || this.#spare.hasScoutFor(route, this.latencyOf(route), nowMs)
+    const latencyMs = this.latencyOf(route)
+    if (full) return this.#spare.allows(route, latencyMs, nowMs) || this.#spare.hasScoutFor(route, latencyMs, nowMs)
     const ceiling = this.share.ceiling(0)
     return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
   }

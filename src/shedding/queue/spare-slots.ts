@@ -10,8 +10,12 @@ export class SpareSlots {
   #creditMs = 0
   #scouts = 0
 
-  allows({ promising }: Route): boolean {
-    return promising && this.#allowed.size < (this.#creditMs > 0 ? 2 * this.#allowance : this.#allowance - 1)
+  allows({ promising, unloadedMs, calls }: Route, latencyMs: number, nowMs: number): boolean {
+    const most = this.#creditMs > 0 ? 2 * this.#allowance : this.#allowance - 1
+    if (!promising || this.#allowed.size >= most) return false
+    // Calls of unknown length could take workers for seconds before their work is counted.
+    const [oldest] = calls
+    return unloadedMs > 0 || !oldest || nowMs - oldest.sentMs <= latencyMs
   }
 
   /** Any route sends a call now and then, since bottlenecks move. */
@@ -25,7 +29,7 @@ export class SpareSlots {
   }
 
   countAhead(route: Route, call: Call, latencyMs: number): void {
-    if (this.allows(route)) {
+    if (this.allows(route, latencyMs, call.sentMs)) {
       this.#allowed.add(call)
       return
     }

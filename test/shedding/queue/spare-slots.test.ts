@@ -32,7 +32,7 @@ function spare(slots, route, latencyMs) {
   return { mean: counts.reduce((a, b) => a + b) / counts.length, most: Math.max(...counts) }
 }
 
-const newRoute = () => Object.assign(new Route('item', 'GET /', 'bulk'), { unloadedMs: 100 })
+const newRoute = (unloadedMs = 100) => Object.assign(new Route('item', 'GET /', 'bulk'), { unloadedMs })
 
 test.each([
   [20, 100, 5, 10],
@@ -55,6 +55,10 @@ test.each([
   ['stalled', true],
 ])('there is no allowance in a first probe or a stall: %s', (state, full) => {
   expect(spare(filled(20, { state, full }), newRoute(), 100).most).toBe(0)
+})
+
+test('a route with no baseline gets no more once a call has outlasted the usual ones', () => {
+  expect(spare(filled(100), newRoute(0), 2000).most).toBe(6)
 })
 
 test('a route that is known to queue gets no allowance', () => {
