@@ -212,6 +212,8 @@ export const ALLOWANCE = {
   measurements: 2,
   /** It is withdrawn once its calls have used this part of one measurement's work, so rarely if it is used little. */
   cost: 0.4,
+  /** If its routes use this share of the others' workers even without it, it only puts their low classes first. */
+  uselessShare: 0.5,
   /** A busy machine moves throughput by this share from one turn to the next, however many calls show it. */
   wobble: 0.03,
 } as const

@@ -32,7 +32,7 @@ export class Allowance {
     const { nowMs } = tick
     if (pressure.waiting.length > 0) this.#offer(Math.min(...pressure.waiting), nowMs)
     if (this.#heldRank === Infinity) {
-      this.#turn = this.#last = undefined
+      this.#startOver()
       return
     }
     this.#turn ??= new Turn(this.#routes, true, nowMs)
@@ -40,7 +40,7 @@ export class Allowance {
     turn.add(probing, pressure, tick)
     if (turn.measurements < ALLOWANCE.measurements) return
     // Work shows capacity only while demand presses on the limit.
-    if (!turn.window.throttled) this.#turn = this.#last = undefined
+    if (!turn.window.throttled) this.#startOver()
     else if (!turn.given || this.#shareIn(turn) * turn.measurements >= ALLOWANCE.cost) this.#end(turn, nowMs)
   }
 
@@ -64,19 +64,20 @@ export class Allowance {
 
   #end(turn: Turn, nowMs: number): void {
     const last = this.#last
-    if (last) this.#outside += turn.given ? evidenceOf(turn, last) : evidenceOf(last, turn)
-    // If its routes have many workers without it, it mostly lets their low classes displace their higher ones.
-    const useless = !turn.given && this.#shareIn(turn) > 2 * ALLOWANCE.share
+    // The routes that now count as queueing may have had no answer in the last turn.
+    if (last?.workersBehind) this.#outside += turn.given ? evidenceOf(turn, last) : evidenceOf(last, turn)
+    const useless = !turn.given && this.#shareIn(turn) > ALLOWANCE.uselessShare
     if (this.#outside >= GROUPING.releaseEvidence) this.#release(turn.given ? turn : (last as Turn))
-    else if (useless || this.#outside <= -GROUPING.releaseEvidence) this.#rest(nowMs)
+    else if (useless || this.#outside <= -GROUPING.releaseEvidence) this.#restsUntilMs = nowMs + LIMIT.memoryMs
     // The calls of this turn are left to end first.
     const { unloadedMs } = readingOf([...this.#routes].filter((route): boolean => this.#isFor(route)))
     this.#turn = new Turn(this.#routes, !turn.given, nowMs + turn.latencyMs + unloadedMs)
     this.#last = turn
   }
 
-  #rest(nowMs: number): void {
-    this.#restsUntilMs = nowMs + LIMIT.memoryMs
+  /** The next turns may be about other routes. */
+  #startOver(): void {
+    this.#turn = this.#last = undefined
     this.#outside = 0
   }
 

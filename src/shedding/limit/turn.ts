@@ -41,7 +41,7 @@ export class Turn {
     return this.window.workMs(isBehind) / this.window.elapsedMs
   }
 
-  /** Of all its workers. The calls that straddle its ends count too. */
+  /** Of the workers that it shows. Calls vary in length, and those at its two ends count wholly or not at all. */
   get variance(): number {
     const { elapsedMs } = this.window
     const varianceOf = (workers: number, picks: Picks): number => {

@@ -86,6 +86,23 @@ test('it is not withdrawn while the limit holds little back, since that would sh
   expect(shedding().play([10, 4, 0], [10, 0, 0], 10, false)).toEqual([10_000])
 })
 
+test('evidence is forgotten once the limit holds little back', () => {
+  const { play, left } = shedding()
+  for (let overloads = 0; overloads < 5; overloads++) {
+    play([10, 1.5, 0], [10, 0, 0], 2)
+    play([10, 1.5, 0], [10, 0, 0], 2, false)
+  }
+  expect(left()).toBe(false)
+})
+
+test('a turn in which the routes that now queue had no answer is not compared', () => {
+  const { search, urgent, play, left } = shedding()
+  play([10, 4, 0], [10, 0, 0], 0.55)
+  ;[search.evidence.behind, urgent.evidence.behind] = [0, GROUPING.releaseEvidence]
+  play([0, 4, 10], [0, 0, 10], 5)
+  expect(left()).toBe(true)
+})
+
 test('there is none for a route that queues, or for a class that is not held back', () => {
   const { allowance, search, report } = shedding()
   expect([search, { ...report, rank: 0 }, report].map((route) => allowance.covers(route))).toEqual([false, false, true])
