@@ -38,6 +38,8 @@ export class Bottleneck {
   troubledMs = -Infinity
   /** When it was last open, on time, or answering enough for its calls in flight. */
   explainedMs = Infinity
+  /** How long it has got under a third of its known capacity done, although it has the calls for more. */
+  starvedMs = 0
   /** Whether it is visibly delivering the capacity that was found. Only then is the excess refused. */
   delivering = false
   /** Answers a millisecond, as of the last window in which no client gave up. */
@@ -57,6 +59,12 @@ export class Bottleneck {
 
   get capacity(): Capacity | undefined {
     return 'capacity' in this.state ? this.state.capacity : undefined
+  }
+
+  /** Whether it is limited, with no longer a queue than the limit leaves. */
+  get steady(): boolean {
+    const { inFlight, estimatedWorkers } = this.reading
+    return this.state.name === 'limited' && inFlight <= LIMIT.slowdown * estimatedWorkers + 2
   }
 
   /** Its answers as a multiple of what was usual while its calls were on time. */
@@ -92,6 +100,8 @@ export class Bottleneck {
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
     if (explained || this.state.name === 'open') this.explainedMs = tick.nowMs
+    const starved = !explained && PACING.gain * workers < (this.capacity?.workers ?? 0)
+    this.starvedMs = starved ? this.starvedMs + tick.elapsedMs : 0
     this.delivering = this.capacity?.filled === true && !this.#isUnexplained(tick.nowMs)
   }
 
@@ -113,6 +123,7 @@ export class Bottleneck {
     const { state } = this
     const { inFlight, estimatedWorkers } = readingOf(this.routes)
     const limit = Math.min(this.limit, Math.max(inFlight, PACING.gain * estimatedWorkers + PACING.spareSlots))
+    this.capacity?.forgetGrowth()
     // The measurement goes on, or routes that leave one after another would put it off for ever.
     if (state.name === 'open') this.#change({ name: 'open', pacer: new Pacer(limit) }, 'split')
     else this.#change(state.name === 'suspected' ? { ...state, limit } : state, 'split')

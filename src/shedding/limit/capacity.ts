@@ -95,6 +95,11 @@ export class Capacity {
     return nowMs >= this.#nextProbeMs && this.#span.ms === SPAN.minMs ? 'routine-probe' : undefined
   }
 
+  /** Calls that use no worker, such as new polls, raise the estimate until they leave. */
+  forgetGrowth(): void {
+    this.workers = Math.min(this.workers, this.#probedWorkers)
+  }
+
   confirm(workers: number, probeMs: number, nowMs: number): void {
     this.#rest = agree(workers, this.#probedWorkers) ? Math.min(PROBE.longestRest, 2 * this.#rest) : PROBE.firstRest
     this.#probed = true

@@ -70,13 +70,14 @@ export class Grouping implements Owner, Placement {
   regroup(tick: Tick): void {
     const { elapsedMs, nowMs } = tick
     const all = [...this.bottlenecks.values()]
-    const calm = all.every(({ troubledMs }): boolean => troubledMs < nowMs)
+    // Polls that arrive during an overload, and take nothing from it, are not to be blamed for its next change.
+    const steady = all.every(({ steady, troubledMs }): boolean => steady || troubledMs < nowMs)
     const longMs = longAbove(this.#placed.keys())
-    for (const [route, { reading }] of this.#placed) {
+    for (const [route, { reading, troubledMs }] of this.#placed) {
       const wasLong = route.isLong
       const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
       route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
-      if (calm) route.countHarmless(elapsedMs)
+      if (steady && troubledMs < nowMs) route.countHarmless(elapsedMs)
     }
     for (const bottleneck of all) {
       this.#restrainHogs(bottleneck, nowMs)
@@ -116,7 +117,7 @@ export class Grouping implements Owner, Placement {
 
   #sharing(bottleneck: Bottleneck, delayMs: number, mostTimes: number): Bottleneck[] {
     return [...this.bottlenecks.values()].filter(
-      (other): boolean => other !== bottleneck && mayShareQueue(delayMs, other, mostTimes),
+      (other): boolean => other !== bottleneck && mayShareQueue(bottleneck, delayMs, other, mostTimes),
     )
   }
 
@@ -173,10 +174,10 @@ export class Grouping implements Owner, Placement {
   /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
   #gather(suspect: Bottleneck, nowMs: number): void {
     const { state, reading, explainedMs } = suspect
-    // Without answers there is no delay to compare.
-    if (state.name === 'stalled' || isHung(suspect)) return
+    if (isHung(suspect)) return
     // A few workers answer in lumps, so for a latency or so their calls can seem too many by chance.
-    if (state.name !== 'suspected' && nowMs - explainedMs <= reading.unloadedMs) return
+    const searching = state.name === 'suspected' || state.name === 'stalled'
+    if (!searching && nowMs - explainedMs <= reading.unloadedMs) return
     // If it is being answered faster than before, its own load explains the queue.
     if (suspect.throughputRatio > LIMIT.inflated) return
     const lasting =

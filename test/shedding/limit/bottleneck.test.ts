@@ -100,3 +100,10 @@ test('what was learned of an allowance lasts through a search, and not into the 
   bottleneck.enter({ name: 'open', pacer: new Pacer() }, 'load-passed')
   expect(bottleneck.allowance).not.toBe(allowance)
 })
+
+test('when routes leave, a limit that has grown since its probe falls back', () => {
+  const capacity = Object.assign(new Capacity(10, 0), { workers: 80 })
+  const bottleneck = new Bottleneck(1, { name: 'limited', capacity }, OWNER)
+  bottleneck.split()
+  expect(bottleneck.limit).toBe(16)
+})

@@ -214,3 +214,29 @@ test.each([
   grouping.regroupAfterProbe(add(grouping, 'probing', [probed]), result, TICK)
   expect(grouping.of(probed) === grouping.of(other)).toBe(merged)
 })
+
+test.each([1, 2, 3])(
+  'a flood of a new slow route during an overload is found to take the workers, on seed %i',
+  (seed) => {
+    const service = { workers: 20, serviceMs: { item: 50, report: 2000 }, sigma: 0.3 }
+    const flood = { priority: 'bulk', route: 'report', rps: 60, from: 6, timeoutMs: 10_000 }
+    const { requests } = simulate(
+      { seconds: 26, service, traffic: [...mix(200), ...mix(300, { from: 2 }), flood] },
+      seed,
+    )
+    const late = requests.filter(({ atMs, stream }) => atMs > 21_000 && stream.priority === 'critical')
+    expect(new Set(late.map(({ result }) => result))).toEqual(new Set(['served']))
+  },
+)
+
+test.each([
+  [6, true],
+  [40, false],
+])('beside a limit with %i calls in flight on 4 workers, polls count as harmless: %s', (inFlight, harmless) => {
+  const grouping = new Grouping(() => {})
+  const polls = Object.assign(routeOf('poll', 5000), { inFlight: 100 })
+  add(grouping, 'limited', [Object.assign(answeredIn('item', 30), { inFlight })])
+  add(grouping, 'open', [polls]).troubledMs = -1
+  grouping.regroup(TICK)
+  expect(polls.harmlessInFlight > 0).toBe(harmless)
+})
