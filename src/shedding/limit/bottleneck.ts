@@ -62,7 +62,7 @@ export class Bottleneck {
   }
 
   /** Whether it is limited, with no longer a queue than the limit leaves. */
-  get steady(): boolean {
+  get withinMargin(): boolean {
     const { inFlight, estimatedWorkers } = this.reading
     return this.state.name === 'limited' && inFlight <= LIMIT.slowdown * estimatedWorkers + 2
   }

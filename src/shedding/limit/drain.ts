@@ -25,9 +25,10 @@ export class Drain {
     return hasCollapsed([...this.#calls.values()])
   }
 
-  /** NaN if it is not known. */
-  delayMsOf(route: RouteStats): number {
-    return this.collapsed ? Number.NaN : this.#share * this.#latencyMsOf(route) - route.baseline.meanMs
+  /** Each route's delay, or NaN if it is not known. */
+  delaysMsOf(routes: readonly RouteStats[]): number[] {
+    if (this.collapsed) return routes.map((): number => Number.NaN)
+    return routes.map((route): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs)
   }
 
   /** A slow call is more likely than a quick one to be in flight at any moment, which raises their mean by the spread. */

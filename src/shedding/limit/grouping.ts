@@ -71,13 +71,13 @@ export class Grouping implements Owner, Placement {
     const { elapsedMs, nowMs } = tick
     const all = [...this.bottlenecks.values()]
     // Polls that arrive during an overload, and take nothing from it, are not to be blamed for its next change.
-    const steady = all.every(({ steady, troubledMs }): boolean => steady || troubledMs < nowMs)
+    const unharmed = all.every(({ withinMargin, troubledMs }): boolean => withinMargin || troubledMs < nowMs)
     const longMs = longAbove(this.#placed.keys())
     for (const [route, { reading, troubledMs }] of this.#placed) {
       const wasLong = route.isLong
       const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
       route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
-      if (steady && troubledMs < nowMs) route.countHarmless(elapsedMs)
+      if (unharmed && troubledMs < nowMs) route.countHarmless(elapsedMs)
     }
     for (const bottleneck of all) {
       this.#restrainHogs(bottleneck, nowMs)

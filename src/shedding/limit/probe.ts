@@ -29,8 +29,8 @@ export interface ProbeResult {
 
 type Sampled = RouteStats & { readonly probed: Sample }
 
-/** How long a route's calls were delayed before the cut. NaN if that is not known. */
-export type DelayBefore = (route: RouteStats) => number
+/** How long each route's calls were delayed before the cut. NaN or missing if that is not known. */
+export type DelayBefore = (routes: readonly RouteStats[]) => number[]
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
@@ -128,9 +128,15 @@ export class Probe {
    * none can be, so that a second cut is made to compare with the first.
    */
   #meanDelayBeforeMs(timed: readonly Sampled[]): number {
-    const known = timed.filter((route): boolean => !Number.isNaN(this.#delayBeforeMs(route)))
-    const totalMs = sum(known, (route): number => route.probed.answered * this.#delayBeforeMs(route))
-    return known.length > 0 ? totalMs / workOf(known, 'answered', 0) : Infinity
+    const delaysMs = this.#delayBeforeMs(timed)
+    let [calls, totalMs] = [0, 0]
+    for (const [index, { probed }] of timed.entries()) {
+      const delayMs = delaysMs[index] ?? Number.NaN
+      if (Number.isNaN(delayMs)) continue
+      calls += probed.answered
+      totalMs += probed.answered * delayMs
+    }
+    return calls > 0 ? totalMs / calls : Infinity
   }
 }
 

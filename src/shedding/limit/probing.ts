@@ -32,7 +32,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  const probe = new Probe(cut, (route): number => prior?.drain.delayMsOf(route) ?? Number.NaN, nowMs)
+  const probe = new Probe(cut, (timed): number[] => prior?.drain.delaysMsOf(timed) ?? [], nowMs)
   return {
     name: 'probing',
     probe,
@@ -58,7 +58,8 @@ export function afterProbe(
   if ((result.latency !== 'held' || result.collapsed || result.stillQueued) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const deeper = new Probe(cut, (route): number => result.delaysMs.get(route) ?? result.delayMs, nowMs)
+    const delayMsOf = (route: RouteStats): number => result.delaysMs.get(route) ?? result.delayMs
+    const deeper = new Probe(cut, (timed): number[] => timed.map(delayMsOf), nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 

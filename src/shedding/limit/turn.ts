@@ -1,4 +1,4 @@
-import { clamp, sum } from '../average.ts'
+import { clamp } from '../average.ts'
 import { callsToMeasure, type Pressure, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { type Counts, ThroughputWindow } from '../measure/throughput-window.ts'
@@ -14,11 +14,12 @@ const isTimed: Picks = (route): boolean => route.baseline.trusted || isBehind(ro
 export class Turn {
   readonly given: boolean
   readonly window: ThroughputWindow
+  /** Of the routes that queue. */
+  latencyMs = 0
   readonly #routes: ReadonlySet<RouteStats>
   #fromMs: number
-  /** The answers that it takes to know the work of the routes that queue within a tenth, and their latency. */
+  /** The answers that it takes to know the work of the routes that queue within a tenth. */
   #calls = Infinity
-  #latencyMs = 0
 
   constructor(routes: ReadonlySet<RouteStats>, given: boolean, fromMs: number) {
     this.given = given
@@ -27,13 +28,9 @@ export class Turn {
     this.#fromMs = fromMs
   }
 
-  get latencyMs(): number {
-    return this.#latencyMs
-  }
-
   /** Its length, in measurements of the routes that queue. Slow calls of other routes do not make it longer. */
   get measurements(): number {
-    const leastMs = Math.max(GROUPING.lastingMs, PROBE.slowCallLatencies * this.#latencyMs)
+    const leastMs = Math.max(GROUPING.lastingMs, PROBE.slowCallLatencies * this.latencyMs)
     return this.window.elapsedMs < leastMs ? 0 : this.#sum(isBehind, ({ answered }): number => answered) / this.#calls
   }
 
@@ -74,15 +71,12 @@ export class Turn {
   add(probing: boolean, pressure: Pressure, { elapsedMs, nowMs }: Tick): void {
     const reading = readingOf([...this.#routes].filter(isBehind))
     this.#calls = callsToMeasure(reading)
-    this.#latencyMs = reading.inflation * reading.unloadedMs
-    if (probing) this.#fromMs = nowMs + this.#latencyMs
+    this.latencyMs = reading.inflation * reading.unloadedMs
+    if (probing) this.#fromMs = nowMs + this.latencyMs
     if (nowMs > this.#fromMs) this.window.add(reading, pressure, elapsedMs)
   }
 
   #sum(picks: Picks, measure: (counts: Counts, route: RouteStats) => number): number {
-    return sum(this.#routes, (route): number => {
-      const counts = this.window.countsOf(route)
-      return counts && picks(route) ? measure(counts, route) : 0
-    })
+    return this.window.sum((counts, route): number => (picks(route) ? measure(counts, route) : 0))
   }
 }

@@ -78,7 +78,7 @@ export class ThroughputWindow {
   /** The variance of latency within each route, divided by the squared mean. */
   get spread(): number {
     const timed = (measure: (counts: Counts) => number): number =>
-      this.#sum((counts): number => (counts.answered > 1 ? measure(counts) : 0))
+      this.sum((counts): number => (counts.answered > 1 ? measure(counts) : 0))
     const total = timed((counts): number => counts.answered * spreadOf(counts))
     return total / timed(({ answered }): number => answered - 1)
   }
@@ -111,7 +111,7 @@ export class ThroughputWindow {
 
   /** The answers times their baselines, of all routes or of those that `counts` picks. */
   workMs(counts = (_: RouteStats): boolean => true): number {
-    return this.#sum((each, route): number => (counts(route) ? worked(each) * this.#unloadedMsOf(route) : 0))
+    return this.sum((each, route): number => (counts(route) ? worked(each) * this.#unloadedMsOf(route) : 0))
   }
 
   countsOf(route: RouteStats): Counts | undefined {
@@ -119,7 +119,7 @@ export class ThroughputWindow {
   }
 
   count(what: keyof Counts): number {
-    return this.#sum((counts): number => counts[what])
+    return this.sum((counts): number => counts[what])
   }
 
   add(reading: Reading, { throttled, waiting }: Pressure, elapsedMs: number): void {
@@ -150,15 +150,15 @@ export class ThroughputWindow {
   holds(calls: number, gateways: number): boolean {
     const minMs = Math.max(shortestSpanMs(gateways), this.#typicalMs)
     if (this.elapsedMs < minMs) return false
-    const squaredMs = this.#sum((counts, route): number => worked(counts) * this.#unloadedMsOf(route) ** 2)
+    const squaredMs = this.sum((counts, route): number => worked(counts) * this.#unloadedMsOf(route) ** 2)
     return this.workMs() ** 2 / squaredMs >= calls || this.elapsedMs > 30 * minMs
   }
 
   /** The failures beyond what is usual for these routes, and beyond chance. A route that only fails is broken. */
   excess(failure: 'rejected' | 'dropped'): number {
     const counts = (each: Counts): boolean => each.answered > 0 || failure === 'dropped'
-    const failures = this.#sum((each): number => (counts(each) ? each[failure] : 0))
-    const usual = this.#sum((each, route): number =>
+    const failures = this.sum((each): number => (counts(each) ? each[failure] : 0))
+    const usual = this.sum((each, route): number =>
       counts(each) ? each.ended * (route.usual[failure] + LIMIT.rareFailures) : 0,
     )
     return failures - usual - 3 * Math.sqrt(usual)
@@ -166,7 +166,7 @@ export class ThroughputWindow {
 
   #compare(routes = this.#routes): Comparison {
     const total = (measure: (counts: Counts, baseline: Baseline) => number): number =>
-      this.#sum((counts, route): number =>
+      this.sum((counts, route): number =>
         route.baseline.known && routes.has(route) ? measure(counts, route.baseline) : 0,
       )
     const unloadedMs = total(({ answered }, { meanMs }): number => answered * meanMs)
@@ -181,7 +181,8 @@ export class ThroughputWindow {
     return baseline.meanMs || this.#typicalMs
   }
 
-  #sum(measure: (counts: Counts, route: RouteStats) => number): number {
+  /** Over the routes that had calls in it and are still here. */
+  sum(measure: (counts: Counts, route: RouteStats) => number): number {
     return sum(this.#counts, ([route, counts]): number => (this.#routes.has(route) ? measure(counts, route) : 0))
   }
 }

@@ -67,7 +67,7 @@ test('a smaller gain takes more turns', () => {
 })
 
 test.each([
-  ['the routes that queue', [7, 3, 0], [10, 0, 0]],
+  ['the routes that queue', [7.5, 2.5, 0], [10, 0, 0]],
   ['a higher class of which nothing is known either', [5, 2.5, 2.5], [5, 0, 5]],
 ])('an allowance that takes workers from %s rests for a minute', (_, given, withdrawn) => {
   const { allowance, report, play, left, tick } = shedding()

@@ -8,7 +8,7 @@ function drained(cohorts, spread = 0.1) {
   const drain = new Drain([route], 1, 1000)
   route.excuseDrops(1000)
   for (const cohort of cohorts) route.count(cohort)
-  return { collapsed: drain.collapsed, delayMs: drain.delayMsOf(route) }
+  return { collapsed: drain.collapsed, delayMs: drain.delaysMsOf([route])[0] }
 }
 
 test('only the calls from before the cut show the delay before it', () => {
