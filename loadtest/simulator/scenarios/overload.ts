@@ -62,6 +62,13 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: Array.from({ length: 30 }, (_, from): Stream => ({ ...interactive, burst: 300, from, callers: 1 })),
     checks: [goodput([3, 6], 80, 25), goodput([15, 30], 80, 70)],
   },
+  'impatient-clients': {
+    about: 'twice capacity on a service whose calls take 400 ms, with clients that wait for one second',
+    seconds: 45,
+    service: { workers: 40, serviceMs: { item: 400 } },
+    traffic: [...mix(50, { to: 10 }), ...mix(200, { from: 10 })],
+    checks: [served([18, 45], critical, 95), goodput([20, 45], 100, 85)],
+  },
   'collapsed-start': {
     about: 'a start before a service that has already collapsed',
     seconds: 50,

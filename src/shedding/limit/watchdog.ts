@@ -1,8 +1,9 @@
+import { sum } from '../average.ts'
 import type { Pressure, Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PACING } from '../tuning.ts'
-import type { Capacity } from './capacity.ts'
+import { Capacity } from './capacity.ts'
 import { Pacer } from './pacer.ts'
 import { Silence } from './silence.ts'
 import type { State } from './state.ts'
@@ -47,9 +48,19 @@ export class Watchdog {
   }
 
   #stall(nowMs: number): void {
-    const { capacity } = this.#watched
+    const capacity = this.#watched.capacity ?? this.#capacityBeforeCollapse(nowMs)
     const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
     this.#watched.enter({ name: 'stalled', sinceMs: nowMs, resume }, 'no-answers')
+  }
+
+  /**
+   * A hang stops the answers at once. If they first grew slow, a queue has outlasted the clients, and an open limit
+   * would build it again. The service was full then, so its peak shows its workers.
+   */
+  #capacityBeforeCollapse(nowMs: number): Capacity | undefined {
+    const { routes, reading } = this.#watched
+    const workers = sum(routes, ({ baseline, peakWorkers }): number => (baseline.trusted ? peakWorkers : 0))
+    return workers > 0 && reading.inflation > LIMIT.gain ? new Capacity(workers, nowMs) : undefined
   }
 
   #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {

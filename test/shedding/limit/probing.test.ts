@@ -150,3 +150,22 @@ test.each([
   const routes = new Set([Object.assign(routeOf('chat', 300), { streams })])
   expect(startProbing({ routes, reading: {} }, BEFORE, 'calls-late', 0).prior !== undefined).toBe(early)
 })
+
+test.each([
+  [0, 'suspected'],
+  [30, 'limited'],
+])('after a great slowdown, with %i of 100 calls from before the probe lost, the state is %s', (dropped, name) => {
+  const route = Object.assign(routeOf('item', 20), { drained: { answered: 100 - dropped, dropped } })
+  expect(after({ inflation: 5 }, { routes: [route] }).name).toBe(name)
+})
+
+test('calls that were lost in the queue before a first probe do not count against their route after it', () => {
+  const route = routeOf('item', 20)
+  const lose = (stampMs) => route.count(cohortOf(stampMs, 0, 0, { ended: 10, dropped: 10, droppedMs: 10_000 }))
+  lose(0)
+  after({ confirms: true }, { routes: [route] })
+  lose(100)
+  expect(route.dropped).toBe(0)
+  lose(1000)
+  expect(route.dropped).toBe(10)
+})
