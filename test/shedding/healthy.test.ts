@@ -18,6 +18,11 @@ test.each([
   expect(shortfalls([...scenario.checks, shedAtMost([15, 45], {}, 0)], simulate(scenario, seed))).toEqual([])
 })
 
+test('a hang of long-tailed calls, whose clients are patient, costs no more requests than with no gateway', () => {
+  const scenario = { ...generateHealthy(10280), noiseMs: 4 }
+  expect(shortfalls(scenario.checks, simulate(scenario, 10280))).toEqual([])
+})
+
 test('while a full service pauses, requests wait instead of being refused', () => {
   const { requests } = simulate({ seconds: 15, service: small, serviceEvents: pauses([10], 0.8), traffic: mix(400) }, 1)
   const refusedAtOnce = (from, to) =>

@@ -194,12 +194,10 @@ export class Bottleneck {
   }
 
   #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
-    const finding = secondLook(this, window)
+    const reason = secondLook(this, window, paced)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
-    if (finding === 'calls-late' && delayMs < 2 * turnMs) return
-    // A probe has already seen any tail. After a stall or a merge, old calls among the new make latencies differ.
-    const reason = finding === 'long-tail' && !paced ? 'calls-late' : finding
+    if (reason === 'calls-late' && delayMs < 2 * turnMs) return
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
       this.#open(limit, reason)

@@ -3,6 +3,7 @@ import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import { GROUPING, LIMIT, PACING } from '../tuning.ts'
 import type { Capacity } from './capacity.ts'
+import { outgrowsPause } from './pause.ts'
 import type { State } from './state.ts'
 
 interface Victim {
@@ -70,9 +71,4 @@ export class Hogs {
 /** Under a common limit, a hog keeps the slots from every class that is not above it. */
 function wouldStarve(hog: RouteStats, victims: ReadonlySet<RouteStats>): boolean {
   return [...victims].every(({ rank }): boolean => rank >= hog.rank)
-}
-
-/** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */
-function outgrowsPause({ inFlight, harmlessInFlight, pace }: RouteStats, pausedMs: number): boolean {
-  return inFlight > LIMIT.gain * (harmlessInFlight + pace.usualPerMs * pausedMs) + PACING.spareSlots
 }

@@ -20,6 +20,11 @@ export function isPause(routes: readonly RouteStats[], gateways: number): boolea
   return !losing && routes.some(({ pace }): boolean => pace.paused)
 }
 
+/** Whether it has far more calls in flight than a pause of `pausedMs` would have left it with. */
+export function outgrowsPause({ inFlight, harmlessInFlight, pace }: RouteStats, pausedMs: number): boolean {
+  return inFlight > LIMIT.gain * (harmlessInFlight + pace.usualPerMs * pausedMs) + PACING.spareSlots
+}
+
 /** A route that has had time to turn late, and has not, says nothing of a pause in the others. */
 function mayBeDelayed({ late, baseline, pace }: RouteStats): boolean {
   return late > 0 || pace.lateMs < baseline.lateMs

@@ -1,7 +1,8 @@
 import { type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { BASELINE, GROUPING, LIMIT } from '../tuning.ts'
+import { BASELINE, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { outgrowsPause } from './pause.ts'
 
 interface Suspect {
   readonly routes: ReadonlySet<RouteStats>
@@ -10,11 +11,15 @@ interface Suspect {
   readonly throughputRatio: number
 }
 
-/** What a second look makes of calls that were late or refused. */
+/** What a second look makes of calls that were late or refused. `paced` says that no search came just before. */
 export function secondLook(
   { routes, limit, reading: { delayMs, inFlight, rising }, throughputRatio }: Suspect,
   window: ThroughputWindow,
+  paced = false,
 ): 'long-tail' | 'calls-late' | 'calls-refused' | 'queue-cleared' {
+  // The last of its long calls can hide the start of a pause from the pacer.
+  const flooded = [...routes].some((route): boolean => outgrowsPause(route, route.pace.lateMs))
+  if (throughputRatio < PACING.silentShare && !flooded && !rising && !window.losing) return 'queue-cleared'
   // A queue that serves the newest first delays no answer. Far above the limit, the losses are those of a past stall.
   const losing = window.losing && window.meanInFlight < 2 * limit
   // Only routes with no baseline are being answered, so there is no latency to compare.
@@ -25,7 +30,8 @@ export function secondLook(
     const settled = window.spread > BASELINE.unqueuedSpread ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
     const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
-    return guessed && !rising && window.longTailed ? 'long-tail' : 'calls-late'
+    // A probe has already seen any tail. After a stall or a merge, old calls among the new make latencies differ.
+    return paced && guessed && !rising && window.longTailed ? 'long-tail' : 'calls-late'
   }
   // A full service works as hard as ever beside its 503s. One that does not is out, or has just been.
   const out = LIMIT.inflated * throughputRatio < 1 || !window.steady

@@ -60,9 +60,7 @@ export class ThroughputWindow {
 
   /** Whether some calls take far longer than others and few are lost. In a queue all would wait alike. */
   get longTailed(): boolean {
-    const { crowding, inflation } = this.#compare()
-    const uneven = this.spread > BASELINE.unqueuedSpread || crowding > 2 * inflation
-    return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
+    return this.spread > BASELINE.unqueuedSpread && this.count('answered') >= BASELINE.endedShare * this.count('ended')
   }
 
   /** Whether clients give up on more of its calls than is usual, and more than a long tail explains. */

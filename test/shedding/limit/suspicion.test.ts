@@ -41,6 +41,17 @@ test.each([
 })
 
 test.each([
+  ['under the usual traffic', false, false, 'queue-cleared'],
+  ['as latency rises', true, false, 'calls-late'],
+  ['in a flood', false, true, 'calls-late'],
+])('answers that have all but stopped %s', (_, rising, flooded, finding) => {
+  const { routes, flood, window } = floodWith(20)
+  flood.harmlessInFlight = flooded ? 0 : 95
+  const reading = { delayMs: 50, inFlight: 5, rising }
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 0.05 }, window)).toBe(finding)
+})
+
+test.each([
   [1, 0],
   [20, 950],
 ])('a long tail gives a new route with %i answers a baseline of %i ms', (answered, meanMs) => {
@@ -50,9 +61,10 @@ test.each([
 })
 
 test.each([
-  [300, 'long-tail'],
-  [0, 'calls-late'],
-])('beside a baseline of one batch, late answers that differ by %i ms are %s', (gapMs, finding) => {
+  [300, true, 'long-tail'],
+  [300, false, 'calls-late'],
+  [0, true, 'calls-late'],
+])('beside a baseline of one batch, late answers that differ by %i ms (paced: %s) are %s', (gapMs, paced, finding) => {
   const route = Object.assign(routeOf('item', 20), { inFlight: 100 })
   const routes = new Set([route])
   route.baseline.weight = 8
@@ -61,5 +73,5 @@ test.each([
   const reading = readingOf(routes)
   const window = new ThroughputWindow(routes)
   window.add(reading, { throttled: true, waiting: [] }, 200)
-  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window)).toBe(finding)
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window, paced)).toBe(finding)
 })
