@@ -115,3 +115,12 @@ test.each([
   })
   expect(capacity.borrowedShare).toBeCloseTo(share, 1)
 })
+
+test.each([
+  [true, true],
+  [false, false],
+])('a few 503s in a window that is steady (%s) set a cap: %s', (steady, capped) => {
+  const capacity = new Capacity(10, 0)
+  track(capacity, 10, 0, 50, { steady, excess: (failure) => Number(failure === 'rejected'), rejectedShare: 0.01 })
+  expect(capacity.cap !== undefined).toBe(capped)
+})

@@ -1,0 +1,13 @@
+import { expect, test } from 'vitest'
+import { LIMIT } from '../../../src/shedding/tuning.ts'
+import { cohortOf, routeOf } from '../support.ts'
+
+test('a route is faulty from a run of 503s until its next answer', () => {
+  const route = routeOf('item', 20)
+  const faultyAfter = (cohort) => {
+    route.count(cohort)
+    return route.faulty
+  }
+  const rejected = (calls) => cohortOf(0, 0, 0, { ended: calls, rejected: calls })
+  expect([rejected(LIMIT.failures - 1), rejected(1), cohortOf(0, 1, 20)].map(faultyAfter)).toEqual([false, true, false])
+})
