@@ -107,6 +107,7 @@ export class Planner {
             unloadedMs: route.baseline.meanMs,
             lateMs: route.baseline.lateMs,
             faulty: route.faulty,
+            undecided: route.evidence.isLikelyOutside || bottleneck.allowance.isFor(route),
             promising: route.evidence.isLikelyOutside || bottleneck.allowance.covers(route),
           }
         })

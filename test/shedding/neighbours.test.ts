@@ -8,6 +8,8 @@ test.each([
   [56, "it is slower than the dependency's calls"],
   [16, 'it has many paths, and so does the dependency'],
   [61, 'the gateway starts during the flood'],
+  [162, 'many of its paths were idle when they left the bottleneck'],
+  [104, 'its first calls come during the flood'],
 ])('neighbour %i of a full dependency loses nothing, where %s', (seed) => {
   const scenario = generateNeighbours(seed)
   expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])

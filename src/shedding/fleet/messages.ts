@@ -98,6 +98,7 @@ export const grantSchema = z.object({
       bottleneck: z.number(),
       unloadedMs: z.number(),
       lateMs: z.number(),
+      undecided: z.boolean().default(false),
       promising: z.boolean(),
       faulty: z.boolean().default(false),
     }),

@@ -23,8 +23,13 @@ export class Allowance {
     this.#routes = routes
   }
 
+  /** Whether its turns are still to show if this route shares the workers. */
+  isFor({ rank, evidence }: RouteStats): boolean {
+    return rank >= this.#heldRank && !evidence.isBehind
+  }
+
   covers(route: RouteStats): boolean {
-    return this.#turn?.given !== false && this.#isFor(route)
+    return this.#turn?.given !== false && this.isFor(route)
   }
 
   /** Call it at each tick at which a limit is known. */
@@ -44,10 +49,6 @@ export class Allowance {
     else if (!turn.given || this.#shareIn(turn) * turn.measurements >= ALLOWANCE.cost) this.#end(turn, nowMs)
   }
 
-  #isFor({ rank, evidence }: RouteStats): boolean {
-    return rank >= this.#heldRank && !evidence.isBehind
-  }
-
   #offer(waitingRank: number, nowMs: number): void {
     // Unless routes that do queue want more slots, nothing would be seen to take from them.
     const contested = [...this.#routes].some(
@@ -59,7 +60,7 @@ export class Allowance {
 
   /** The workers that its routes used, for each that the routes which queue did. */
   #shareIn(turn: Turn): number {
-    return turn.workersIfShared((route): boolean => this.#isFor(route)) / turn.workersBehind
+    return turn.workersIfShared((route): boolean => this.isFor(route)) / turn.workersBehind
   }
 
   #end(turn: Turn, nowMs: number): void {
@@ -70,7 +71,7 @@ export class Allowance {
     if (this.#outside >= GROUPING.releaseEvidence) this.#release(turn.given ? turn : (last as Turn))
     else if (useless || this.#outside <= -GROUPING.releaseEvidence) this.#restsUntilMs = nowMs + LIMIT.memoryMs
     // The calls of this turn are left to end first.
-    const { unloadedMs } = readingOf([...this.#routes].filter((route): boolean => this.#isFor(route)))
+    const { unloadedMs } = readingOf([...this.#routes].filter((route): boolean => this.isFor(route)))
     this.#turn = new Turn(this.#routes, !turn.given, nowMs + turn.latencyMs + unloadedMs)
     this.#last = turn
   }
@@ -83,7 +84,7 @@ export class Allowance {
 
   /** Nothing has been learned of a path that did not use it. */
   #release({ window }: Turn): void {
-    const used = (route: RouteStats): boolean => this.#isFor(route) && window.countsOf(route) !== undefined
+    const used = (route: RouteStats): boolean => this.isFor(route) && window.countsOf(route) !== undefined
     for (const path of byPath(this.#routes).filter((classes): boolean => classes.some(used)))
       for (const { evidence } of path) evidence.outside = GROUPING.releaseEvidence
     this.#outside = 0

@@ -32,7 +32,11 @@ export class Route {
   requests = 0
   seenMs = 0
   sentMs = -Infinity
-  /** Whether it may be outside its bottleneck's queue, as any route may until the leader has heard of it. */
+  /** The stamp of the last grant that spoke of it. A grant leaves out the routes that had no request. */
+  placedMs = -Infinity
+  /** Whether the leader is still finding out if it is behind its bottleneck's queue. */
+  undecided = false
+  /** Whether it may use the allowance now, as any route may until the leader has heard of it. */
   promising = true
   /** Whether it answers 503 whatever the load. */
   faulty = false
@@ -54,6 +58,12 @@ export class Route {
 
   isForgotten(nowMs: number): boolean {
     return this.open === 0 && nowMs - this.seenMs > Math.min(ROUTES.maxKeptMs, this.requests * ROUTES.keptMsPerCall)
+  }
+
+  /** Whether it has no baseline yet, and a call that is older than `latencyMs`. Such calls can take workers for seconds. */
+  mayBeLong(latencyMs: number, nowMs: number): boolean {
+    const [oldest] = this.calls
+    return this.unloadedMs === 0 && oldest !== undefined && nowMs - oldest.sentMs > latencyMs
   }
 
   countSent(call: Call): void {

@@ -1,6 +1,7 @@
 import { sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
 import type { BottleneckGrant, Grant } from '../fleet/messages.ts'
+import { shortestSpanMs } from '../measure/reading.ts'
 import type { Route } from '../measure/route.ts'
 import { RouteTable } from '../measure/route-table.ts'
 import { Slots } from './slots.ts'
@@ -23,6 +24,14 @@ export class Allotment {
     return this.bottlenecks.get(bottleneckId as number) ?? this.first
   }
 
+  /** Whether it may not be behind the queue that is being shed. An idle route may have moved since it was placed. */
+  isInDoubt(route: Route, nowMs: number): boolean {
+    const { stampMs, gateways } = this.grant
+    const slots = this.slotsOf(route)
+    if (!slots.grant.full || route.mayBeLong(slots.latencyOf(route), nowMs)) return false
+    return route.undecided || stampMs - route.placedMs > shortestSpanMs(gateways)
+  }
+
   apply(grant: Grant): void {
     const before = new Map(this.bottlenecks)
     const alone = grant.gateways === 1
@@ -43,11 +52,13 @@ export class Allotment {
       for (const route of this.routes.byKey.values())
         before.get(route.bottleneckId as number)?.handOver(route, this.slotsOf(route))
     }
-    for (const { key, bottleneck, unloadedMs, lateMs, promising, faulty } of grant.routes) {
+    for (const { key, bottleneck, unloadedMs, lateMs, undecided, promising, faulty } of grant.routes) {
       const route = this.routes.byKey.get(key)
       if (!route) continue
       route.unloadedMs = unloadedMs
       route.lateMs = lateMs
+      route.placedMs = grant.stampMs
+      route.undecided = undecided
       route.promising = promising
       route.faulty = faulty
       this.slotsOf(route).handOver(route, this.bottlenecks.get(bottleneck) ?? this.first)

@@ -128,6 +128,10 @@ export class ClassQueue {
     return true
   }
 
+  take(test: (waiter: Waiter) => boolean): Waiter[] {
+    return [...this.#nodes.keys()].filter((waiter): boolean => test(waiter) && this.remove(waiter))
+  }
+
   /** Takes those who have waited too long, which is sooner for those being shed. */
   takeExpired(shortMs: number, longMs: number, nowMs: number): Waiter[] {
     const taken: Waiter[] = []

@@ -8,7 +8,7 @@ import { CALLS, PACING, QUEUE, TICK_MS } from '../tuning.ts'
 import type { Outcome, Shed, Ticket, Work } from '../work.ts'
 import { Allotment } from './allotment.ts'
 import { Callers } from './callers.ts'
-import type { Waiter } from './class-queue.ts'
+import type { ClassQueue, Waiter } from './class-queue.ts'
 import { standingOf } from './slots.ts'
 import { LEVELS } from './usage.ts'
 
@@ -48,9 +48,10 @@ export class Dispatcher implements SlotKeeper {
     const route = this.#routeOf(work, nowMs)
     const slots = this.allotment.slotsOf(route)
     const level = this.#callers.of(route.rank).level(work.caller.id, this.#workMs(route), nowMs)
-    if (slots.queueOf(route).hasRoomFor(level) || this.#mayStart(route, level, nowMs)) return undefined
+    if (this.#placeFor(route, level, nowMs) || this.#mayStart(route, level, nowMs)) return undefined
     slots.queueOf(route).countArrived()
-    return this.#refuse(work, route, level, nowMs)
+    slots.countRefused(route, level)
+    return this.#refuse(work, route, nowMs)
   }
 
   acquire(work: Work, onTurn: Waiter['onTurn']): SlotPermit | Shed | Ticket {
@@ -63,15 +64,17 @@ export class Dispatcher implements SlotKeeper {
     const contended = nowMs - this.#heldMs < QUEUE.contendedMs
     const level = contended ? usage.level(work.caller.id, workMs, nowMs) : NEWCOMER
     const starts = !this.#filling && this.#mayStart(route, level, nowMs)
+    const place = starts ? queue : this.#placeFor(route, level, nowMs)
     queue.countArrived()
-    if (!starts && !queue.hasRoomFor(level)) return this.#refuse(work, route, level, nowMs)
+    if (place !== queue) slots.countRefused(route, level)
+    if (!place) return this.#refuse(work, route, nowMs)
     if (contended) usage.charge(work.caller.id, workMs, nowMs)
     route.open++
     if (starts) return this.#start(work, route, level, nowMs)
 
     this.#heldMs = nowMs
     const waiter = { work, route, level, workMs, onTurn, sinceMs: nowMs }
-    queue.add(waiter)
+    place.add(waiter)
     return { kind: 'ticket', cancel: (): void => this.#leave(waiter) }
   }
 
@@ -101,7 +104,14 @@ export class Dispatcher implements SlotKeeper {
     this.#shedding = false
     for (const slots of this.allotment.bottlenecks.values()) {
       const { full, delivering } = slots.grant
-      for (const waiter of slots.tick((full && delivering) || atMax, timeoutMs, elapsedMs, nowMs))
+      for (const waiter of slots.tick((full && delivering) || atMax, timeoutMs, elapsedMs, nowMs)) {
+        slots.countRefused(waiter.route, waiter.level)
+        const standby = this.#standbyFor(waiter.route, waiter.level, nowMs)
+        if (standby) standby.add(waiter)
+        else this.#turnAway(waiter, nowMs)
+      }
+      const inDoubt = (route: Route): boolean => this.allotment.isInDoubt(route, nowMs)
+      for (const waiter of slots.standby.takeExpired(inDoubt, Math.min(timeoutMs, QUEUE.standbyMs), nowMs))
         this.#turnAway(waiter, nowMs)
       this.#shedding ||= slots.classes.some(({ shedding }): boolean => shedding)
     }
@@ -176,6 +186,17 @@ export class Dispatcher implements SlotKeeper {
     return Math.max(1, (route.unloadedMs || this.allotment.slotsOf(route).grant.unloadedMs) + route.streamMs)
   }
 
+  /** Where a request can wait, if anywhere. */
+  #placeFor(route: Route, level: number, nowMs: number): ClassQueue | undefined {
+    const queue = this.allotment.slotsOf(route).queueOf(route)
+    return queue.hasRoomFor(level) ? queue : this.#standbyFor(route, level, nowMs)
+  }
+
+  #standbyFor(route: Route, level: number, nowMs: number): ClassQueue | undefined {
+    const queue = this.allotment.slotsOf(route).standby.queueOf(route)
+    return this.allotment.isInDoubt(route, nowMs) && queue.hasRoomFor(level) ? queue : undefined
+  }
+
   #mayStart(route: Route, level: number, nowMs: number): boolean {
     if (!this.enforcing) return true
     const slots = this.allotment.slotsOf(route)
@@ -206,7 +227,7 @@ export class Dispatcher implements SlotKeeper {
     try {
       for (let next = this.#nextWaiter(); next; next = this.#nextWaiter()) {
         const { work, route, level, sinceMs } = next
-        this.allotment.slotsOf(route).queueOf(route).remove(next)
+        this.allotment.slotsOf(route).remove(next)
         const call = this.#start(work, route, level, this.nowMs())
         call.waitedMs = call.sentMs - sinceMs
         next.onTurn(call)
@@ -226,29 +247,31 @@ export class Dispatcher implements SlotKeeper {
       if (standing < bestStanding && (!this.enforcing || slots.hasSlotFor(standing)))
         [best, bestStanding] = [next, standing]
     }
-    return best && (!this.enforcing || this.inFlight < this.allotment.maxShare.ceiling(bestStanding)) ? best : undefined
+    if (best) return !this.enforcing || this.inFlight < this.allotment.maxShare.ceiling(bestStanding) ? best : undefined
+    for (const { standby } of this.allotment.bottlenecks.values())
+      best ??= standby.next(({ route, level }): boolean => this.#mayStart(route, level, this.nowMs()))
+    return best
   }
 
   /** The usage stays, so leaving gains nothing. Only a real wait counts as a loss for the class. */
   #leave(waiter: Waiter): void {
     const { route, sinceMs } = waiter
-    const queue = this.allotment.slotsOf(route).queueOf(route)
-    if (!queue.remove(waiter)) return
-    route.open--
-    if (this.nowMs() - sinceMs > CALLS.minPatienceMs) queue.countGivenUp(waiter.level)
+    const slots = this.allotment.slotsOf(route)
+    const queue = slots.queueOf(route)
+    const inTurn = queue.remove(waiter)
+    if (inTurn || slots.remove(waiter)) route.open--
+    if (inTurn && this.nowMs() - sinceMs > CALLS.minPatienceMs) queue.countGivenUp(waiter.level)
   }
 
-  #turnAway({ work, route, level, workMs, onTurn }: Waiter, nowMs: number): void {
+  #turnAway({ work, route, workMs, onTurn }: Waiter, nowMs: number): void {
     route.open--
     this.#callers.of(route.rank).refund(work.caller.id, workMs, nowMs)
-    onTurn(this.#refuse(work, route, level, nowMs))
+    onTurn(this.#refuse(work, route, nowMs))
   }
 
-  #refuse(work: Work, route: Route, level: number, nowMs: number): Shed {
-    const slots = this.allotment.slotsOf(route)
+  #refuse(work: Work, route: Route, nowMs: number): Shed {
     this.#heldMs = nowMs
     this.#callers.of(route.rank).countRefusal(work.caller.id, this.#workMs(route), nowMs)
-    slots.countRefused(route, level)
-    return shed('upstream', route.rank, slots.depth)
+    return shed('upstream', route.rank, this.allotment.slotsOf(route).depth)
   }
 }

@@ -6,6 +6,7 @@ import type { Call, Route } from '../measure/route.ts'
 import { CALLS, LIMIT, PACING, QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { SpareSlots } from './spare-slots.ts'
+import { Standby } from './standby.ts'
 import { LEVELS } from './usage.ts'
 
 export function standingOf(rank: number, level: number): number {
@@ -22,6 +23,7 @@ export class Slots {
   depth = 1
   readonly share = new LocalShare()
   readonly classes = PRIORITIES.map((): ClassQueue => new ClassQueue())
+  readonly standby = new Standby()
   /** By standing: the slots that are in use or have been refused, now and on average. */
   readonly #used = new Float64Array(PRIORITIES.length * LEVELS)
   readonly #meanUsed = new Float64Array(PRIORITIES.length * LEVELS)
@@ -35,7 +37,7 @@ export class Slots {
   }
 
   get queued(): number {
-    return sum(this.classes, ({ size }): number => size)
+    return this.standby.size + sum(this.classes, ({ size }): number => size)
   }
 
   get next(): Waiter | undefined {
@@ -47,15 +49,19 @@ export class Slots {
     return this.classes[rank] as ClassQueue
   }
 
+  /** Returns whether it was still waiting. */
+  remove(waiter: Waiter): boolean {
+    return this.queueOf(waiter.route).remove(waiter) || this.standby.queueOf(waiter.route).remove(waiter)
+  }
+
   /** Moves a route to another bottleneck, with its calls and its waiting requests. */
   handOver(route: Route, to: Slots): void {
     route.bottleneckId = to.grant.id
     if (to === this) return
-    const queue = this.queueOf(route)
     for (const call of route.calls) this.countFreed(call)
     to.inFlight += route.calls.size
-    for (const waiter of queue.levels.flatMap((level): Waiter[] => level.toArray()))
-      if (waiter.route === route && queue.remove(waiter)) to.queueOf(route).add(waiter)
+    for (const queue of [this.standby.queueOf(route), this.queueOf(route)])
+      for (const waiter of queue.take((each): boolean => each.route === route)) to.queueOf(route).add(waiter)
   }
 
   latencyOf(route: Route): number {
@@ -152,7 +158,7 @@ export class Slots {
       this.#meanUsed[standing] = used
       if (slots > 0.001) demand.push({ standing, slots })
     }
-    const unmet = this.queued + this.#refusedMs / elapsedMs
+    const unmet = this.queued - this.standby.size + this.#refusedMs / elapsedMs
     this.#used.fill(0)
     this.#refusedMs = 0
     return { id: this.grant.id, demand, unmet, waiting: this.#waiting(nowMs) }

@@ -10,12 +10,9 @@ export class SpareSlots {
   #creditMs = 0
   #scouts = 0
 
-  allows({ promising, unloadedMs, calls }: Route, latencyMs: number, nowMs: number): boolean {
+  allows(route: Route, latencyMs: number, nowMs: number): boolean {
     const most = this.#creditMs > 0 ? 2 * this.#allowance : this.#allowance - 1
-    if (!promising || this.#allowed.size >= most) return false
-    // Calls of unknown length could take workers for seconds before their work is counted.
-    const [oldest] = calls
-    return unloadedMs > 0 || !oldest || nowMs - oldest.sentMs <= latencyMs
+    return route.promising && this.#allowed.size < most && !route.mayBeLong(latencyMs, nowMs)
   }
 
   /** Any route sends a call now and then, since bottlenecks move. */

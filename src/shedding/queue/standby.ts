@@ -1,0 +1,32 @@
+import { PRIORITIES } from '../../policy/priority.ts'
+import { sum } from '../average.ts'
+import type { Route } from '../measure/route.ts'
+import { ClassQueue, type Waiter } from './class-queue.ts'
+
+/** Requests that their class has no room for, and that wait because their routes may have nothing to do with its queue. */
+export class Standby {
+  // Only a few get a slot, and the newest have the most patience left.
+  readonly #classes = PRIORITIES.map((): ClassQueue => Object.assign(new ClassQueue(), { newestFirst: true }))
+
+  get size(): number {
+    return sum(this.#classes, ({ size }): number => size)
+  }
+
+  queueOf({ rank }: Route): ClassQueue {
+    return this.#classes[rank] as ClassQueue
+  }
+
+  /** The first in the order of classes that `mayStart` accepts. */
+  next(mayStart: (waiter: Waiter) => boolean): Waiter | undefined {
+    for (const { next } of this.#classes) if (next && mayStart(next)) return next
+    return undefined
+  }
+
+  /** Takes those who have waited for `longMs`, and those whose routes are no longer in doubt. */
+  takeExpired(inDoubt: (route: Route) => boolean, longMs: number, nowMs: number): Waiter[] {
+    return this.#classes.flatMap((queue): Waiter[] => [
+      ...queue.take(({ route }): boolean => !inDoubt(route)),
+      ...queue.takeExpired(longMs, longMs, nowMs),
+    ])
+  }
+}
