@@ -30,11 +30,7 @@ function hangLately(routes: Routes, limited: boolean, gateways: number): boolean
   // Where the newest call is served first, each class loses a few calls between its answers.
   const answering = sum(routes, ({ answers }): number => answers.perMs) > PACING.silentShare * usualPerMsOf(routes)
   if (routes.length > 1 && answering) return false
-  // Under a limit a low class is sent little, and so late that its clients may leave before the usual time.
-  const lost = sum(routes, ({ dropped, baseline }): number =>
-    limited && baseline.known && !baseline.trusted ? 0 : dropped,
-  )
-  if (lost >= LIMIT.failures) return true
+  if (sum(routes, ({ dropped }): number => dropped) >= LIMIT.failures) return true
   return !limited && sum(routes, ({ late }): number => late) >= LIMIT.failures / 2 && isSilent(routes, gateways)
 }
 

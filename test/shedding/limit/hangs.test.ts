@@ -62,12 +62,11 @@ test.each([
 })
 
 test.each([
-  ['open', 1, true],
-  ['limited', 1, false],
-  ['limited', 1000, true],
-])('while %s, a route with a baseline from %i calls hangs once it loses eight: %s', (state, weight, hangs) => {
-  const route = Object.assign(routeOf('report', 20), { dropped: 8 })
-  route.baseline.weight = weight
+  ['open', 8, true],
+  ['limited', 7, false],
+  ['limited', 8, true],
+])('while %s, a route that has lost %i calls in a row hangs: %s', (state, dropped, hangs) => {
+  const route = Object.assign(routeOf('report', 20), { dropped })
   // Its rate of answers takes a while to fall.
   route.answers.perMs = 0.01
   expect(hungAmong([answering('item'), route], state, TICK)).toEqual(hangs ? [route] : [])
