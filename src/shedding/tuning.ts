@@ -162,7 +162,7 @@ export const PROBE = {
   stretch: 4,
   /** A probe cuts deeper if this share of calls is lost. A service that has only turned slow can lose fewer at any cut. */
   collapsedShare: 0.65,
-  /** The first routine probe comes this soon, since the first measurement was made in a hurry. */
+  /** A limit that no probe has just measured is probed this soon. */
   firstRestMs: 2500,
   /** A probe waits this many latencies for rare slow calls. The quick ones then speak for them. */
   slowCallLatencies: 4,

@@ -33,6 +33,14 @@ test('a poll that goes quiet is never held back, and its baseline follows', () =
   }
 })
 
+test('a service that loses nine tenths of its workers is not held to its old throughput', () => {
+  const service = { workers: 60, serviceMs: { item: 500 }, sigma: 0.25 }
+  const traffic = mix(60).map((stream) => (stream.priority === 'critical' ? { ...stream, rps: 3.6 } : stream))
+  const serviceEvents = [{ at: 15, service: { workers: 6 } }]
+  const run = simulate({ seconds: 120, timeoutMs: 2000, service, serviceEvents, traffic }, 1)
+  expect(shortfalls([served([60, 120], { priority: 'critical' }, 90)], run)).toEqual([])
+})
+
 test('600 workers of 5 ms, far more than one gateway could forward', () => {
   const service = { workers: 600, serviceMs: { item: 5 } }
   const traffic = [...mix(60_000), ...mix(120_000, { from: 0.5 })]

@@ -3,7 +3,6 @@ import { clamp, sum } from '../average.ts'
 import { mayBeCached } from '../measure/baseline.ts'
 import { type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { hasLostCalls, type Sample } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PACING, PROBE } from '../tuning.ts'
@@ -65,7 +64,6 @@ export function afterProbe(
   }
 
   const queued = wasQueued(state, result, helped)
-  const lost = hasLostCalls([...routes].flatMap(({ drained }): Sample[] => (drained ? [drained] : [])))
   // Lost calls are reported late. A low class with no answer since the queue went would seem to hang.
   if (!state.capacity) for (const route of routes) route.excuseDrops(nowMs)
   learnFromProbe(result, routes, nowMs)
@@ -80,8 +78,8 @@ export function afterProbe(
   if (!cured && (state.capacity?.probed ? outdated : !queued))
     return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
 
-  // The fall may have been the end of a pause. A second look can tell, if clients can bear the queue that it allows.
-  if (!state.capacity && !cured && !lost && hasSlowed(result, routes)) {
+  // The fall may have been the end of a pause. With the new baselines, a second look can tell.
+  if (!state.capacity && !cured && hasSlowed(result, routes)) {
     const { unloadedMs, spread } = readingOf(routes)
     const limit = Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1)
     // Until its slower calls have been through the queue that it allows, the answers are those that met none.

@@ -1,4 +1,5 @@
 import { sum } from '../average.ts'
+import { usualPerMsOf } from '../measure/pace.ts'
 import type { Pressure, Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Reason } from '../status.ts'
@@ -54,13 +55,17 @@ export class Watchdog {
   }
 
   /**
-   * A hang stops the answers at once. If they first grew slow, a queue has outlasted the clients, and an open limit
-   * would build it again. The service was full then, so its peak shows its workers.
+   * If answers came as fast as ever but grew slow, a queue has outlasted the clients, and an open limit would build it
+   * again. After a hang, a slowdown or a loss of workers, they would have been fewer.
    */
   #capacityBeforeCollapse(nowMs: number): Capacity | undefined {
     const { routes, reading } = this.#watched
-    const workers = sum(routes, ({ baseline, peakWorkers }): number => (baseline.trusted ? peakWorkers : 0))
-    return workers > 0 && reading.inflation > LIMIT.gain ? new Capacity(workers, nowMs) : undefined
+    const timed = [...routes].filter(({ baseline }): boolean => baseline.trusted)
+    const answeringMs = Math.max(1, reading.unloadedMs, ...timed.map(({ pace }): number => pace.answeringMs))
+    const answersPerMs = sum(timed, ({ pace }): number => pace.answered) / answeringMs
+    if (reading.inflation < LIMIT.gain || answersPerMs <= usualPerMsOf(timed)) return undefined
+    const workMs = sum(timed, ({ pace, baseline }): number => pace.answered * baseline.meanMs)
+    return new Capacity(workMs / answeringMs, nowMs)
   }
 
   #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {

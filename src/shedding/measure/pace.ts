@@ -7,6 +7,8 @@ import { Trend } from './trend.ts'
 export class Pace {
   usualPerMs = 0
   lateMs = 0
+  /** The part of that time up to its last answer. */
+  answeringMs = 0
   sent = 0
   answered = 0
   dropped = 0
@@ -26,6 +28,7 @@ export class Pace {
 
   countLate({ sent, answered, dropped }: Sample, rising: boolean, elapsedMs: number): void {
     this.lateMs += elapsedMs
+    if (answered > 0) this.answeringMs = this.lateMs
     this.sent += sent
     this.answered += answered
     this.dropped += dropped
@@ -35,7 +38,7 @@ export class Pace {
   /** `share` is the weight of this tick in what is usual. */
   countOnTime(answersPerMs: number, share: number): void {
     this.usualPerMs += share * (answersPerMs - this.usualPerMs)
-    this.lateMs = this.sent = this.answered = this.dropped = 0
+    this.lateMs = this.answeringMs = this.sent = this.answered = this.dropped = 0
     this.paused = false
     this.forgetRise()
   }

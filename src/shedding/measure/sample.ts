@@ -13,17 +13,8 @@ export function spreadOf({ answered, answeredMs, squaredMs }: Answers): number {
 
 /** Whether clients gave up on so many of these calls that a service left alone would be of little use. */
 export function hasCollapsed(samples: readonly Sample[]): boolean {
-  return droppedShareOf(samples) > PROBE.collapsedShare
-}
-
-/** Whether they gave up on more than a long tail explains. */
-export function hasLostCalls(samples: readonly Sample[]): boolean {
-  return droppedShareOf(samples) > 1 - BASELINE.endedShare
-}
-
-function droppedShareOf(samples: readonly Sample[]): number {
   const dropped = sum(samples, (each): number => each.dropped)
-  return dropped / (dropped + sum(samples, ({ answered }): number => answered))
+  return dropped > PROBE.collapsedShare * (dropped + sum(samples, ({ answered }): number => answered))
 }
 
 /** One route's calls that were sent over one span, followed until they end. */

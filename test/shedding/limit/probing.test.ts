@@ -151,14 +151,6 @@ test.each([
   expect(startProbing({ routes, reading: {} }, BEFORE, 'calls-late', 0).prior !== undefined).toBe(early)
 })
 
-test.each([
-  [0, 'suspected'],
-  [30, 'limited'],
-])('after a great slowdown, with %i of 100 calls from before the probe lost, the state is %s', (dropped, name) => {
-  const route = Object.assign(routeOf('item', 20), { drained: { answered: 100 - dropped, dropped } })
-  expect(after({ inflation: 5 }, { routes: [route] }).name).toBe(name)
-})
-
 test('calls that were lost in the queue before a first probe do not count against their route after it', () => {
   const route = routeOf('item', 20)
   const lose = (stampMs) => route.count(cohortOf(stampMs, 0, 0, { ended: 10, dropped: 10, droppedMs: 10_000 }))
