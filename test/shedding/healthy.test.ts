@@ -23,6 +23,19 @@ test('a hang of long-tailed calls, whose clients are patient, costs no more requ
   expect(shortfalls(scenario.checks, simulate(scenario, 10280))).toEqual([])
 })
 
+test('a limit that a brownout has left is not kept low by the usual timeouts of a long tail', () => {
+  const service = { workers: 100_000, serviceMs: { item: 290 }, sigma: 0.8 }
+  const serviceEvents = [
+    { at: 15, service: { slowBy: 2.2 } },
+    { at: 17, service: { slowBy: 20 } },
+    { at: 22, service: { slowBy: 2 } },
+  ]
+  for (const seed of [1, 2, 3, 139]) {
+    const run = simulate({ seconds: 80, timeoutMs: 1900, service, serviceEvents, traffic: mix(120) }, seed)
+    expect(shortfalls([harmAtMost([60, 80], {}, 1)], run), `seed ${seed}`).toEqual([])
+  }
+})
+
 test('while a full service pauses, requests wait instead of being refused', () => {
   const { requests } = simulate({ seconds: 15, service: small, serviceEvents: pauses([10], 0.8), traffic: mix(400) }, 1)
   const refusedAtOnce = (from, to) =>

@@ -48,6 +48,11 @@ export class Baseline {
     return Math.max(CALLS.minLateMs, CALLS.lateLatencies * this.meanMs * Math.max(1, this.spread - 1))
   }
 
+  /** The largest share of calls that can take this long with no queue, by Cantelli's inequality. */
+  shareAbove(latencyMs: number): number {
+    return this.variance / (this.variance + (latencyMs - this.meanMs) ** 2)
+  }
+
   /** Takes calls that may have met a queue, so they count as no slower than chance explains, and in trouble only if fast. */
   observe(sample: Answers, meanMs: number, undisturbed: boolean, nowMs: number): void {
     const error = 2 * Math.sqrt(this.spread / sample.answered)

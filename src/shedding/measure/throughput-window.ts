@@ -6,7 +6,7 @@ import { type Pressure, type Reading, shortestSpanMs } from './reading.ts'
 import type { RouteStats } from './route-stats.ts'
 import { spreadOf } from './sample.ts'
 
-const SUMMED = ['ended', 'answered', 'answeredMs', 'squaredMs', 'rejected', 'dropped'] as const
+const SUMMED = ['ended', 'answered', 'answeredMs', 'squaredMs', 'rejected', 'dropped', 'droppedMs'] as const
 
 export type Counts = Record<(typeof SUMMED)[number] | 'slotMs', number>
 
@@ -136,6 +136,7 @@ export class ThroughputWindow {
         squaredMs: 0,
         rejected: 0,
         dropped: 0,
+        droppedMs: 0,
         slotMs: 0,
       }
       this.#counts.set(route, counts)
@@ -152,12 +153,14 @@ export class ThroughputWindow {
     return this.workMs() ** 2 / squaredMs >= calls || this.elapsedMs > 30 * minMs
   }
 
-  /** The failures beyond what is usual for these routes, and beyond chance. A route that only fails is broken. */
+  /** The failures beyond what is usual for these routes, their long tails and chance. A route that only fails is broken. */
   excess(failure: 'rejected' | 'dropped'): number {
     const counts = (each: Counts): boolean => each.answered > 0 || failure === 'dropped'
     const failures = this.sum((each): number => (counts(each) ? each[failure] : 0))
+    const shareOf = (each: Counts, { usual, baseline }: RouteStats): number =>
+      Math.max(usual[failure], failure === 'dropped' ? baseline.shareAbove(each.droppedMs / each.dropped) || 0 : 0)
     const usual = this.sum((each, route): number =>
-      counts(each) ? each.ended * (route.usual[failure] + LIMIT.rareFailures) : 0,
+      counts(each) ? each.ended * (shareOf(each, route) + LIMIT.rareFailures) : 0,
     )
     return failures - usual - 3 * Math.sqrt(usual)
   }
