@@ -111,8 +111,11 @@ export class Dispatcher implements SlotKeeper {
         else this.#turnAway(waiter, nowMs)
       }
       const inDoubt = (route: Route): boolean => this.allotment.isInDoubt(route, nowMs)
-      for (const waiter of slots.standby.takeExpired(inDoubt, Math.min(timeoutMs, QUEUE.standbyMs), nowMs))
-        this.#turnAway(waiter, nowMs)
+      for (const waiter of slots.standby.takeExpired(inDoubt, timeoutMs, nowMs)) {
+        // With no known limit, everyone waits in turn again.
+        if (full) this.#turnAway(waiter, nowMs)
+        else slots.queueOf(waiter.route).add(waiter)
+      }
       this.#shedding ||= slots.classes.some(({ shedding }): boolean => shedding)
     }
     this.#fill()

@@ -1,6 +1,7 @@
 import { PRIORITIES } from '../../policy/priority.ts'
 import { sum } from '../average.ts'
 import type { Route } from '../measure/route.ts'
+import { QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 
 /** Requests that their class has no room for, and that wait because their routes may have nothing to do with its queue. */
@@ -22,11 +23,10 @@ export class Standby {
     return undefined
   }
 
-  /** Takes those who have waited for `longMs`, and those whose routes are no longer in doubt. */
-  takeExpired(inDoubt: (route: Route) => boolean, longMs: number, nowMs: number): Waiter[] {
-    return this.#classes.flatMap((queue): Waiter[] => [
-      ...queue.take(({ route }): boolean => !inDoubt(route)),
-      ...queue.takeExpired(longMs, longMs, nowMs),
-    ])
+  /** Takes those who have waited too long, and those whose routes are no longer in doubt. */
+  takeExpired(inDoubt: (route: Route) => boolean, timeoutMs: number, nowMs: number): Waiter[] {
+    const expired = ({ route, work, sinceMs }: Waiter): boolean =>
+      !inDoubt(route) || nowMs - sinceMs > Math.min(QUEUE.standbyMs, work.timeoutMs ?? timeoutMs)
+    return this.#classes.flatMap((queue): Waiter[] => queue.take(expired))
   }
 }

@@ -33,9 +33,13 @@ function sheddingBulk(told) {
   let callers = 0
   const send = () => {
     const request = { kind: 'waiting' }
-    request.ticket = ask(dispatcher, workOf('bulk', { path: '/report', caller: `${callers++}` }), (answer) => {
-      Object.assign(request, { answer, kind: answer.kind })
-    })
+    request.ticket = ask(
+      dispatcher,
+      { ...workOf('bulk', { path: '/report', caller: `${callers++}` }), timeoutMs: 30_000 },
+      (answer) => {
+        Object.assign(request, { answer, kind: answer.kind })
+      },
+    )
     return request
   }
   ask(dispatcher, workOf('bulk'), () => {})
@@ -43,7 +47,7 @@ function sheddingBulk(told) {
   // Calls that never end would otherwise give up their slots after a second.
   dispatcher.allotment.first.isParked = () => false
   run(2000)
-  return { dispatcher, run, send }
+  return { dispatcher, full, run, send }
 }
 
 /** The same, once the leader has spoken of `/report`. */
@@ -110,6 +114,15 @@ test('a request on standby is refused in the end, and one whose client has left 
   run(QUEUE.standbyMs)
   expect([patient.kind, leaving.kind]).toEqual(['shed', 'waiting'])
   expect([...dispatcher.allotment.routes.byKey.values()].find(({ key }) => key.includes('report')).open).toBe(0)
+})
+
+test('once the limit is no longer known, requests on standby wait with their class', () => {
+  const { run, send, full, dispatcher } = placed({ undecided: true })
+  const request = send()
+  run(1000)
+  Object.assign(full, { state: 'suspected', full: false, delivering: false })
+  run(500)
+  expect([request.kind, dispatcher.allotment.first.standby.size]).toEqual(['waiting', 0])
 })
 
 test('a route that was idle while it left the bottleneck is not refused by its old place', () => {
