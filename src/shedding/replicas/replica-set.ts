@@ -129,7 +129,10 @@ export class ReplicaSet {
   ): ReplicaHealth {
     const replicas = this.#ejector.replicas
     const bestLogSlowness = this.#ejector.bestLogSlowness()
-    const mayTry = avoid === undefined && (!critical || this.#criticalInARow >= REPLICAS.criticalRun)
+    const onlyCritical = this.#criticalInARow >= REPLICAS.criticalRun
+    const mayTry = avoid === undefined && (!critical || onlyCritical)
+    // Only other classes can fill the slower replicas, so critical calls must do it when there are no others.
+    const power = critical && !onlyCritical ? REPLICAS.criticalPower : 1
     this.#turn = (this.#turn + 1) % replicas.length
     let best = replicas[this.#turn] as ReplicaHealth
     let leastLoad = Infinity
@@ -139,7 +142,7 @@ export class ReplicaSet {
       replica.passedOver++
       if (weight > 1 && mayTry && replica.isRested(kind, critical, crowded, nowMs)) return replica
       const load =
-        (critical ? weight ** REPLICAS.criticalPower : weight) *
+        weight ** power *
         (replica.url === avoid ? Number.MAX_SAFE_INTEGER : (replica.inFlight.get(bottleneckId) ?? 0) + 1)
       if (load < leastLoad) [best, leastLoad] = [replica, load]
     }

@@ -33,3 +33,20 @@ test.each([
   }
   expect(changes).toEqual(expected)
 })
+
+test.each([
+  ['one call in ten', 10, false],
+  ['the only ones', 1, true],
+])('when critical calls are %s, a replica that is twice as slow gets over a tenth of them', (_, every, gets) => {
+  const { replicas, clock } = twoReplicas()
+  const [bulk, critical] = [routeIn(1), Object.assign(new Route('item', 'GET /', 'critical'), { bottleneckId: 1 })]
+  for (let call = 0; call < 400; call++) {
+    const { url, end } = replicas.pick(bulk, call % 2 ? 'a' : 'b', false)
+    clock.advance(url === 'a' ? 100 : 200)
+    end('answered')
+  }
+  const urls = Array.from({ length: 120 }, (_, call) => replicas.pick(call % every ? bulk : critical, undefined, false))
+    .filter((_, call) => call % every === 0)
+    .map(({ url }) => url)
+  expect(urls.filter((url) => url === 'b').length > urls.length / 10).toBe(gets)
+})
