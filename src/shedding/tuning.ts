@@ -33,7 +33,7 @@ export const CALLS = {
   longMs: 1000,
   /** Long polls are kept open for at least this long. */
   pollMs: 4000,
-  /** A client that leaves sooner than this changed its mind. It was not kept waiting. */
+  /** A client that leaves sooner than this changed its mind, unless its call was late. It shows no stall and no hang. */
   minPatienceMs: 250,
 } as const
 

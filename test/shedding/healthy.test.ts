@@ -36,6 +36,14 @@ test('a limit that a brownout has left is not kept low by the usual timeouts of 
   }
 })
 
+test('a route that turns too slow for its impatient clients does not stall the few calls beside it', () => {
+  const service = { workers: 100_000, serviceMs: { item: 45, suggest: 45 } }
+  const serviceEvents = [{ at: 8, service: { serviceMs: { item: 170, suggest: 420 } } }]
+  const traffic = [...mix(5), { priority: 'interactive', route: 'suggest', rps: 130, timeoutMs: 150 }]
+  const run = simulate({ seconds: 20, service, serviceEvents, traffic }, 1)
+  expect(shortfalls([harmAtMost([8, 20], { route: 'item' }, 0.5)], run)).toEqual([])
+})
+
 test('while a full service pauses, requests wait instead of being refused', () => {
   const { requests } = simulate({ seconds: 15, service: small, serviceEvents: pauses([10], 0.8), traffic: mix(400) }, 1)
   const refusedAtOnce = (from, to) =>

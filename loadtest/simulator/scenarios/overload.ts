@@ -69,6 +69,14 @@ export const OVERLOAD: Record<string, Checked> = {
     traffic: [...mix(50, { to: 10 }), ...mix(200, { from: 10 })],
     checks: [served([18, 45], critical, 95), goodput([20, 45], 100, 85)],
   },
+  'short-deadlines': {
+    about: 'twice capacity on a service whose calls take 40 ms, with clients that wait for 150 ms',
+    seconds: 20,
+    timeoutMs: 150,
+    service: { workers: 10, serviceMs: { item: 40 } },
+    traffic: [...mix(125, { to: 5 }), ...mix(500, { from: 5 })],
+    checks: [served([8, 20], critical, 95), goodput([8, 20], 250, 85)],
+  },
   'collapsed-start': {
     about: 'a start before a service that has already collapsed',
     seconds: 50,

@@ -30,7 +30,7 @@ function hangLately(routes: Routes, limited: boolean, gateways: number): boolean
   // Where the newest call is served first, each class loses a few calls between its answers.
   const answering = sum(routes, ({ answers }): number => answers.perMs) > PACING.silentShare * usualPerMsOf(routes)
   if (routes.length > 1 && answering) return false
-  if (sum(routes, ({ dropped }): number => dropped) >= LIMIT.failures) return true
+  if (sum(routes, ({ dropped, impatient }): number => (impatient ? 0 : dropped)) >= LIMIT.failures) return true
   return !limited && sum(routes, ({ late }): number => late) >= LIMIT.failures / 2 && isSilent(routes, gateways)
 }
 

@@ -20,9 +20,9 @@ export class Silence {
   /** `open` says that no queue has been seen. Clients that wait far longer than any answer takes may then be polling. */
   update(open: boolean, nowMs: number): void {
     const answeredSentMs = Math.max(...[...this.#routes].map(({ sentMs }): number => sentMs.answered))
-    const dropsOf = ({ news, baseline, sentMs }: RouteStats): number => {
+    const dropsOf = ({ news, baseline, sentMs, impatient }: RouteStats): number => {
       // A service that has answered a later call has no backlog to drain.
-      if (sentMs.dropped < answeredSentMs) return 0
+      if (impatient || sentMs.dropped < answeredSentMs) return 0
       const pollMs = Math.max(CALLS.pollMs, CALLS.parkedLatencies * baseline.meanMs)
       return open && news.droppedMs >= pollMs * news.dropped ? 0 : news.dropped
     }

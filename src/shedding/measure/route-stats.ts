@@ -52,6 +52,8 @@ export class RouteStats {
   /** Calls given up on since its last answer, and calls answered 503 since then. */
   dropped = 0
   rejected = 0
+  /** Whether the clients of its latest lost calls left so soon that any slow moment would have lost them. */
+  impatient = false
   /** When its latest calls to be answered, and to be given up on, were sent. */
   readonly sentMs = { answered: -Infinity, dropped: -Infinity }
   /** Its part of the most workers that its bottleneck has lately been seen to have. */
@@ -124,6 +126,7 @@ export class RouteStats {
       if (cohort[end] > 0) this.sentMs[end] = Math.max(this.sentMs[end], cohort.stampMs)
     this.news.add(cohort)
     this.dropped = cohort.answered > 0 ? 0 : this.dropped + cohort.dropped
+    if (cohort.dropped > 0) this.impatient = cohort.droppedMs <= CALLS.minPatienceMs * cohort.dropped
     this.rejected = cohort.answered > 0 ? 0 : this.rejected + cohort.rejected
     this.answers.add(cohort.answered)
     this.answeredMs.add(cohort.answeredMs)

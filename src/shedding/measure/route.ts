@@ -56,6 +56,11 @@ export class Route {
     this.rank = RANK[priority]
   }
 
+  /** A client that leaves sooner changed its mind. Where calls are quick, even an impatient one can be kept waiting. */
+  get minPatienceMs(): number {
+    return Math.min(CALLS.minPatienceMs, this.unloadedMs > 0 ? this.lateMs : Infinity)
+  }
+
   isForgotten(nowMs: number): boolean {
     return this.open === 0 && nowMs - this.seenMs > Math.min(ROUTES.maxKeptMs, this.requests * ROUTES.keptMsPerCall)
   }
@@ -82,7 +87,7 @@ export class Route {
       cohort.rejected++
     } else if (
       (outcome === 'abandoned' || outcome === 'timeout') &&
-      latencyMs > Math.max(CALLS.minPatienceMs, this.unloadedMs)
+      latencyMs > Math.max(this.minPatienceMs, this.unloadedMs)
     ) {
       cohort.dropped++
       cohort.droppedMs += latencyMs

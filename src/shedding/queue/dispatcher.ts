@@ -163,7 +163,7 @@ export class Dispatcher implements SlotKeeper {
     const slots = this.allotment.slotsOf(route)
     if (outcome === 'answered') slots.answeredSentMs = Math.max(slots.answeredSentMs, call.sentMs)
     const left = outcome === 'abandoned' || outcome === 'timeout'
-    if (left && call.waitedMs > Math.max(CALLS.minPatienceMs, nowMs - call.sentMs))
+    if (left && call.waitedMs > Math.max(route.minPatienceMs, nowMs - call.sentMs))
       slots.queueOf(route).countGivenUp(call.standing % LEVELS)
     // Most services finish a call whose client has left. A 503 from a full one frees no worker either.
     const overflowed = outcome === 'rejected' && slots.grant.full && !route.faulty
@@ -263,7 +263,7 @@ export class Dispatcher implements SlotKeeper {
     const queue = slots.queueOf(route)
     const inTurn = queue.remove(waiter)
     if (inTurn || slots.remove(waiter)) route.open--
-    if (inTurn && this.nowMs() - sinceMs > CALLS.minPatienceMs) queue.countGivenUp(waiter.level)
+    if (inTurn && this.nowMs() - sinceMs > route.minPatienceMs) queue.countGivenUp(waiter.level)
   }
 
   #turnAway({ work, route, workMs, onTurn }: Waiter, nowMs: number): void {

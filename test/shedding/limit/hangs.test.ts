@@ -71,3 +71,12 @@ test.each([
   route.answers.perMs = 0.01
   expect(hungAmong([answering('item'), route], state, TICK)).toEqual(hangs ? [route] : [])
 })
+
+test.each([
+  [100, false],
+  [1000, true],
+])('a route whose clients give up after %i ms, eight times in a row, hangs: %s', (patienceMs, hangs) => {
+  const route = routeOf('report', 20)
+  route.count(lost(8, patienceMs))
+  expect(hungAmong([answering('item'), route], 'limited', TICK)).toEqual(hangs ? [route] : [])
+})
