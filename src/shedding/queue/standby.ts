@@ -19,8 +19,7 @@ export class Standby {
 
   /** The first in the order of classes that `mayStart` accepts. */
   next(mayStart: (waiter: Waiter) => boolean): Waiter | undefined {
-    for (const { next } of this.#classes) if (next && mayStart(next)) return next
-    return undefined
+    return this.#classes.find((queue): boolean => queue.size > 0 && mayStart(queue.next as Waiter))?.next
   }
 
   /** Takes those who have waited too long, and those whose routes are no longer in doubt. */
