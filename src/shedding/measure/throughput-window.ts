@@ -60,7 +60,10 @@ export class ThroughputWindow {
 
   /** Whether some calls take far longer than others and few are lost. In a queue all would wait alike. */
   get longTailed(): boolean {
-    return this.spread > BASELINE.unqueuedSpread && this.count('answered') >= BASELINE.endedShare * this.count('ended')
+    const { crowding, inflation } = this.#compare()
+    // Its slow calls may all be running still.
+    const uneven = this.spread > BASELINE.unqueuedSpread || crowding > 2 * inflation
+    return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
   }
 
   /** Whether clients give up on more of its calls than is usual, and more than a long tail explains. */

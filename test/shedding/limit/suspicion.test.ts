@@ -75,3 +75,12 @@ test.each([
   window.add(reading, { throttled: true, waiting: [] }, 200)
   expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window, paced)).toBe(finding)
 })
+
+test('even, prompt answers beside far more calls that are still running are a long tail', () => {
+  const route = Object.assign(routeOf('item', 20), { inFlight: 100 })
+  const routes = new Set([route])
+  route.count(cohortOf(0, 50, 20))
+  const window = new ThroughputWindow(routes)
+  window.add(readingOf(routes), { throttled: true, waiting: [] }, 200)
+  expect(window.longTailed).toBe(true)
+})
