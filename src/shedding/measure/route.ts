@@ -57,7 +57,7 @@ export class Route {
   }
 
   /** A client that leaves sooner changed its mind. Where calls are quick, even an impatient one can be kept waiting. */
-  get minPatienceMs(): number {
+  get changeOfMindMs(): number {
     return Math.min(CALLS.minPatienceMs, this.unloadedMs > 0 ? this.lateMs : Infinity)
   }
 
@@ -87,7 +87,7 @@ export class Route {
       cohort.rejected++
     } else if (
       (outcome === 'abandoned' || outcome === 'timeout') &&
-      latencyMs > Math.max(this.minPatienceMs, this.unloadedMs)
+      latencyMs > Math.max(this.changeOfMindMs, this.unloadedMs)
     ) {
       cohort.dropped++
       cohort.droppedMs += latencyMs

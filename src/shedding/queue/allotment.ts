@@ -24,14 +24,6 @@ export class Allotment {
     return this.bottlenecks.get(bottleneckId as number) ?? this.first
   }
 
-  /** Whether it may not be behind the queue that is being shed. An idle route may have moved since it was placed. */
-  isInDoubt(route: Route, nowMs: number): boolean {
-    const { stampMs, gateways } = this.grant
-    const slots = this.slotsOf(route)
-    if (!slots.grant.full || route.mayBeLong(slots.latencyOf(route), nowMs)) return false
-    return route.undecided || stampMs - route.placedMs > shortestSpanMs(gateways)
-  }
-
   apply(grant: Grant): void {
     const before = new Map(this.bottlenecks)
     const alone = grant.gateways === 1
@@ -40,6 +32,7 @@ export class Allotment {
     for (const each of grant.bottlenecks) {
       const slots = before.get(each.id) ?? new Slots(each)
       slots.grant = each
+      slots.placedSinceMs = grant.stampMs - shortestSpanMs(grant.gateways)
       // Lending more would leave a queue standing through each routine probe, and the baselines would creep up.
       const lent = each.full && each.state === 'probing' ? 1 : 1 + 2 * Math.sqrt(each.share.slots)
       Object.assign(slots.share, { share: each.share, alone, lent })

@@ -49,16 +49,22 @@ export class ClassQueue {
 
   /**
    * Call it at each tick. A loss that is over sooner than clients wait was a burst, which most of them can sit out.
-   * The fewer of them get a slot, the less there is to wait for.
+   * The fewer of them get a slot, the less there is to wait for. `backlogMs` is their wait with no gateway. While they
+   * would sit that out, the loss comes from the order of classes alone.
    */
-  hasKeptLosing(losing: boolean, nowMs: number): boolean {
+  hasKeptLosing(losing: boolean, backlogMs: number, nowMs: number): boolean {
     if (losing) this.#loss ??= { sinceMs: nowMs, lastMs: nowMs, patienceMs: Math.max(0, nowMs - this.oldestSinceMs) }
     const loss = this.#loss
     if (!loss) return false
     if (losing) loss.lastMs = nowMs
     else if (nowMs - loss.lastMs > QUEUE.memoryMs + loss.patienceMs) this.#loss = undefined
     const admittedShare = this.admitted.perMs / (this.admitted.perMs + this.lost.perMs)
-    return losing && nowMs - loss.sinceMs >= admittedShare * loss.patienceMs
+    return losing && nowMs - loss.sinceMs >= admittedShare * loss.patienceMs && backlogMs >= loss.patienceMs
+  }
+
+  /** Whether no request waits, and none has been lost lately. */
+  get calm(): boolean {
+    return this.size === 0 && !this.#loss
   }
 
   get next(): Waiter | undefined {

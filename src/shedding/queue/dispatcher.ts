@@ -8,7 +8,7 @@ import { CALLS, PACING, QUEUE, TICK_MS } from '../tuning.ts'
 import type { Outcome, Shed, Ticket, Work } from '../work.ts'
 import { Allotment } from './allotment.ts'
 import { Callers } from './callers.ts'
-import type { ClassQueue, Waiter } from './class-queue.ts'
+import type { Waiter } from './class-queue.ts'
 import { standingOf } from './slots.ts'
 import { LEVELS } from './usage.ts'
 
@@ -47,10 +47,10 @@ export class Dispatcher implements SlotKeeper {
     const nowMs = this.nowMs()
     const route = this.#routeOf(work, nowMs)
     const slots = this.allotment.slotsOf(route)
-    const level = this.#callers.of(route.rank).level(work.caller.id, this.#workMs(route), nowMs)
-    if (this.#placeFor(route, level, nowMs) || this.#mayStart(route, level, nowMs)) return undefined
-    slots.queueOf(route).countArrived()
-    slots.countRefused(route, level)
+    const level = this.#callers.of(route.rank).level(work.caller.id, slots.workMsOf(route), nowMs)
+    if (slots.placeFor(route, level, nowMs) || this.#mayStart(route, level, nowMs)) return undefined
+    slots.countArrived(route)
+    slots.countExcess(route, level)
     return this.#refuse(work, route, nowMs)
   }
 
@@ -60,13 +60,13 @@ export class Dispatcher implements SlotKeeper {
     const slots = this.allotment.slotsOf(route)
     const queue = slots.queueOf(route)
     const usage = this.#callers.of(route.rank)
-    const workMs = this.#workMs(route)
+    const workMs = slots.workMsOf(route)
     const contended = nowMs - this.#heldMs < QUEUE.contendedMs
     const level = contended ? usage.level(work.caller.id, workMs, nowMs) : NEWCOMER
     const starts = !this.#filling && this.#mayStart(route, level, nowMs)
-    const place = starts ? queue : this.#placeFor(route, level, nowMs)
-    queue.countArrived()
-    if (place !== queue) slots.countRefused(route, level)
+    const place = starts ? queue : slots.placeFor(route, level, nowMs)
+    slots.countArrived(route)
+    if (place !== queue) slots.countExcess(route, level)
     if (!place) return this.#refuse(work, route, nowMs)
     if (contended) usage.charge(work.caller.id, workMs, nowMs)
     route.open++
@@ -104,18 +104,8 @@ export class Dispatcher implements SlotKeeper {
     this.#shedding = false
     for (const slots of this.allotment.bottlenecks.values()) {
       const { full, delivering } = slots.grant
-      for (const waiter of slots.tick((full && delivering) || atMax, timeoutMs, elapsedMs, nowMs)) {
-        slots.countRefused(waiter.route, waiter.level)
-        const standby = this.#standbyFor(waiter.route, waiter.level, nowMs)
-        if (standby) standby.add(waiter)
-        else this.#turnAway(waiter, nowMs)
-      }
-      const inDoubt = (route: Route): boolean => this.allotment.isInDoubt(route, nowMs)
-      for (const waiter of slots.standby.takeExpired(inDoubt, timeoutMs, nowMs)) {
-        // With no known limit, everyone waits in turn again.
-        if (full) this.#turnAway(waiter, nowMs)
-        else slots.queueOf(waiter.route).add(waiter)
-      }
+      for (const waiter of slots.tick((full && delivering) || atMax, timeoutMs, elapsedMs, nowMs))
+        this.#turnAway(waiter, nowMs)
       this.#shedding ||= slots.classes.some(({ shedding }): boolean => shedding)
     }
     this.#fill()
@@ -124,7 +114,7 @@ export class Dispatcher implements SlotKeeper {
   report(gateway: string, elapsedMs: number, nowMs: number): Report {
     const routes = [...this.#active].map((route): Report['routes'][number] => {
       const slots = this.allotment.slotsOf(route)
-      for (const { standing } of route.calls) slots.countUse(standing, elapsedMs)
+      for (const { standing } of route.calls) slots.demand.count(standing, elapsedMs)
       if (nowMs - this.#heldMs > elapsedMs)
         route.usualInFlight += smoothing(elapsedMs, PACING.usualMemoryMs) * (route.calls.size - route.usualInFlight)
       if (route.open === 0) this.#active.delete(route)
@@ -163,7 +153,7 @@ export class Dispatcher implements SlotKeeper {
     const slots = this.allotment.slotsOf(route)
     if (outcome === 'answered') slots.answeredSentMs = Math.max(slots.answeredSentMs, call.sentMs)
     const left = outcome === 'abandoned' || outcome === 'timeout'
-    if (left && call.waitedMs > Math.max(route.minPatienceMs, nowMs - call.sentMs))
+    if (left && call.waitedMs > Math.max(route.changeOfMindMs, nowMs - call.sentMs))
       slots.queueOf(route).countGivenUp(call.standing % LEVELS)
     // Most services finish a call whose client has left. A 503 from a full one frees no worker either.
     const overflowed = outcome === 'rejected' && slots.grant.full && !route.faulty
@@ -185,21 +175,6 @@ export class Dispatcher implements SlotKeeper {
     return route
   }
 
-  #workMs(route: Route): number {
-    return Math.max(1, (route.unloadedMs || this.allotment.slotsOf(route).grant.unloadedMs) + route.streamMs)
-  }
-
-  /** Where a request can wait, if anywhere. */
-  #placeFor(route: Route, level: number, nowMs: number): ClassQueue | undefined {
-    const queue = this.allotment.slotsOf(route).queueOf(route)
-    return queue.hasRoomFor(level) ? queue : this.#standbyFor(route, level, nowMs)
-  }
-
-  #standbyFor(route: Route, level: number, nowMs: number): ClassQueue | undefined {
-    const queue = this.allotment.slotsOf(route).standby.queueOf(route)
-    return this.allotment.isInDoubt(route, nowMs) && queue.hasRoomFor(level) ? queue : undefined
-  }
-
   #mayStart(route: Route, level: number, nowMs: number): boolean {
     if (!this.enforcing) return true
     const slots = this.allotment.slotsOf(route)
@@ -219,7 +194,7 @@ export class Dispatcher implements SlotKeeper {
     route.calls.add(call)
     route.countSent(call)
     if (this.allotment.grant.gateways > 1 && nowMs - this.#heldMs < QUEUE.contendedMs)
-      this.#callers.countGiven(work.caller.id, route.rank, this.#workMs(route))
+      this.#callers.countGiven(work.caller.id, route.rank, slots.workMsOf(route))
     return call
   }
 
@@ -251,8 +226,8 @@ export class Dispatcher implements SlotKeeper {
         [best, bestStanding] = [next, standing]
     }
     if (best) return !this.enforcing || this.inFlight < this.allotment.maxShare.ceiling(bestStanding) ? best : undefined
-    for (const { standby } of this.allotment.bottlenecks.values())
-      best ??= standby.next(({ route, level }): boolean => this.#mayStart(route, level, this.nowMs()))
+    for (const { standby, grant } of this.allotment.bottlenecks.values())
+      if (grant.full) best ??= standby.next(({ route, level }): boolean => this.#mayStart(route, level, this.nowMs()))
     return best
   }
 
@@ -260,10 +235,10 @@ export class Dispatcher implements SlotKeeper {
   #leave(waiter: Waiter): void {
     const { route, sinceMs } = waiter
     const slots = this.allotment.slotsOf(route)
-    const queue = slots.queueOf(route)
-    const inTurn = queue.remove(waiter)
-    if (inTurn || slots.remove(waiter)) route.open--
-    if (inTurn && this.nowMs() - sinceMs > route.minPatienceMs) queue.countGivenUp(waiter.level)
+    const place = slots.remove(waiter)
+    if (place) route.open--
+    if (place === 'in-turn' && this.nowMs() - sinceMs > route.changeOfMindMs)
+      slots.queueOf(route).countGivenUp(waiter.level)
   }
 
   #turnAway({ work, route, workMs, onTurn }: Waiter, nowMs: number): void {
@@ -273,8 +248,9 @@ export class Dispatcher implements SlotKeeper {
   }
 
   #refuse(work: Work, route: Route, nowMs: number): Shed {
+    const slots = this.allotment.slotsOf(route)
     this.#heldMs = nowMs
-    this.#callers.of(route.rank).countRefusal(work.caller.id, this.#workMs(route), nowMs)
-    return shed('upstream', route.rank, this.allotment.slotsOf(route).depth)
+    this.#callers.of(route.rank).countRefusal(work.caller.id, slots.workMsOf(route), nowMs)
+    return shed('upstream', route.rank, slots.depth)
   }
 }

@@ -1,10 +1,12 @@
 import { PRIORITIES } from '../../policy/priority.ts'
 import { smoothing, sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
-import type { BottleneckGrant, Demand, Report } from '../fleet/messages.ts'
+import type { BottleneckGrant, Report } from '../fleet/messages.ts'
 import type { Call, Route } from '../measure/route.ts'
 import { CALLS, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { Backlog } from './backlog.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
+import { DemandMeter } from './demand-meter.ts'
 import { SpareSlots } from './spare-slots.ts'
 import { Standby } from './standby.ts'
 import { LEVELS } from './usage.ts'
@@ -19,15 +21,16 @@ export class Slots {
   inFlight = 0
   /** When the latest call to be answered was sent. */
   answeredSentMs = -Infinity
+  /** A route that was placed before this has been idle, and may have moved since. */
+  placedSinceMs = -Infinity
   /** Offered ÷ admitted load. */
   depth = 1
   readonly share = new LocalShare()
   readonly classes = PRIORITIES.map((): ClassQueue => new ClassQueue())
-  readonly standby = new Standby()
-  /** By standing: the slots that are in use or have been refused, now and on average. */
-  readonly #used = new Float64Array(PRIORITIES.length * LEVELS)
-  readonly #meanUsed = new Float64Array(PRIORITIES.length * LEVELS)
-  #refusedMs = 0
+  readonly standby: Standby = new Standby((route, nowMs): boolean => this.#isInDoubt(route, nowMs))
+  readonly demand = new DemandMeter()
+  #excessMs = 0
+  readonly #backlog = new Backlog()
   readonly #spare = new SpareSlots()
   /** How long slots have lately gone unwanted while a class was being shed. */
   #idleMs = 0
@@ -37,7 +40,7 @@ export class Slots {
   }
 
   get queued(): number {
-    return this.standby.size + sum(this.classes, ({ size }): number => size)
+    return this.standby.size + this.#inTurn
   }
 
   get next(): Waiter | undefined {
@@ -49,9 +52,16 @@ export class Slots {
     return this.classes[rank] as ClassQueue
   }
 
-  /** Returns whether it was still waiting. */
-  remove(waiter: Waiter): boolean {
-    return this.queueOf(waiter.route).remove(waiter) || this.standby.queueOf(waiter.route).remove(waiter)
+  /** Where a request can wait, if anywhere. */
+  placeFor(route: Route, level: number, nowMs: number): ClassQueue | undefined {
+    const queue = this.queueOf(route)
+    return queue.hasRoomFor(level) ? queue : this.standby.placeFor(route, level, nowMs)
+  }
+
+  /** Returns where it was waiting, if it still was. */
+  remove(waiter: Waiter): 'in-turn' | 'standby' | undefined {
+    if (this.queueOf(waiter.route).remove(waiter)) return 'in-turn'
+    return this.standby.queueOf(waiter.route).remove(waiter) ? 'standby' : undefined
   }
 
   /** Moves a route to another bottleneck, with its calls and its waiting requests. */
@@ -95,7 +105,17 @@ export class Slots {
     return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
   }
 
+  workMsOf(route: Route): number {
+    return Math.max(1, (route.unloadedMs || this.grant.unloadedMs) + route.streamMs)
+  }
+
+  countArrived(route: Route): void {
+    this.queueOf(route).countArrived()
+    this.#backlog.countArrived(this.workMsOf(route))
+  }
+
   countAdmitted(route: Route, call: Call, level: number, nowMs: number): void {
+    this.#backlog.countAdmitted(this.workMsOf(route))
     const spared = !this.hasSlotFor(standingOf(route.rank, level))
     this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)
     if (!spared) this.#spare.countInTurn()
@@ -108,19 +128,16 @@ export class Slots {
     this.#spare.countFreed(call)
   }
 
-  countRefused(route: Route, level: number): void {
+  /** Counts a request that its class has no room for, whether it is refused or goes on standby. */
+  countExcess(route: Route, level: number): void {
     const slotMs = this.latencyOf(route)
     this.queueOf(route).lost.add(1)
-    this.countUse(standingOf(route.rank, level), slotMs)
-    this.#refusedMs += slotMs
-  }
-
-  countUse(standing: number, slotMs: number): void {
-    this.#used[standing] = (this.#used[standing] ?? 0) + slotMs
+    this.demand.count(standingOf(route.rank, level), slotMs)
+    this.#excessMs += slotMs
   }
 
   /**
-   * Decides which classes are shed, and takes out the requests that have waited too long. `full` says that the limit
+   * Decides which classes are shed, and takes out the requests that are to be refused. `full` says that the limit
    * is known to be needed. Until then everyone waits, which costs nothing if the suspicion is wrong.
    */
   tick(full: boolean, timeoutMs: number, elapsedMs: number, nowMs: number): Waiter[] {
@@ -130,6 +147,11 @@ export class Slots {
     this.#idleMs = this.#idleMs * (1 - smoothing(elapsedMs, QUEUE.memoryMs)) + (idle ? elapsedMs : 0)
     const shortWaitMs = Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs / 2) + this.#idleMs
     for (const queue of this.classes) queue.closeTick(elapsedMs, 4 * shortWaitMs, nowMs)
+    this.#backlog.closeTick(
+      this.classes.every(({ calm }): boolean => calm),
+      elapsedMs,
+      4 * shortWaitMs,
+    )
     const admittedPerMs = sum(this.classes, ({ admitted }): number => admitted.perMs)
     const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
     this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
@@ -137,31 +159,51 @@ export class Slots {
     // Nothing goes ahead of critical requests that are being held back.
     this.#spare.tick(this.#waiting(nowMs).includes(0) ? 0 : this.grant.share.slots, elapsedMs, latencyMs)
 
-    return this.classes.flatMap((queue): Waiter[] => {
+    const expired = this.classes.flatMap((queue): Waiter[] => {
       const { admitted, lost } = queue
       const growing = queue.isGrowing(nowMs)
       const losing = lost.perMs > QUEUE.lostShare * admitted.perMs
-      queue.shedding = queue.hasKeptLosing(losing, nowMs) && full && (growing || queue.shedding)
+      queue.shedding = queue.hasKeptLosing(losing, this.#backlog.waitMs, nowMs) && full && (growing || queue.shedding)
       queue.newestFirst = losing && growing && !queue.shedding
       queue.room = 2 + admitted.perMs * shortWaitMs
       return queue.takeExpired(2 * shortWaitMs, timeoutMs, nowMs)
     })
+    return [...this.#putOnStandby(expired, nowMs), ...this.#expireStandby(timeoutMs, nowMs)]
   }
 
   report(elapsedMs: number, nowMs: number): Report['bottlenecks'][number] {
-    const demand: Demand = []
-    const share = smoothing(elapsedMs, Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs))
-    for (let standing = 0; standing < this.#used.length; standing++) {
-      const mean = this.#meanUsed[standing] ?? 0
-      const used = mean + share * ((this.#used[standing] ?? 0) / elapsedMs - mean)
-      const slots = used + (this.classes[Math.floor(standing / LEVELS)]?.levels[standing % LEVELS]?.length ?? 0)
-      this.#meanUsed[standing] = used
-      if (slots > 0.001) demand.push({ standing, slots })
-    }
-    const unmet = this.queued - this.standby.size + this.#refusedMs / elapsedMs
-    this.#used.fill(0)
-    this.#refusedMs = 0
+    const demand = this.demand.report(this.classes, elapsedMs, Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs))
+    const unmet = this.#inTurn + this.#excessMs / elapsedMs
+    this.#excessMs = 0
     return { id: this.grant.id, demand, unmet, waiting: this.#waiting(nowMs) }
+  }
+
+  get #inTurn(): number {
+    return sum(this.classes, ({ size }): number => size)
+  }
+
+  /** Whether it may not be behind the queue that is being shed. */
+  #isInDoubt(route: Route, nowMs: number): boolean {
+    if (!this.grant.full || route.mayBeLong(this.latencyOf(route), nowMs)) return false
+    return route.undecided || route.placedMs < this.placedSinceMs
+  }
+
+  /** Returns those that it does not take. */
+  #putOnStandby(waiters: readonly Waiter[], nowMs: number): Waiter[] {
+    return waiters.filter((waiter): boolean => {
+      this.countExcess(waiter.route, waiter.level)
+      const standby = this.standby.placeFor(waiter.route, waiter.level, nowMs)
+      standby?.add(waiter)
+      return !standby
+    })
+  }
+
+  #expireStandby(timeoutMs: number, nowMs: number): Waiter[] {
+    const expired = this.standby.takeExpired(timeoutMs, nowMs)
+    if (this.grant.full) return expired
+    // With no known limit, everyone waits in turn again.
+    for (const waiter of expired) this.queueOf(waiter.route).add(waiter)
+    return []
   }
 
   /** The ranks of the classes that are being shed, or have waited for more than a moment. */

@@ -26,6 +26,13 @@ test.each([
   queue.add(waiterAt(0))
   queue.admitted.perMs = share
   queue.lost.perMs = 1 - share
-  const kept = [0, lossMs - 10, lossMs + 10].map((sinceMs) => queue.hasKeptLosing(true, 1000 + sinceMs))
+  const kept = [0, lossMs - 10, lossMs + 10].map((sinceMs) => queue.hasKeptLosing(true, Infinity, 1000 + sinceMs))
   expect(kept).toEqual([false, false, true])
+})
+
+test('a class that keeps losing is not refused while its clients would sit out the wait with no gateway', () => {
+  const queue = new ClassQueue()
+  queue.add(waiterAt(0))
+  queue.lost.perMs = 1
+  expect([990, 1010].map((backlogMs) => queue.hasKeptLosing(true, backlogMs, 1000))).toEqual([false, true])
 })
