@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest'
-import { harmAtMost, shedAtMost, shortfalls } from '../../loadtest/simulator/checks.ts'
+import { describe, expect, test } from 'vitest'
+import { harmAtMost, refusalMs, shedAtMost, shortfalls } from '../../loadtest/simulator/checks.ts'
 import { mix } from '../../loadtest/simulator/scenario.ts'
 import { pauses, small } from '../../loadtest/simulator/scenarios/parts.ts'
 import { simulate } from '../../loadtest/simulator/simulate.ts'
@@ -71,3 +71,28 @@ test.each([15, 18])(
     expect(shortfalls([harmAtMost([17, 25], {}, 3)], simulate(scenario, 1))).toEqual([])
   },
 )
+
+describe('a service at 120% of its capacity, whose clients wait for three seconds', () => {
+  const surge = (from, to) => mix(140, { from, to })
+  const play = (...surges) =>
+    simulate({ seconds: 60, timeoutMs: 3000, service: small, traffic: [...mix(100), ...surges.flat()] }, 1)
+
+  test('has no request refused in surges that one common queue would have absorbed', () => {
+    const run = play(surge(5, 13), surge(25, 33), surge(45, 53))
+    expect(shortfalls([shedAtMost([0, 60], {}, 0)], run)).toEqual([])
+  })
+
+  test('has its excess refused quickly once that queue would have outlasted them', () => {
+    expect(shortfalls([refusalMs([25, 60], 250)], play(surge(5, 60)))).toEqual([])
+  })
+})
+
+test('a limit follows a service that gains ample workers and turns half again as slow', () => {
+  const service = { workers: 70, serviceMs: { item: 345 }, sigma: 0.8 }
+  const serviceEvents = [{ at: 16, service: { workers: 10_000, slowBy: 1.5 } }]
+  const traffic = [...mix(100), ...mix(480, { from: 5 })]
+  for (const seed of [1, 2, 3, 4]) {
+    const run = simulate({ seconds: 45, timeoutMs: 5000, service, serviceEvents, traffic }, seed)
+    expect(shortfalls([harmAtMost([35, 45], {}, 1)], run), `seed ${seed}`).toEqual([])
+  }
+})

@@ -96,6 +96,7 @@ export class Bottleneck {
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
     if (this.capacity) this.allowance.update(this.state.name !== 'limited', pressure, tick)
+    else this.allowance.startOver()
     // Slower replicas hold more calls than the baselines say.
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
@@ -169,7 +170,7 @@ export class Bottleneck {
     const { nowMs, mode } = tick
     if (state.name === 'open') {
       const queueing = state.pacer.update(routes, reading, pressure, tick)
-      const rejecting = window !== undefined && window.excess('rejected') >= LIMIT.failures / 2
+      const rejecting = window !== undefined && window.excessRejected >= LIMIT.failures / 2
       if (!queueing && !rejecting) return
       // The queue is never again as long as now, so even part of a measurement tells who is outside it.
       weighPromptness(this.routes, this.#window)

@@ -52,7 +52,7 @@ export class Capacity {
 
   /** Follows throughput between probes. Returns the reason for another, if one is due. */
   track(window: ThroughputWindow, { gateways, mode, nowMs }: Tick, slowReplicasMs?: number): Reason | undefined {
-    const rejecting = window.excess('rejected') > 0
+    const rejecting = window.excessRejected > 0
     if (rejecting && !window.steady) return undefined
     const widening = this.#span.update(window, slowReplicasMs, nowMs)
     const { estimatedWorkers: workers, meanInFlight, throttled, queueing } = window
@@ -64,7 +64,7 @@ export class Capacity {
     this.#roomyWindows =
       throttled && !this.cap && window.crowding < this.#gain ** LIMIT.roomyShare ? this.#roomyWindows + 1 : 0
     // Some queues starve a few calls while the rest stay quick.
-    const starving = throttled && window.excess('dropped') > 0
+    const starving = throttled && window.excessDropped > 0
     const asProbed = LIMIT.agreement * workers > this.#probedWorkers
     this.filled ||= starving || (throttled && ((queueing && asProbed) || this.cap !== undefined))
     if (this.#roomyWindows > 1 || nowMs - this.throttledMs > LIMIT.idleMs) this.filled = false
@@ -74,7 +74,10 @@ export class Capacity {
     else if (throttled || workers > this.workers) this.workers += (workers - this.workers) / 3
     if (mode === 'partitioned') return this.#trackAlone(window, nowMs)
 
-    const changed = LIMIT.agreement * this.workers < this.#probedWorkers || this.workers > 2 * this.#probedWorkers
+    // A wide span sets the limit by itself, explains any growth, and is tried again each minute.
+    const wide = this.#span.ms > SPAN.minMs
+    const grown = !wide && this.workers > 2 * this.#probedWorkers
+    const changed = grown || LIMIT.agreement * this.workers < this.#probedWorkers
     // A service that has turned slower looks like one that has lost workers, and only a probe can tell.
     this.workers = Math.max(this.workers, this.#probedWorkers / LIMIT.agreement)
     // A shorter queue starves fewer calls.
@@ -89,10 +92,10 @@ export class Capacity {
       this.cap.raise()
       if (this.cap.slots > LIMIT.gain * this.workers + 1) this.cap = undefined
     }
-    if (!throttled || !queueing || widening) return undefined
+    // A queue that outlasts every client leaves no answer to show it.
+    if (!throttled || !(queueing || window.losing) || widening) return undefined
     if (changed && meanInFlight > LIMIT.gain * workers) return 'capacity-changed'
-    // A wide span sets the limit by itself, and is tried again each minute.
-    return nowMs >= this.#nextProbeMs && this.#span.ms === SPAN.minMs ? 'routine-probe' : undefined
+    return nowMs >= this.#nextProbeMs && !wide ? 'routine-probe' : undefined
   }
 
   /** Calls that use no worker, such as new polls, raise the estimate until they leave. */

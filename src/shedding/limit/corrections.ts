@@ -4,13 +4,14 @@ import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, LIMIT } from '../tuning.ts'
 import type { ProbeResult } from './probe.ts'
 
-/** Takes a probe's calls as unqueued. After a great change, the routes that it did not sample have changed alike. */
+/** Takes a probe's calls as unqueued. After a change, the routes that it did not sample have changed alike. */
 export function learnFromProbe(
   { answers, inflation, delayMs, confirms }: ProbeResult,
   routes: Iterable<RouteStats>,
   nowMs: number,
 ): void {
-  const changed = !confirms && Math.abs(Math.log(inflation)) > Math.log(LIMIT.gain)
+  // A baseline that is left too low passes for a queue, and keeps the limit low. So a fall needs more to count than a rise.
+  const changed = !confirms && (inflation > LIMIT.agreement || LIMIT.gain * inflation < 1)
   for (const route of routes) {
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0

@@ -26,13 +26,16 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
   const cut = firstCut(probed, before, rejected)
   // A service that has only turned slow looks the same as a full one, and each cut harms it.
-  const inDoubt = rejected === 0 && (!capacity || before.crowding > LIMIT.slowdown) && !hasStreams(routes)
+  const inDoubt = rejected === 0 && !hasStreams(routes)
+  // Latency that a limit has kept level is known from the answers so far. Otherwise they lag behind it.
+  const level = capacity !== undefined && before.crowding <= LIMIT.slowdown
   const stretched = !capacity && isStretched(before, reading)
-  const prior = inDoubt ? priorLatencyOf(routes, before, reading, { cut, stretched, nowMs }) : undefined
+  const prior = inDoubt && !level ? priorLatencyOf(routes, before, reading, { cut, stretched, nowMs }) : undefined
   if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  const probe = new Probe(cut, (timed): number[] => prior?.drain.delaysMsOf(timed) ?? [], nowMs)
+  const earlier = inDoubt && level ? before : prior?.drain
+  const probe = new Probe(cut, (timed): number[] => earlier?.delaysMsOf(timed) ?? [], nowMs)
   return {
     name: 'probing',
     probe,
@@ -74,12 +77,13 @@ export function afterProbe(
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)
   // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it or the service has changed.
-  const outdated = rejected > 0 || (!queued && hasSlowed(result, routes))
+  const slowed = hasSlowed(result, routes)
+  const outdated = rejected > 0 || (slowed && !queued && !helped)
   if (!cured && (state.capacity?.probed ? outdated : !queued))
     return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.
-  if (!state.capacity && !cured && hasSlowed(result, routes)) {
+  if (slowed && !cured && !(state.capacity && queued)) {
     const { unloadedMs, spread } = readingOf(routes)
     const limit = Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1)
     // Until its slower calls have been through the queue that it allows, the answers are those that met none.

@@ -35,5 +35,5 @@ export function secondLook(
   }
   // A full service works as hard as ever beside its 503s. One that does not is out, or has just been.
   const out = LIMIT.inflated * throughputRatio < 1 || !window.steady
-  return !out && window.excess('rejected') > 0 ? 'calls-refused' : 'queue-cleared'
+  return !out && window.excessRejected > 0 ? 'calls-refused' : 'queue-cleared'
 }

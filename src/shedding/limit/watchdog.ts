@@ -1,20 +1,14 @@
-import { sum } from '../average.ts'
-import { usualPerMsOf } from '../measure/pace.ts'
-import type { Pressure, Reading } from '../measure/reading.ts'
-import type { RouteStats } from '../measure/route-stats.ts'
+import type { Pressure } from '../measure/reading.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PACING } from '../tuning.ts'
-import { Capacity } from './capacity.ts'
+import { Collapse, type Stalling } from './collapse.ts'
 import { Pacer } from './pacer.ts'
 import { Silence } from './silence.ts'
 import type { State } from './state.ts'
 
 /** What the watchdog needs of its bottleneck. */
-interface Watched {
-  readonly routes: ReadonlySet<RouteStats>
+interface Watched extends Stalling {
   readonly state: State
-  readonly capacity: Capacity | undefined
-  readonly reading: Reading
   readonly pressure: Pressure
   enter(state: State, reason: Reason): void
 }
@@ -23,6 +17,7 @@ interface Watched {
 export class Watchdog {
   readonly #watched: Watched
   readonly #silence: Silence
+  readonly #collapse = new Collapse()
   /** When it last had a call in flight or a request waiting. */
   #busyMs = 0
 
@@ -49,32 +44,20 @@ export class Watchdog {
   }
 
   #stall(nowMs: number): void {
-    const capacity = this.#watched.capacity ?? this.#capacityBeforeCollapse(nowMs)
+    const capacity = this.#collapse.capacityAfter(this.#watched, nowMs)
     const resume: State = capacity ? { name: 'limited', capacity } : { name: 'suspected', limit: PACING.spareSlots }
     this.#watched.enter({ name: 'stalled', sinceMs: nowMs, resume }, 'no-answers')
   }
 
-  /**
-   * If answers came as fast as ever but grew slow, a queue has outlasted the clients, and an open limit would build it
-   * again. After a hang, a slowdown or a loss of workers, they would have been fewer.
-   */
-  #capacityBeforeCollapse(nowMs: number): Capacity | undefined {
-    const { routes, reading } = this.#watched
-    const timed = [...routes].filter(({ baseline }): boolean => baseline.trusted)
-    const answeringMs = Math.max(1, reading.unloadedMs, ...timed.map(({ pace }): number => pace.answeringMs))
-    const answersPerMs = sum(timed, ({ pace }): number => pace.answered) / answeringMs
-    if (reading.inflation < LIMIT.gain || answersPerMs <= usualPerMsOf(timed)) return undefined
-    const workMs = sum(timed, ({ pace, baseline }): number => pace.answered * baseline.meanMs)
-    return new Capacity(workMs / answeringMs, nowMs)
-  }
-
   #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {
-    if (this.#silence.broken) {
+    // An answer to an earlier call only shows that the backlog is being worked off.
+    if ([...this.#watched.routes].some(({ sentMs }): boolean => sentMs.answered >= sinceMs)) {
       for (const route of this.#watched.routes) {
         route.resume(nowMs)
         // It may have come back smaller.
         route.peakWorkers = 0
       }
+      this.#collapse.countResumed(nowMs)
       this.#watched.enter(resume, 'answers-resumed')
     } else if (nowMs - sinceMs > LIMIT.stallMs && this.#silence.accept()) {
       this.#open('never-answers')

@@ -1,5 +1,5 @@
 import { sum } from '../average.ts'
-import { BASELINE, LIMIT } from '../tuning.ts'
+import { BASELINE, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
 import type { Baseline } from './baseline.ts'
 import { usualPerMsOf } from './pace.ts'
 import { type Pressure, type Reading, shortestSpanMs } from './reading.ts'
@@ -68,12 +68,12 @@ export class ThroughputWindow {
 
   /** Whether clients give up on more of its calls than is usual, and more than a long tail explains. */
   get losing(): boolean {
-    return this.excess('dropped') > (1 - BASELINE.endedShare) * this.count('ended')
+    return this.excessDropped > (1 - BASELINE.endedShare) * this.count('ended')
   }
 
   /** The share of its calls that were answered 503 beyond the usual. */
   get rejectedShare(): number {
-    return this.excess('rejected') / this.count('ended')
+    return this.excessRejected / this.count('ended')
   }
 
   /** The variance of latency within each route, divided by the squared mean. */
@@ -108,6 +108,11 @@ export class ThroughputWindow {
   latencyMsOf(route: RouteStats): number | undefined {
     const counts = this.#counts.get(route)
     return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
+  }
+
+  /** Each route's delay, or NaN if it had no answer. */
+  delaysMsOf(routes: readonly RouteStats[]): number[] {
+    return routes.map((route): number => (this.latencyMsOf(route) ?? Number.NaN) - route.baseline.meanMs)
   }
 
   /** The answers times their baselines, of all routes or of those that `counts` picks. */
@@ -156,16 +161,24 @@ export class ThroughputWindow {
     return this.workMs() ** 2 / squaredMs >= calls || this.elapsedMs > 30 * minMs
   }
 
-  /** The failures beyond what is usual for these routes, their long tails and chance. A route that only fails is broken. */
-  excess(failure: 'rejected' | 'dropped'): number {
-    const counts = (each: Counts): boolean => each.answered > 0 || failure === 'dropped'
-    const failures = this.sum((each): number => (counts(each) ? each[failure] : 0))
-    const shareOf = (each: Counts, { usual, baseline }: RouteStats): number =>
-      Math.max(usual[failure], failure === 'dropped' ? baseline.shareAbove(each.droppedMs / each.dropped) || 0 : 0)
-    const usual = this.sum((each, route): number =>
-      counts(each) ? each.ended * (shareOf(each, route) + LIMIT.rareFailures) : 0,
+  /** The 503s beyond what is usual and chance. A route that only fails is broken, and does not count. */
+  get excessRejected(): number {
+    const working = (measure: (counts: Counts, route: RouteStats) => number): number =>
+      this.sum((counts, route): number => (counts.answered > 0 ? measure(counts, route) : 0))
+    const usual = working(({ ended }, route): number => ended * (route.usual.rejected + LIMIT.rareFailures))
+    return beyondChance(
+      working(({ rejected }): number => rejected),
+      usual,
     )
-    return failures - usual - 3 * Math.sqrt(usual)
+  }
+
+  /** The lost calls beyond what is usual, what a long tail explains, and chance. */
+  get excessDropped(): number {
+    const usual = this.sum(({ ended, dropped, droppedMs }, { usual, baseline }): number => {
+      const share = Math.max(usual.dropped, baseline.shareAbove(droppedMs / dropped) || 0)
+      return ended * (share + LIMIT.rareFailures)
+    })
+    return beyondChance(this.count('dropped'), usual)
   }
 
   #compare(routes = this.#routes): Comparison {
@@ -202,4 +215,8 @@ function showsQueue({ inflation, crowding, variance }: Comparison, unqueued: num
 /** Calls whose clients left early count as work too, since most services finish them. */
 function worked({ ended, rejected, dropped }: Counts): number {
   return ended - rejected - dropped
+}
+
+function beyondChance(failures: number, usual: number): number {
+  return failures - usual - STANDARD_ERRORS * Math.sqrt(usual)
 }

@@ -8,7 +8,15 @@ function track(capacity, workers, nowMs = 0, latencyMs = 50, rest = {}, gateways
   const inFlight = capacity.limit
   const estimatedWorkers = Math.min(workers, inFlight)
   const crowding = inFlight / estimatedWorkers
-  const window = { estimatedWorkers, meanInFlight: inFlight, crowding, throttled: true, excess: () => 0, ...rest }
+  const window = {
+    estimatedWorkers,
+    meanInFlight: inFlight,
+    crowding,
+    throttled: true,
+    excessRejected: 0,
+    excessDropped: 0,
+    ...rest,
+  }
   const answers = { elapsedMs: latencyMs, count: () => estimatedWorkers }
   return capacity.track(
     { ...window, ...answers, queueing: crowding > LIMIT.inflated },
@@ -22,6 +30,11 @@ test('a fall in throughput asks for a probe at once, and barely lowers the limit
   const capacity = new Capacity(100, 0)
   expect(repeat(10, () => track(capacity, 25))).toContain('capacity-changed')
   expect(capacity.limit).toBeGreaterThan(100)
+})
+
+test('a limit whose calls are lost is probed, although its few answers show no queue', () => {
+  const reasons = [false, true].map((losing) => track(new Capacity(10, 0), 16, PROBE.firstRestMs, 50, { losing }))
+  expect(reasons).toEqual([undefined, 'routine-probe'])
 })
 
 test('a limit that leaves the service room doubles with each measurement', () => {
@@ -49,7 +62,7 @@ test('a queue at half the throughput that the probe found does not show that the
 
 test('a queue that starves some calls shows a full service at any throughput', () => {
   const capacity = new Capacity(10, 0)
-  track(capacity, 5, 0, 50, { excess: (failure) => (failure === 'dropped' ? 2 : 0) })
+  track(capacity, 5, 0, 50, { excessDropped: 2 })
   expect(capacity.filled).toBe(true)
 })
 
@@ -91,14 +104,21 @@ test.each([
 ])('503s for %d of the calls ask for this probe before any cap: %s', (rejectedShare, reason) => {
   const capacity = new Capacity(100, 0)
   const load = { estimatedWorkers: 100, meanInFlight: 150, throttled: true, steady: true, elapsedMs: 50 }
-  const window = { ...load, rejectedShare, excess: () => 1, count: () => 100 }
+  const window = { ...load, rejectedShare, excessRejected: 1, excessDropped: 1, count: () => 100 }
   expect(capacity.track(window, { mode: 'enforcing', nowMs: 0 })).toBe(reason)
   expect(capacity.cap === undefined).toBe(reason !== undefined)
 })
 
 test('a limit with room grows although its slots hold calls with no baseline, as polls are', () => {
   const capacity = new Capacity(20, 0)
-  const window = { estimatedWorkers: 2, meanInFlight: 31, crowding: 1, throttled: true, excess: () => 0 }
+  const window = {
+    estimatedWorkers: 2,
+    meanInFlight: 31,
+    crowding: 1,
+    throttled: true,
+    excessRejected: 0,
+    excessDropped: 0,
+  }
   repeat(2, () => capacity.track({ ...window, elapsedMs: 500, count: () => 20 }, { mode: 'enforcing', nowMs: 0 }))
   expect(capacity.limit).toBeGreaterThan(1.9 * 31)
 })
@@ -121,6 +141,6 @@ test.each([
   [false, false],
 ])('a few 503s in a window that is steady (%s) set a cap: %s', (steady, capped) => {
   const capacity = new Capacity(10, 0)
-  track(capacity, 10, 0, 50, { steady, excess: (failure) => Number(failure === 'rejected'), rejectedShare: 0.01 })
+  track(capacity, 10, 0, 50, { steady, excessRejected: 1, rejectedShare: 0.01 })
   expect(capacity.cap !== undefined).toBe(capped)
 })

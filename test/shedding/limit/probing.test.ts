@@ -53,6 +53,10 @@ test('a known capacity ends with a probe that finds no queue and far slower call
   expect(after({ inflation: 5 }, { queued: false, capacity: new Capacity(60, 0) }).name).toBe('open')
 })
 
+test('a known capacity gets a second look if calls are far slower, but a cut did lower their latency', () => {
+  expect(after({ inflation: 5 }, { queued: false, helped: true, capacity: new Capacity(60, 0) }).name).toBe('suspected')
+})
+
 test.each([
   [true, 1, 0.01, 25, true],
   [false, 2.5, 0.01, 25, true],

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { limitOf } from '../../../src/shedding/limit/state.ts'
 import { Watchdog } from '../../../src/shedding/limit/watchdog.ts'
+import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 test.each([
@@ -17,6 +18,7 @@ test.each([
   const watched = {
     routes: new Set([route]),
     state: { name: 'suspected' },
+    limit: 100,
     reading: { inFlight: 60, unloadedMs: 400, inflation },
     pressure: { throttled: true },
     enter: (state) => Object.assign(watched, { state }),
@@ -24,4 +26,47 @@ test.each([
   new Watchdog(watched).interrupts(2000)
   const { resume } = watched.state
   expect([watched.state.name, resume.name, limitOf(resume)]).toEqual(['stalled', name, limit])
+})
+
+/** A bottleneck of one route of 100 ms, whose clients wait for a second. */
+function stalling() {
+  const route = routeOf('item', 100)
+  const watched = {
+    routes: new Set([route]),
+    state: { name: 'suspected' },
+    limit: 100,
+    pressure: { throttled: true },
+    enter: (state) => Object.assign(watched, { state }),
+  }
+  const watchdog = new Watchdog(watched)
+  const tick = (cohort, inFlight, nowMs) => {
+    route.news = new Sample(0)
+    route.count(cohort)
+    watched.reading = { inFlight, unloadedMs: 100, inflation: 1 }
+    watchdog.interrupts(nowMs)
+    return watched.state
+  }
+  return {
+    lose: (inFlight, nowMs) =>
+      tick(cohortOf(nowMs - 1000, 0, 0, { ended: 20, dropped: 20, droppedMs: 20_000 }), inFlight, nowMs),
+    answer: (sentMs, nowMs) => tick(cohortOf(sentMs, 1, nowMs - sentMs), 1, nowMs),
+  }
+}
+
+test('a stall ends only with the answer to a call that was sent during it', () => {
+  const { lose, answer } = stalling()
+  const states = [lose(60, 2000), answer(1900, 2500), answer(2400, 2600)]
+  expect(states.map(({ name }) => name)).toEqual(['stalled', 'stalled', 'suspected'])
+})
+
+test.each([
+  ['soon after the last halves the calls in flight', 5000, 60, 'limited', 21],
+  ['soon after the last, with a few calls in flight, starts a new search', 5000, 6, 'suspected', 8],
+  ['long after the last starts a new search', 20_000, 60, 'suspected', 8],
+])('a stall %s', (_, nowMs, inFlight, name, limit) => {
+  const { lose, answer } = stalling()
+  lose(40, 2000)
+  answer(2400, 2600)
+  const { resume } = lose(inFlight, nowMs)
+  expect([resume.name, limitOf(resume)]).toEqual([name, limit])
 })

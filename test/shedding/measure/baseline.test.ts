@@ -91,7 +91,7 @@ test.each([
   ['are answered after a second', 1000, {}],
   ['hang beside quick answers', 50, { latencyMs: 50 }],
   ['are only a few', 50, { late: 2 }],
-  ['may still be in a queue', 50, { confirms: false }],
+  ['may still be in a queue, of 10 ms by the other calls,', 60, { confirms: false }],
 ])('late calls at the end of a probe that %s leave a baseline of %i ms', (_, meanMs, setting) => {
   const { latencyMs = 1000, late = 22, confirms = true } = setting
   const route = Object.assign(routeOf('report', 50), { inFlight: 25, late })
