@@ -53,6 +53,12 @@ test('while a full service pauses, requests wait instead of being refused', () =
   expect(refusedAtOnce(14_000, 15_000).length).toBeGreaterThan(100)
 })
 
+test('a roomy service that pauses for longer than its clients wait is served again as soon as it answers', () => {
+  const service = { workers: 400, serviceMs: { item: 1000 }, sigma: 0.3 }
+  const run = simulate({ seconds: 40, timeoutMs: 3000, service, serviceEvents: pauses([20], 4), traffic: mix(80) }, 1)
+  expect(shortfalls([harmAtMost([20, 40], {}, 0.5)], run)).toEqual([])
+})
+
 test('a dependency that comes to add a second to every call costs no request', () => {
   const serviceEvents = Array.from({ length: 20 }, (_, index) => ({
     at: 10 + (1.1 * index) / 20,

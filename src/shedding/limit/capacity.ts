@@ -27,10 +27,10 @@ export class Capacity {
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
 
-  /** A gateway that cannot probe gives a `partitionGain`. */
-  constructor(workers: number, nowMs: number, partitionGain?: number) {
-    this.#probed = partitionGain === undefined
-    this.#gain = partitionGain ?? LIMIT.gain
+  /** An `unprobedGain` says that no queue has been shown, as when a gateway without Redis cannot probe. */
+  constructor(workers: number, nowMs: number, unprobedGain?: number) {
+    this.#probed = unprobedGain === undefined
+    this.#gain = unprobedGain ?? LIMIT.gain
     this.workers = this.#probedWorkers = workers
     this.throttledMs = nowMs
     this.#nextProbeMs = nowMs + PROBE.firstRestMs

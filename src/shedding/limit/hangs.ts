@@ -12,8 +12,6 @@ type Routes = readonly RouteStats[]
 
 /** A probe makes the rest prompt while the calls from before it are still being lost, so only its own calls count. */
 export function hungAmong(routes: Routes, state: State['name'], { gateways, nowMs }: Tick): Routes {
-  // The answers in a stall are the luckiest of a backlog.
-  if (state === 'stalled') return []
   const probing = state === 'probing'
   const hung = byPathOrAlone(routes, (some): boolean =>
     probing ? hangInProbe(some, nowMs) : hangLately(some, state === 'limited', gateways),

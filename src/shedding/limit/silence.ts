@@ -13,6 +13,10 @@ export class Silence {
     this.#routes = routes
   }
 
+  get broken(): boolean {
+    return this.#dropped === 0
+  }
+
   /** `open` says that no queue has been seen. Clients that wait far longer than any answer takes may then be polling. */
   update(open: boolean, nowMs: number): void {
     const answeredSentMs = Math.max(...[...this.#routes].map(({ sentMs }): number => sentMs.answered))

@@ -50,8 +50,7 @@ export class Watchdog {
   }
 
   #watchStall({ sinceMs, resume }: State & { name: 'stalled' }, nowMs: number): void {
-    // An answer to an earlier call only shows that the backlog is being worked off.
-    if ([...this.#watched.routes].some(({ sentMs }): boolean => sentMs.answered >= sinceMs)) {
+    if (this.#silence.broken) {
       for (const route of this.#watched.routes) {
         route.resume(nowMs)
         // It may have come back smaller.

@@ -65,7 +65,6 @@ test.each([
   ['open', 8, true],
   ['limited', 7, false],
   ['limited', 8, true],
-  ['stalled', 8, false],
 ])('while %s, a route that has lost %i calls in a row hangs: %s', (state, dropped, hangs) => {
   const route = Object.assign(routeOf('report', 20), { dropped })
   // Its rate of answers takes a while to fall.

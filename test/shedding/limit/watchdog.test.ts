@@ -29,7 +29,7 @@ test.each([
 })
 
 /** A bottleneck of one route of 100 ms, whose clients wait for a second. */
-function stalling() {
+function stalling(inflation = 1) {
   const route = routeOf('item', 100)
   const watched = {
     routes: new Set([route]),
@@ -42,7 +42,7 @@ function stalling() {
   const tick = (cohort, inFlight, nowMs) => {
     route.news = new Sample(0)
     route.count(cohort)
-    watched.reading = { inFlight, unloadedMs: 100, inflation: 1 }
+    watched.reading = { inFlight, unloadedMs: 100, inflation }
     watchdog.interrupts(nowMs)
     return watched.state
   }
@@ -53,10 +53,14 @@ function stalling() {
   }
 }
 
-test('a stall ends only with the answer to a call that was sent during it', () => {
-  const { lose, answer } = stalling()
-  const states = [lose(60, 2000), answer(1900, 2500), answer(2400, 2600)]
-  expect(states.map(({ name }) => name)).toEqual(['stalled', 'stalled', 'suspected'])
+test.each([
+  [1, false],
+  [3, true],
+])('a second stall, after answers %i times as slow as usual, shows a queue: %s', (inflation, probed) => {
+  const { lose, answer } = stalling(inflation)
+  lose(40, 2000)
+  answer(2400, 2600)
+  expect(lose(60, 5000).resume.capacity.probed).toBe(probed)
 })
 
 test.each([
