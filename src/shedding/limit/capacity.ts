@@ -92,8 +92,7 @@ export class Capacity {
       this.cap.raise()
       if (this.cap.slots > LIMIT.gain * this.workers + 1) this.cap = undefined
     }
-    // A queue that outlasts every client leaves no answer to show it.
-    if (!throttled || !(queueing || window.losing) || widening) return undefined
+    if (!throttled || !queueing || widening) return undefined
     if (changed && meanInFlight > LIMIT.gain * workers) return 'capacity-changed'
     return nowMs >= this.#nextProbeMs && !wide ? 'routine-probe' : undefined
   }

@@ -32,11 +32,6 @@ test('a fall in throughput asks for a probe at once, and barely lowers the limit
   expect(capacity.limit).toBeGreaterThan(100)
 })
 
-test('a limit whose calls are lost is probed, although its few answers show no queue', () => {
-  const reasons = [false, true].map((losing) => track(new Capacity(10, 0), 16, PROBE.firstRestMs, 50, { losing }))
-  expect(reasons).toEqual([undefined, 'routine-probe'])
-})
-
 test('a limit that leaves the service room doubles with each measurement', () => {
   const capacity = new Capacity(10, 0)
   repeat(2, () => track(capacity, 1000))
