@@ -38,6 +38,8 @@ export class Drain {
     // Behind a cache they are nearly all misses, so their own spread is no guide.
     const spread =
       calls.answered >= BASELINE.batchCalls / 2 && !mayBeCached(baseline) ? spreadOf(calls) : baseline.spread
+    // Lost calls would have taken longer still.
+    if (hasCollapsed([calls])) return Number.NaN
     return (calls.answeredMs + calls.droppedMs) / (calls.answered + calls.dropped) / (1 + spread)
   }
 }

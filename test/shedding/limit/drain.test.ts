@@ -30,3 +30,11 @@ test.each([
   const result = drained([cohortOf(950, 20, 900, { ended: 20 + dropped, dropped, droppedMs: 1000 * dropped })])
   expect([result.collapsed, Number.isNaN(result.delayMs)]).toEqual([collapsed, collapsed])
 })
+
+test('a route whose own calls are mostly lost has no known delay, although the others are answered', () => {
+  const routes = [routeOf('item', 100), routeOf('report', 100)]
+  const drain = new Drain(routes, 1, 1000)
+  routes[0].count(cohortOf(950, 100, 900))
+  routes[1].count(cohortOf(950, 2, 900, { ended: 22, dropped: 20, droppedMs: 20_000 }))
+  expect(drain.delaysMsOf(routes)).toEqual([800, Number.NaN])
+})
