@@ -117,6 +117,8 @@ export const LIMIT = {
   /** A stalled service gets this many calls at a time, and each keeps its slot for this share of the silence so far. */
   stalledSlots: 2,
   stalledShare: 0.15,
+  /** A stall within this long of the last, plus ten latencies, comes from the limit that followed it. */
+  relapseMs: 5000,
   /** A route that has never answered, and that a stall of this length does not help, is not waiting in a queue. */
   stallMs: 15_000,
   /** Any service fails this share of its calls now and then. */

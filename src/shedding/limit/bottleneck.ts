@@ -205,7 +205,8 @@ export class Bottleneck {
     } else if (reason === 'queue-cleared') {
       this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
     } else if (reason === 'calls-late' && mode === 'partitioned') {
-      const capacity = new Capacity(window.estimatedWorkers, nowMs, FLEET.partitionGains[window.waitingRank])
+      const gain = FLEET.partitionGains[window.waitingRank]
+      const capacity = new Capacity(window.estimatedWorkers, nowMs, { probed: false, gain })
       this.enter({ name: 'limited', capacity }, reason)
     } else if (mode !== 'shadow') {
       this.enter(startProbing(this, window, reason, nowMs), reason)

@@ -6,6 +6,12 @@ import { FLEET, LIMIT, PACING, PROBE, SPAN } from '../tuning.ts'
 import { RejectionCap } from './rejection-cap.ts'
 import { Span } from './span.ts'
 
+interface Start {
+  /** False if no queue has been shown, as when a gateway without Redis cannot probe. */
+  readonly probed?: boolean
+  readonly gain?: number
+}
+
 /** What is known of a bottleneck that has been found full, and the limit that follows. */
 export class Capacity {
   workers: number
@@ -27,10 +33,9 @@ export class Capacity {
   #rest: number = PROBE.firstRest
   #nextProbeMs: number
 
-  /** An `unprobedGain` says that no queue has been shown, as when a gateway without Redis cannot probe. */
-  constructor(workers: number, nowMs: number, unprobedGain?: number) {
-    this.#probed = unprobedGain === undefined
-    this.#gain = unprobedGain ?? LIMIT.gain
+  constructor(workers: number, nowMs: number, { probed = true, gain = LIMIT.gain }: Start = {}) {
+    this.#probed = probed
+    this.#gain = gain
     this.workers = this.#probedWorkers = workers
     this.throttledMs = nowMs
     this.#nextProbeMs = nowMs + PROBE.firstRestMs

@@ -2,7 +2,7 @@ import { sum } from '../average.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
 import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { CALLS, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { CALLS, LIMIT, PACING } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 
 export interface Stalling {
@@ -22,11 +22,11 @@ export class Collapse {
   capacityAfter({ routes, limit, capacity, reading }: Stalling, nowMs: number): Capacity | undefined {
     // A queue makes answers slow before they stop. A hang does not, and shows nothing that would justify refusals.
     const queued = reading.inflation >= LIMIT.gain
-    const relapse = nowMs - this.#resumedMs < QUEUE.memoryMs + CALLS.parkedLatencies * reading.unloadedMs
+    const relapse = nowMs - this.#resumedMs < LIMIT.relapseMs + CALLS.parkedLatencies * reading.unloadedMs
     this.#inFlight = Math.min(limit, reading.inFlight, relapse ? this.#inFlight : Infinity)
     // No measurement or probe can end between such stalls, so the limit halves until one can.
     if (relapse && this.#inFlight > PACING.spareSlots)
-      return new Capacity(this.#inFlight / 2 / LIMIT.gain, nowMs, queued ? undefined : LIMIT.gain)
+      return new Capacity(this.#inFlight / 2 / LIMIT.gain, nowMs, { probed: queued })
     return capacity ?? (queued ? capacityBefore(routes, reading, nowMs) : undefined)
   }
 

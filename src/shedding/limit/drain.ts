@@ -25,21 +25,17 @@ export class Drain {
     return hasCollapsed([...this.#calls.values()])
   }
 
-  /** Each route's delay, or NaN if it is not known. */
-  delaysMsOf(routes: readonly RouteStats[]): number[] {
-    if (this.collapsed) return routes.map((): number => Number.NaN)
-    return routes.map((route): number => this.#share * this.#latencyMsOf(route) - route.baseline.meanMs)
-  }
-
-  /** A slow call is more likely than a quick one to be in flight at any moment, which raises their mean by the spread. */
-  #latencyMsOf(route: RouteStats): number {
+  /** Undefined if it is not known. */
+  latencyMsOf(route: RouteStats): number | undefined {
     const { baseline } = route
-    const calls = this.#calls.get(route) ?? new Sample(0)
+    const calls = this.#calls.get(route)
+    // Lost calls would have taken longer still.
+    if (!calls?.answered || this.collapsed || hasCollapsed([calls])) return undefined
     // Behind a cache they are nearly all misses, so their own spread is no guide.
     const spread =
       calls.answered >= BASELINE.batchCalls / 2 && !mayBeCached(baseline) ? spreadOf(calls) : baseline.spread
-    // Lost calls would have taken longer still.
-    if (hasCollapsed([calls])) return Number.NaN
-    return (calls.answeredMs + calls.droppedMs) / (calls.answered + calls.dropped) / (1 + spread)
+    const meanMs = (calls.answeredMs + calls.droppedMs) / (calls.answered + calls.dropped)
+    // A slow call is more likely than a quick one to be in flight at any moment, which raises their mean by the spread.
+    return (this.#share * meanMs) / (1 + spread)
   }
 }

@@ -29,23 +29,23 @@ export interface ProbeResult {
 
 type Sampled = RouteStats & { readonly probed: Sample }
 
-/** How long each route's calls were delayed before the cut. NaN or missing if that is not known. */
-export type DelayBefore = (routes: readonly RouteStats[]) => number[]
+/** How long a route's calls took before the cut, if that is known. */
+type LatencyBefore = (route: RouteStats) => number | undefined
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
   readonly cut: number
   readonly #startedMs: number
-  readonly #delayBeforeMs: DelayBefore
+  readonly #latencyBeforeMs: LatencyBefore
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
   #untilMs = Infinity
   /** Since it started, whenever they were sent. */
   #answered = 0
 
-  constructor(cut: number, delayBeforeMs: DelayBefore, nowMs: number) {
+  constructor(cut: number, latencyBeforeMs: LatencyBefore, nowMs: number) {
     this.cut = Math.max(1, Math.round(cut))
-    this.#delayBeforeMs = delayBeforeMs
+    this.#latencyBeforeMs = latencyBeforeMs
     this.#startedMs = nowMs
   }
 
@@ -128,13 +128,12 @@ export class Probe {
    * none can be, so that a second cut is made to compare with the first.
    */
   #meanDelayBeforeMs(timed: readonly Sampled[]): number {
-    const delaysMs = this.#delayBeforeMs(timed)
     let [calls, totalMs] = [0, 0]
-    for (const [index, { probed }] of timed.entries()) {
-      const delayMs = delaysMs[index] ?? Number.NaN
-      if (Number.isNaN(delayMs)) continue
-      calls += probed.answered
-      totalMs += probed.answered * delayMs
+    for (const route of timed) {
+      const latencyMs = this.#latencyBeforeMs(route)
+      if (latencyMs === undefined) continue
+      calls += route.probed.answered
+      totalMs += route.probed.answered * (latencyMs - route.baseline.meanMs)
     }
     return calls > 0 ? totalMs / calls : Infinity
   }

@@ -35,7 +35,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
   const earlier = inDoubt && level ? before : prior?.drain
-  const probe = new Probe(cut, (timed): number[] => earlier?.delaysMsOf(timed) ?? [], nowMs)
+  const probe = new Probe(cut, (route): number | undefined => earlier?.latencyMsOf(route), nowMs)
   return {
     name: 'probing',
     probe,
@@ -61,8 +61,9 @@ export function afterProbe(
   if ((result.latency !== 'held' || result.collapsed || result.stillQueued) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const delayMsOf = (route: RouteStats): number => result.delaysMs.get(route) ?? result.delayMs
-    const deeper = new Probe(cut, (timed): number[] => timed.map(delayMsOf), nowMs)
+    const latencyMsOf = (route: RouteStats): number =>
+      route.baseline.meanMs + (result.delaysMs.get(route) ?? result.delayMs)
+    const deeper = new Probe(cut, latencyMsOf, nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 

@@ -110,11 +110,6 @@ export class ThroughputWindow {
     return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
   }
 
-  /** Each route's delay, or NaN if it had no answer. */
-  delaysMsOf(routes: readonly RouteStats[]): number[] {
-    return routes.map((route): number => (this.latencyMsOf(route) ?? Number.NaN) - route.baseline.meanMs)
-  }
-
   /** The answers times their baselines, of all routes or of those that `counts` picks. */
   workMs(counts = (_: RouteStats): boolean => true): number {
     return this.sum((each, route): number => (counts(route) ? worked(each) * this.#unloadedMsOf(route) : 0))

@@ -81,7 +81,7 @@ test.each([
 
 test.each([
   ['as a suspicion begins', () => ({ name: 'open', pacer: { limit: 100, update: () => true } })],
-  ['as the excess of a probe has drained', () => ({ name: 'probing', probe: new Probe(200, () => [], 0) })],
+  ['as the excess of a probe has drained', () => ({ name: 'probing', probe: new Probe(200, () => undefined, 0) })],
 ])('a prompt route gains evidence from part of a measurement, %s', (_, stateOf) => {
   const bottleneck = new Bottleneck(1, stateOf(), OWNER)
   const [prompt, queued] = [routeOf('GET /item bulk all', 20), routeOf('GET /search bulk all', 20)]
