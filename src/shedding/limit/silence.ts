@@ -17,14 +17,14 @@ export class Silence {
     return this.#dropped === 0
   }
 
-  /** `open` says that no queue has been seen. Clients that wait far longer than any answer takes may then be polling. */
+  /** `open` says that no queue has been seen. Clients may then be polling, or leave so soon that any slow moment loses them. */
   update(open: boolean, nowMs: number): void {
     const answeredSentMs = Math.max(...[...this.#routes].map(({ sentMs }): number => sentMs.answered))
     const dropsOf = ({ news, baseline, sentMs, impatient }: RouteStats): number => {
       // A service that has answered a later call has no backlog to drain.
-      if (impatient || sentMs.dropped < answeredSentMs) return 0
+      if (sentMs.dropped < answeredSentMs) return 0
       const pollMs = Math.max(CALLS.pollMs, CALLS.parkedLatencies * baseline.meanMs)
-      return open && news.droppedMs >= pollMs * news.dropped ? 0 : news.dropped
+      return open && (impatient || news.droppedMs >= pollMs * news.dropped) ? 0 : news.dropped
     }
     if (sum(this.#routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
     else this.#dropped += sum(this.#routes, dropsOf)
