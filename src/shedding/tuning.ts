@@ -102,7 +102,7 @@ export const LIMIT = {
   /** A measurement takes this many calls, and more with the spread of latency, for an error of about a tenth. */
   calls: 16,
   callsPerVariance: 100,
-  /** A limit that holds nothing back is dropped after this long, or a hundred latencies. */
+  /** A limit that holds nothing back is dropped after this long. */
   memoryMs: 60_000,
   /** Load has passed after this long with no request, or none held back. Load that comes once a second leaves shorter gaps. */
   idleMs: 2000,

@@ -37,7 +37,7 @@ export class Allowance {
     const { nowMs } = tick
     if (pressure.waiting.length > 0) this.#offer(Math.min(...pressure.waiting), nowMs)
     if (this.#heldRank === Infinity) {
-      this.startOver()
+      this.#startOver()
       return
     }
     this.#turn ??= new Turn(this.#routes, true, nowMs)
@@ -45,12 +45,12 @@ export class Allowance {
     turn.add(probing, pressure, tick)
     if (turn.measurements < ALLOWANCE.measurements) return
     // Work shows capacity only while demand presses on the limit.
-    if (!turn.window.throttled) this.startOver()
+    if (!turn.window.throttled) this.#startOver()
     else if (!turn.given || this.#shareIn(turn) * turn.measurements >= ALLOWANCE.cost) this.#end(turn, nowMs)
   }
 
   /** The next turns may be about other routes, or come under another limit. */
-  startOver(): void {
+  #startOver(): void {
     this.#turn = this.#last = undefined
     this.#outside = 0
   }

@@ -96,7 +96,6 @@ export class Bottleneck {
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
     if (this.capacity) this.allowance.update(this.state.name !== 'limited', pressure, tick)
-    else this.allowance.startOver()
     // Slower replicas hold more calls than the baselines say.
     const workers = Math.max(reading.estimatedWorkers, (this.capacity?.spanMs ?? 0) * reading.answersPerMs)
     const explained = reading.onTime || reading.inFlight <= PACING.gain * workers
@@ -150,7 +149,6 @@ export class Bottleneck {
     const window = this.#window
     const { state } = this
     const { name } = state
-    if (name === 'suspected' && nowMs < (state.settledMs ?? 0)) return undefined
     window.add(this.reading, this.pressure, elapsedMs)
     // While the queue is long, a rough figure soon is worth more than an exact one.
     const rough = LIMIT.calls * clamp(2 * this.reading.spread, 1, 4)
@@ -185,7 +183,7 @@ export class Bottleneck {
     } else if (state.name === 'limited') {
       const { capacity } = state
       const reason = window && capacity.track(window, tick, tick.slowReplicasMs(this.id))
-      const unneeded = nowMs - capacity.throttledMs > Math.max(LIMIT.memoryMs, 100 * reading.unloadedMs)
+      const unneeded = nowMs - capacity.throttledMs > LIMIT.memoryMs
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
       const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
       const outdated = capacity.slack && pressure.throttled && slower

@@ -29,8 +29,8 @@ export function learnFromProbe(
     baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls / 2 + (confirms ? 4 * answers : 0))
     baseline.blend(probed, probed.spentMs(nowMs, nowMs) / answered, nowMs)
     // A few calls can miss a fault by chance. More 503s than usual may come from a cut that was not deep enough.
-    const rejected = (probed.rejected + LIMIT.failures * route.usual.rejected) / (probed.ended + LIMIT.failures)
-    route.usual = { rejected: Math.min(rejected, route.usual.rejected), dropped: probed.dropped / probed.ended }
+    const rejected = (probed.rejected + LIMIT.failures * route.usualRejected) / (probed.ended + LIMIT.failures)
+    route.usualRejected = Math.min(rejected, route.usualRejected)
   }
 }
 
@@ -56,7 +56,7 @@ export function narrowSpreads(routes: Iterable<RouteStats>, before: ThroughputWi
 export function acceptRejections(routes: Iterable<RouteStats>, before: ThroughputWindow): void {
   for (const route of routes) {
     const counts = before.countsOf(route)
-    if (counts?.answered) route.usual.rejected = Math.max(route.usual.rejected, counts.rejected / counts.ended)
+    if (counts?.answered) route.usualRejected = Math.max(route.usualRejected, counts.rejected / counts.ended)
   }
 }
 

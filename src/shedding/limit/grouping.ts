@@ -105,13 +105,7 @@ export class Grouping implements Owner, Placement {
     if (!cause || latency !== 'held') return false
 
     // The cut did not help, so the delay is the other's doing.
-    const sampled = [...bottleneck.routes].filter(({ probed }): boolean => (probed?.answered ?? 0) > 0)
-    const strangers = sampled.filter(
-      ({ probed, baseline }): boolean =>
-        probed !== undefined && probed.answeredMs / probed.answered > baseline.meanMs + delayMs / 2,
-    )
-    this.#merge(strangers.length === sampled.length ? bottleneck.routes : strangers, cause)
-    if (bottleneck.routes.size > 0) bottleneck.suspect('split')
+    this.#merge(bottleneck.routes, cause)
     return true
   }
 
@@ -174,10 +168,10 @@ export class Grouping implements Owner, Placement {
   /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
   #gather(suspect: Bottleneck, nowMs: number): void {
     const { state, reading, explainedMs } = suspect
-    if (isHung(suspect)) return
+    // Without answers there is no delay to compare.
+    if (isHung(suspect) || state.name === 'stalled') return
     // A few workers answer in lumps, so for a latency or so their calls can seem too many by chance.
-    const searching = state.name === 'suspected' || state.name === 'stalled'
-    if (!searching && nowMs - explainedMs <= reading.unloadedMs) return
+    if (state.name !== 'suspected' && nowMs - explainedMs <= reading.unloadedMs) return
     // If it is being answered faster than before, its own load explains the queue.
     if (suspect.throughputRatio > LIMIT.inflated) return
     const lasting =

@@ -1,11 +1,11 @@
 // How the `probing` state begins and ends.
-import { clamp, sum } from '../average.ts'
+import { clamp } from '../average.ts'
 import { mayBeCached } from '../measure/baseline.ts'
-import { type Reading, readingOf } from '../measure/reading.ts'
+import type { Reading } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
-import { LIMIT, PACING, PROBE } from '../tuning.ts'
+import { LIMIT, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
 import { acceptRejections, learnFromProbe, narrowSpreads } from './corrections.ts'
 import { Pacer } from './pacer.ts'
@@ -85,11 +85,8 @@ export function afterProbe(
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.
   if (slowed && !cured && !(state.capacity && queued)) {
-    const { unloadedMs, spread } = readingOf(routes)
     const limit = Math.min(before.meanInFlight, LIMIT.slowdown * workers + 1)
-    // Until its slower calls have been through the queue that it allows, the answers are those that met none.
-    const settledMs = nowMs + LIMIT.slowdown * (1 + spread) * unloadedMs
-    return [{ name: 'suspected', limit, settledMs }, 'capacity-changed']
+    return [{ name: 'suspected', limit }, 'capacity-changed']
   }
 
   const capacity = state.capacity ?? new Capacity(workers, nowMs)
@@ -106,14 +103,10 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
-function firstCut({ routes, capacity }: Probed, before: ThroughputWindow, rejected: number): number {
+function firstCut({ capacity }: Probed, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
-  if (capacity) return Math.max(unqueued, PROBE.minKnownShare * (1 - rejected) * inFlight)
-  // Quick calls that have piled up behind slow ones are little of the work, so cutting only them would show nothing.
-  const slow = sum(routes, (route): number => (route.isLong ? route.inFlight : 0))
-  const belowSlow = slow > Math.max(PACING.spareSlots, PROBE.minShare ** 2 * inFlight) ? PROBE.depth * slow : Infinity
-  return Math.max(unqueued, Math.min(PROBE.minShare * inFlight, belowSlow))
+  return Math.max(unqueued, (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight)
 }
 
 /** Whether each call has grown in proportion to its length. A queue adds the same wait to all, and evens them out. */

@@ -10,8 +10,6 @@ export interface Suspected {
   readonly limit: number
   /** Whether the pacer raised the suspicion afresh, and not after a stall, a change of routes or a probe. */
   readonly paced?: boolean
-  /** Nothing is measured before this. */
-  readonly settledMs?: number
 }
 
 export interface Probing {

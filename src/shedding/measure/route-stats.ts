@@ -1,11 +1,11 @@
 import { clamp, Rate, smoothing } from '../average.ts'
 import type { Cohort } from '../fleet/messages.ts'
-import { BASELINE, CALLS, GROUPING, LIMIT, PACING, PROBE } from '../tuning.ts'
-import { Baseline, mayBeCached } from './baseline.ts'
+import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
 import { Evidence } from './evidence.ts'
 import { Pace } from './pace.ts'
-import { Sample, spreadOf } from './sample.ts'
+import { Sample } from './sample.ts'
 import type { Tick } from './tick.ts'
 
 /** The key under which a class's rare routes are counted together. */
@@ -47,8 +47,8 @@ export class RouteStats {
   probed: Sample | undefined
   /** The calls that were in flight when that probe began. */
   drained: Sample | undefined
-  /** The shares of its calls that fail whatever the load. */
-  usual = { rejected: 0, dropped: 0 }
+  /** The share of its calls that is answered 503 whatever the load. */
+  usualRejected = 0
   /** Calls given up on since its last answer, and calls answered 503 since then. */
   dropped = 0
   rejected = 0
@@ -100,7 +100,7 @@ export class RouteStats {
 
   /** Whether it answers 503 whatever the load, so that one of them is no sign of a full service. */
   get faulty(): boolean {
-    return this.usual.rejected > LIMIT.faultyShare || this.rejected >= LIMIT.failures
+    return this.usualRejected > LIMIT.faultyShare || this.rejected >= LIMIT.failures
   }
 
   get hasFullBatch(): boolean {
@@ -157,7 +157,7 @@ export class RouteStats {
     if (reading.onTime) pace.countOnTime(this.answers.perMs, usualShare)
     else pace.countLate(this.news, reading.rising, elapsedMs)
     pace.trackSurge(held)
-    this.usual.rejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
+    this.usualRejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
     if (!batch || batch.answered <= batch.dropped) return
@@ -165,9 +165,7 @@ export class RouteStats {
     const timed = batch.timed(heardMs, nowMs)
     const slowed = batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
     const undisturbed = calm && !reading.rising && batch.dropped === 0
-    // Very uneven calls are seldom late for long enough to show a rise. A queue still shows by evening them out.
-    const evened = mayBeCached(baseline) && PROBE.stretch * spreadOf(timed) < baseline.spread
-    if (slowed && !batch.held && (pace.paused || (undisturbed && !evened))) {
+    if (slowed && !batch.held && (pace.paused || undisturbed)) {
       // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(timed, meanMs, nowMs)

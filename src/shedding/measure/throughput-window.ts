@@ -66,7 +66,7 @@ export class ThroughputWindow {
     return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
   }
 
-  /** Whether clients give up on more of its calls than is usual, and more than a long tail explains. */
+  /** Whether clients give up on more of its calls than a long tail explains. */
   get losing(): boolean {
     return this.excessDropped > (1 - BASELINE.endedShare) * this.count('ended')
   }
@@ -160,19 +160,19 @@ export class ThroughputWindow {
   get excessRejected(): number {
     const working = (measure: (counts: Counts, route: RouteStats) => number): number =>
       this.sum((counts, route): number => (counts.answered > 0 ? measure(counts, route) : 0))
-    const usual = working(({ ended }, route): number => ended * (route.usual.rejected + LIMIT.rareFailures))
+    const usual = working(({ ended }, route): number => ended * (route.usualRejected + LIMIT.rareFailures))
     return beyondChance(
       working(({ rejected }): number => rejected),
       usual,
     )
   }
 
-  /** The lost calls beyond what is usual, what a long tail explains, and chance. */
+  /** The lost calls beyond what a long tail and chance explain. */
   get excessDropped(): number {
-    const usual = this.sum(({ ended, dropped, droppedMs }, { usual, baseline }): number => {
-      const share = Math.max(usual.dropped, baseline.shareAbove(droppedMs / dropped) || 0)
-      return ended * (share + LIMIT.rareFailures)
-    })
+    const usual = this.sum(
+      ({ ended, dropped, droppedMs }, { baseline }): number =>
+        ended * ((baseline.shareAbove(droppedMs / dropped) || 0) + LIMIT.rareFailures),
+    )
     return beyondChance(this.count('dropped'), usual)
   }
 

@@ -60,15 +60,6 @@ test.each([
   expect(bottleneck.lateRank(1000)).toBe(rank)
 })
 
-test('a second look measures nothing until calls have been through the queue that its limit allows', () => {
-  const { bottleneck, run } = limited()
-  bottleneck.enter({ name: 'suspected', limit: 200, settledMs: 5000 }, 'capacity-changed')
-  run(5500, () => true)
-  expect(bottleneck.state.name).toBe('suspected')
-  run(1000, () => true)
-  expect(bottleneck.state.name).toBe('open')
-})
-
 test.each([
   [false, true],
   [true, false],

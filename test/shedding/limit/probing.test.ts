@@ -114,17 +114,6 @@ test("clients that give up on calls from before a first probe do not count as a 
   expect(route.dropped).toBe(5)
 })
 
-test.each([
-  [20, 'long', 100, 15],
-  [20, 'other', 100, 30],
-  [2, 'long', 20, 6],
-  [20, 'long', 1000, 300],
-])('with %i %s calls among %i, a first probe cuts to %i', (inFlight, kind, meanInFlight, cut) => {
-  const route = Object.assign(routeOf('report', 2000), { isLong: kind === 'long', inFlight })
-  const probed = { routes: new Set([route]), reading: {} }
-  expect(startProbing(probed, { ...BEFORE, meanInFlight }, 'calls-late', 0).probe.cut).toBe(cut)
-})
-
 test('one busy window does not count as more load, if no more has been answered since calls turned late', () => {
   const route = routeOf('item', 20)
   Object.assign(route.pace, { usualPerMs: 0.05, lateMs: 4000, answered: 180 })
