@@ -1,9 +1,11 @@
 import type { Change } from '../fleet/messages.ts'
+import { Blame } from '../measure/blame.ts'
 import { Evidence } from '../measure/evidence.ts'
 import type { Placement } from '../measure/fleet-routes.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { acquit } from './acquittal.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
 import { hungAmong } from './hangs.ts'
 import { Pacer } from './pacer.ts'
@@ -47,7 +49,7 @@ export class Grouping implements Owner, Placement {
     this.#placed.set(route, to)
     to.routes.add(route)
     route.evidence = new Evidence()
-    route.blamed = false
+    route.blame = undefined
     route.leaveProbe()
     if (to.state.name === 'open') to.state.pacer.makeRoom(route.inFlight + 2 * route.estimatedWorkers)
     return to
@@ -84,6 +86,7 @@ export class Grouping implements Owner, Placement {
       this.#gather(bottleneck, nowMs)
       const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
+      acquit(bottleneck)
       this.#settle(bottleneck, nowMs)
       if (bottleneck.routes.size > 0 && bottleneck.routes.size < size) bottleneck.split()
     }
@@ -133,7 +136,7 @@ export class Grouping implements Owner, Placement {
   #merge(routes: Iterable<RouteStats>, into: Bottleneck): void {
     for (const route of [...routes]) {
       this.move(route, into)
-      route.blamed = true
+      route.blame = new Blame(route.inFlight)
     }
     into.suspect('merged')
   }
@@ -146,9 +149,9 @@ export class Grouping implements Owner, Placement {
     const calm = nowMs - bottleneck.troubledMs > GROUPING.calmMs
     const home = calm && !isHung(bottleneck) ? this.#open(long) : bottleneck
     for (const route of bottleneck.routes) {
-      if (calm) route.evidence.behind = 0
-      route.blamed = !calm && (route.blamed || (bottleneck.state.name !== 'open' && route.baseline.known))
-      const to = route.isLong && !route.blamed && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
+      if (calm) [route.evidence.behind, route.blame] = [0, undefined]
+      else if (route.baseline.known && bottleneck.state.name !== 'open') route.blame ??= new Blame(route.inFlight)
+      const to = route.isLong && !route.blame && !long ? (this.#open(true, bottleneck) ?? this.#addIfRoom()) : home
       if (to && to !== bottleneck) this.move(route, to)
     }
   }
@@ -158,7 +161,7 @@ export class Grouping implements Owner, Placement {
     victim.hogs.update(this.#placed, nowMs)
     for (const [route, hog] of victim.hogs.suspects) {
       const home = this.#placed.get(route)
-      if (home === victim) route.blamed = true
+      if (home === victim) route.blame ??= new Blame(route.inFlight)
       else if (home?.state.name !== 'open') continue
       else if (victim.hogs.isProven(hog, nowMs)) this.#merge([route], victim)
       else home.limit = home.state.pacer.holdAt(hog.inFlight)

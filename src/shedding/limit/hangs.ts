@@ -1,7 +1,7 @@
 // Finds the routes that have stopped answering while the rest are prompt. Their calls would fill every slot.
 import { sum } from '../average.ts'
 import { usualPerMsOf } from '../measure/pace.ts'
-import { readingOf } from '../measure/reading.ts'
+import { isPrompt, readingOf } from '../measure/reading.ts'
 import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, LIMIT, PACING } from '../tuning.ts'
@@ -35,12 +35,13 @@ function hangLately(routes: Routes, limited: boolean, gateways: number): boolean
 }
 
 function promptLately(routes: Routes, hung: Routes): boolean {
-  const { onTime, delayMs, inflation, unloadedMs, answersPerMs } = readingOf(routes)
+  const reading = readingOf(routes)
+  const { unloadedMs, answersPerMs } = reading
   const silentMs = Math.max(
     ...hung.map(({ pace, dropped }): number => Math.max(pace.lateMs, dropped > 0 ? CALLS.longMs : 0)),
   )
   const shown = silentMs > PACING.stepLatencies * unloadedMs && answersPerMs * silentMs >= LIMIT.failures / 2
-  return shown && onTime && delayMs !== undefined && inflation < LIMIT.gain
+  return shown && isPrompt(reading)
 }
 
 function hangInProbe(routes: Routes, nowMs: number): boolean {

@@ -71,6 +71,11 @@ export function callsToMeasure({ spread }: Reading): number {
   return LIMIT.calls + LIMIT.callsPerVariance * clamp(spread, 0.1, 2)
 }
 
+/** Whether calls are being answered, and meet no queue. */
+export function isPrompt({ onTime, delayMs, inflation }: Reading): boolean {
+  return onTime && delayMs !== undefined && inflation < LIMIT.gain
+}
+
 /** The wider a route's spread, the more of its calls are late with no queue at all. */
 export function isOnTime(routes: readonly RouteStats[]): boolean {
   const excess = PRIORITIES.map((): number => 0)

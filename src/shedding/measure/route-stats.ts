@@ -3,6 +3,7 @@ import type { Cohort } from '../fleet/messages.ts'
 import { BASELINE, CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Baseline } from './baseline.ts'
 import { Batches } from './batches.ts'
+import type { Blame } from './blame.ts'
 import { Evidence } from './evidence.ts'
 import { Pace } from './pace.ts'
 import { Sample } from './sample.ts'
@@ -33,8 +34,8 @@ export class RouteStats {
   streams = false
   /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
   isLong = false
-  /** Whether it may be a cause of the queue at its bottleneck. Even a long route then stays there. */
-  blamed = false
+  /** While it is set, even a long route stays in its bottleneck. */
+  blame: Blame | undefined
   /** Whether it has had no answer since it was seen to be silent beside prompt routes. */
   hung = false
   /** What has been reported in this tick, whenever the calls were sent. */
@@ -130,6 +131,7 @@ export class RouteStats {
     this.rejected = cohort.answered > 0 ? 0 : this.rejected + cohort.rejected
     this.answers.add(cohort.answered)
     this.answeredMs.add(cohort.answeredMs)
+    this.blame?.count(reported)
     this.probed?.add(cohort)
     this.drained?.add(reported)
   }

@@ -30,6 +30,8 @@ export class Slots {
   readonly standby: Standby = new Standby((route, nowMs): boolean => this.#isInDoubt(route, nowMs))
   readonly demand = new DemandMeter()
   #excessMs = 0
+  /** When its latest call was sent. */
+  #sentMs = -Infinity
   readonly #backlog = new Backlog()
   readonly #spare = new SpareSlots()
   /** How long slots have lately gone unwanted while a class was being shed. */
@@ -98,10 +100,13 @@ export class Slots {
   /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
-    if (state === 'stalled' || (state === 'probing' && !full)) return false
+    if (state === 'stalled') return false
     const latencyMs = this.latencyOf(route)
-    if (full) return this.#spare.allows(route, latencyMs, nowMs) || this.#spare.hasScoutFor(route, latencyMs, nowMs)
     const ceiling = this.share.ceiling(0)
+    // Long calls take seconds to drain. With no call sent meanwhile, nothing would show that the delay has gone.
+    if (state === 'probing' && !full)
+      return route.unloadedMs > 0 && this.inFlight > ceiling && nowMs - this.#sentMs > latencyMs
+    if (full) return this.#spare.allows(route, latencyMs, nowMs) || this.#spare.hasScoutFor(route, latencyMs, nowMs)
     return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
   }
 
@@ -115,6 +120,7 @@ export class Slots {
   }
 
   countAdmitted(route: Route, call: Call, level: number, nowMs: number): void {
+    this.#sentMs = nowMs
     this.#backlog.countAdmitted(this.workMsOf(route))
     const spared = !this.hasSlotFor(standingOf(route.rank, level))
     this.queueOf(route).countAdmitted(spared ? 0 : level, nowMs)

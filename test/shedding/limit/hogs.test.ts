@@ -52,7 +52,7 @@ test('a suspect that proves long stays with its victim', () => {
   const { grouping, report, victim, regroup } = stage()
   grouping.move(report, victim)
   regroup(0)
-  expect(report.blamed).toBe(true)
+  expect(report.blame).toBeDefined()
 })
 
 test('the delay that a suspect may be causing does not become the baseline of its victim', () => {
