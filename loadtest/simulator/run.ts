@@ -2,12 +2,14 @@ import { Command } from 'commander'
 import { InputError } from '../../src/cli/commands/input-error.ts'
 import { runCommand, wholeNumber } from '../harness/command.ts'
 import { times } from '../harness/statistics.ts'
-import { type Check, type Checked, shortfalls } from './checks.ts'
+import { type Checked, shortfalls } from './checks.ts'
 import { SCENARIOS } from './scenarios/catalogue.ts'
 import { simulate } from './simulate.ts'
 import { generate } from './sweep/generate.ts'
 import { generateHealthy } from './sweep/healthy.ts'
 import { generateNeighbours } from './sweep/neighbours.ts'
+import { generateOverload } from './sweep/overloads.ts'
+import { harmTable, overloadTable, type Table } from './tables.ts'
 
 const SHOWN_SEEDS = 3
 const number = wholeNumber(1, 1_000_000)
@@ -15,7 +17,14 @@ const number = wholeNumber(1, 1_000_000)
 interface Options {
   readonly healthy?: boolean
   readonly neighbours?: boolean
+  readonly overloads?: boolean
 }
+
+const GENERATORS = [
+  ['healthy', generateHealthy],
+  ['neighbours', generateNeighbours],
+  ['overloads', generateOverload],
+] as const
 
 function named(part: string): [string, Checked][] {
   const found = [...SCENARIOS].filter(([name]): boolean => name.includes(part))
@@ -51,27 +60,21 @@ function sweep(count: number, first: number, part: string): void {
   console.log(`${held} of ${played} generated scenarios hold`)
 }
 
-function harm(generator: (seed: number) => Checked, count: number, first: number, part: string): void {
+function tabulate(
+  generator: (seed: number) => Checked,
+  table: Table,
+  count: number,
+  first: number,
+  part: string,
+): void {
   const scenarios = times(count, (index): number => first + index)
     .map((seed): Checked & { seed: number } => ({ ...generator(seed), seed }))
     .filter(({ about }): boolean => about.includes(part))
-  const rows = new Map<string, { played: number; harmed: number; refusing: number; worst: number; seed: number }>()
-  for (const { seed, ...scenario } of scenarios) {
-    const run = simulate(scenario, seed)
-    const { measure, max, covers } = scenario.checks[0] as Check
-    const points = measure(run)
-    const mishap = scenario.about.split(':')[0] as string
-    const row = rows.get(mishap) ?? { played: 0, harmed: 0, refusing: 0, worst: 0, seed }
-    row.played++
-    row.harmed += Number(points > max)
-    row.refusing += Number(run.requests.some((request): boolean => request.result === 'shed' && covers(request)))
-    rows.set(mishap, points > row.worst ? { ...row, worst: Number(points.toFixed(1)), seed } : row)
-  }
-  console.table(Object.fromEntries(rows))
+  console.table(table(scenarios))
 }
 
 function trace(subject: string, chosenSeed: number | undefined, options: Options): void {
-  const generator = options.healthy ? generateHealthy : options.neighbours ? generateNeighbours : generate
+  const generator = GENERATORS.find(([name]): boolean => options[name] === true)?.[1] ?? generate
   const isGenerated = /^\d+$/.test(subject)
   const seed = chosenSeed ?? (isGenerated ? Number(subject) : 1)
   const scenario = isGenerated ? generator(Number(subject)) : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
@@ -102,13 +105,19 @@ for (const [name, about, filter, action] of [
     'healthy',
     'generated services with room for every call, beside no gateway',
     'description',
-    harm.bind(undefined, generateHealthy),
+    tabulate.bind(undefined, generateHealthy, harmTable),
   ],
   [
     'neighbours',
     'generated paths with room beside a full dependency, and no gateway',
     'description',
-    harm.bind(undefined, generateNeighbours),
+    tabulate.bind(undefined, generateNeighbours, harmTable),
+  ],
+  [
+    'overloads',
+    'generated overloads that are hard to recognise, beside no gateway',
+    'description',
+    tabulate.bind(undefined, generateOverload, overloadTable),
   ],
 ] as const) {
   program
@@ -126,6 +135,7 @@ program
   .argument('[seed]', 'the seed to play it on', number)
   .option('--healthy', 'take a generated scenario from the healthy ones')
   .option('--neighbours', 'take it from those of the neighbours command')
+  .option('--overloads', 'take it from those of the overloads command')
   .action(trace)
 
 await runCommand(program)
