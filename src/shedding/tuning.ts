@@ -158,6 +158,8 @@ export const PROBE = {
   minKnownShare: 0.5,
   /** A probe gives up waiting for its calls after this many latencies, each counted as a tenth of a second at least. */
   maxLatencies: 100,
+  /** While a first cut drains, a call goes out after this long with none, or a latency. Most drains end sooner. */
+  maxGapMs: 500,
   /** Each further cut, while latency keeps falling. A smaller step would be lost in the noise. */
   descent: 0.65,
   /** Calls this many times slower show no queue if their spread has shrunk by less. A queue would shrink it sixteenfold. */

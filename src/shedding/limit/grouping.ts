@@ -171,10 +171,10 @@ export class Grouping implements Owner, Placement {
   /** A quick route shows a shared queue first. Limited alone, it would be starved by the slow ones that fill it. */
   #gather(suspect: Bottleneck, nowMs: number): void {
     const { state, reading, explainedMs } = suspect
-    // Without answers there is no delay to compare.
-    if (isHung(suspect) || state.name === 'stalled') return
+    if (isHung(suspect)) return
     // A few workers answer in lumps, so for a latency or so their calls can seem too many by chance.
-    if (state.name !== 'suspected' && nowMs - explainedMs <= reading.unloadedMs) return
+    const searching = state.name === 'suspected' || state.name === 'stalled'
+    if (!searching && nowMs - explainedMs <= reading.unloadedMs) return
     // If it is being answered faster than before, its own load explains the queue.
     if (suspect.throughputRatio > LIMIT.inflated) return
     const lasting =
@@ -199,6 +199,9 @@ export class Grouping implements Owner, Placement {
     const { routes } = bottleneck
     this.#setHungApart(bottleneck, tick)
     if (![...routes].some(({ evidence }): boolean => evidence.outside >= GROUPING.releaseEvidence)) return
+    // A slow flood's guessed baseline can show a delay that is not there, beside which its victims look prompt.
+    if ([...routes].some(({ isLong, blame, baseline }): boolean => isLong && blame !== undefined && !baseline.trusted))
+      return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
       const to = route.evidence.isLikelyOutside && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())

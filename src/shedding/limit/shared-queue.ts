@@ -12,6 +12,8 @@ export function delayOf({ reading }: Bottleneck): number {
 export function mayShareQueue(victim: Bottleneck, delayMs: number, other: Bottleneck, mostTimes: number): boolean {
   const { unloadedMs, inFlight } = other.reading
   if (inFlight === 0 || other.routes.size === 0 || other.state.name === 'stalled') return false
+  // Without answers there is no delay to compare.
+  if (victim.state.name === 'stalled') return isLong(other) && hasGrown(other)
   // Such a delay is lost in the latency of slow calls, so they are suspects if there are more of them than before.
   // New ones may have no baseline yet. They are more often polls, so only a victim that is left with little blames them.
   const slow = unloadedMs > delayMs || (victim.starvedMs > GROUPING.lastingMs / 2 && isLong(other))

@@ -3,7 +3,7 @@ import { smoothing, sum } from '../average.ts'
 import { LocalShare } from '../fleet/local-share.ts'
 import type { BottleneckGrant, Report } from '../fleet/messages.ts'
 import type { Call, Route } from '../measure/route.ts'
-import { CALLS, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { CALLS, LIMIT, PACING, PROBE, QUEUE } from '../tuning.ts'
 import { Backlog } from './backlog.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { DemandMeter } from './demand-meter.ts'
@@ -105,7 +105,9 @@ export class Slots {
     const ceiling = this.share.ceiling(0)
     // Long calls take seconds to drain. With no call sent meanwhile, nothing would show that the delay has gone.
     if (state === 'probing' && !full)
-      return route.unloadedMs > 0 && this.inFlight > ceiling && nowMs - this.#sentMs > latencyMs
+      return (
+        route.unloadedMs > 0 && this.inFlight > ceiling && nowMs - this.#sentMs > Math.max(PROBE.maxGapMs, latencyMs)
+      )
     if (full) return this.#spare.allows(route, latencyMs, nowMs) || this.#spare.hasScoutFor(route, latencyMs, nowMs)
     return route.calls.size < 1 + PACING.reserve * route.usualInFlight && this.inFlight < PACING.reserve * ceiling
   }

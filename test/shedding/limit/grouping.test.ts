@@ -240,3 +240,17 @@ test.each([
   grouping.regroup(TICK)
   expect(polls.harmlessInFlight > 0).toBe(harmless)
 })
+
+test.each([
+  ['guessed', 1, false],
+  ['measured', 100, true],
+])('a prompt route leaves a slow one that is blamed only if that has a measured baseline: %s', (_, weight, leaves) => {
+  const grouping = new Grouping(() => {})
+  const [item, report] = [answeredIn('item', 20), routeOf('report', 2000)]
+  report.baseline.weight = weight
+  add(grouping, 'limited', [item, report])
+  grouping.regroup(TICK)
+  item.evidence.outside = 5
+  grouping.regroup(TICK)
+  expect(item.evidence.outside === 0).toBe(leaves)
+})

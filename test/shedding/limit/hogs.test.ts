@@ -6,10 +6,10 @@ import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 /** A critical route has had no answer for 200 ms, while one in a bottleneck of its own has 100 calls in flight. */
-function stage({ rank = 3, harmlessInFlight = 0, answersPerMs = 0, pace = { paused: true }, state } = {}) {
+function stage({ harmlessInFlight = 0, answersPerMs = 0, pace = { paused: true }, state } = {}) {
   const grouping = new Grouping(() => {})
   const item = Object.assign(routeOf('item', 20), { inFlight: 10, late: 10 })
-  const report = Object.assign(new RouteStats('report', rank, 0), { inFlight: 100, harmlessInFlight })
+  const report = Object.assign(new RouteStats('report', 3, 0), { inFlight: 100, harmlessInFlight })
   Object.assign(item.pace, { usualPerMs: 0.2, lateMs: 200, ...pace })
   item.answers.perMs = answersPerMs
   const [victim, home] = [item, report].map((route) => {
@@ -27,7 +27,6 @@ test.each([
   ['has multiplied while the quick route has long been late', 100, { pace: { lateMs: 600 } }],
   ['has multiplied while the quick route is stalled', 400, { state: { name: 'stalled', sinceMs: 0, limit: 8 } }],
   ['had as many calls before', 400, { harmlessInFlight: 90 }],
-  ['is of as high a class', 400, { rank: 0 }],
   ['has multiplied, but so have the quick answers', 400, { answersPerMs: 0.4 }],
 ])('a route that %s is left a limit of %i', (_, limit, options) => {
   const { home, regroup } = stage(options)

@@ -1,4 +1,7 @@
 import { expect, test } from 'vitest'
+import { served, shortfalls } from '../../../loadtest/simulator/checks.ts'
+import { mix } from '../../../loadtest/simulator/scenario.ts'
+import { simulate } from '../../../loadtest/simulator/simulate.ts'
 import { every } from '../../../src/clock.ts'
 import { Silence } from '../../../src/shedding/limit/silence.ts'
 import { Sample } from '../../../src/shedding/measure/sample.ts'
@@ -52,4 +55,11 @@ test.each([
   hung.count(cohortOf(sentMs, 0, 0, { ended: 10, dropped: 10, droppedMs: 10_000 }))
   silence.update(false, 1200)
   expect(silence.isStall(20, 1200)).toBe(stall)
+})
+
+test.each([1, 2, 3])('a small service whose clients wait for 110 ms recovers from a collapse, on seed %i', (seed) => {
+  const service = { workers: 7, serviceMs: { item: 40 }, sigma: 0.1 }
+  const traffic = [...mix(85), ...mix(450, { from: 5 })]
+  const run = simulate({ seconds: 20, timeoutMs: 110, gateways: 3, service, traffic }, seed)
+  expect(shortfalls([served([15, 20], { priority: 'critical' }, 90)], run)).toEqual([])
 })

@@ -34,7 +34,7 @@ test('the wider the spread, the more calls may be late with no queue', () => {
 test('calls from before a slowdown do not undo the baseline that a probe has found', () => {
   const route = routeOf('item', 20)
   route.sample(cohortOf(0, 100, 20))
-  learnFromProbe({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], undefined, 1000)
+  learnFromProbe({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], 1000)
   learn(route, 1050)
   expect(route.baseline.meanMs).toBe(200)
 })
@@ -69,8 +69,8 @@ test.each([
 test('503s that a routine probe meets do not become usual', () => {
   const route = Object.assign(routeOf('item', 20), { probed: new Sample(0) })
   route.count(cohortOf(0, 20, 20, { sent: 30, ended: 30, rejected: 10 }))
-  learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [route], undefined, 1000)
-  expect(route.usual.rejected).toBe(0)
+  learnFromProbe({ answers: 20, inflation: 1, delayMs: 0, confirms: true }, [route], 1000)
+  expect(route.usualRejected).toBe(0)
 })
 
 test.each([
@@ -97,7 +97,7 @@ test.each([
   const route = Object.assign(routeOf('report', 50), { inFlight: 25, late })
   route.answers.perMs = 0.02
   route.answeredMs.perMs = 0.02 * latencyMs
-  learnFromProbe({ answers: 24, inflation: 1.4, delayMs: 10, confirms }, [route], undefined, 1000)
+  learnFromProbe({ answers: 24, inflation: 1.4, delayMs: 10, confirms }, [route], 1000)
   expect(route.baseline.meanMs).toBe(meanMs)
 })
 
