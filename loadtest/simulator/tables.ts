@@ -54,7 +54,7 @@ interface Overloaded extends Harm {
   /** The percentage of critical requests that is served, and the same with no gateway. */
   readonly critical: number
   readonly unprotected: number
-  readonly held: boolean
+  readonly losing: boolean
 }
 
 /** Its second check is of the critical requests. */
@@ -62,18 +62,18 @@ function overloadedOf(scenario: Seeded, run: Simulation): Overloaded {
   const { measure, min } = scenario.checks[1] as Check
   const critical = measure(run)
   const unprotected = measure({ ...run, requests: run.withoutGateway() })
-  return { ...harmOf(scenario, run), critical, unprotected, held: critical >= min }
+  return { ...harmOf(scenario, run), critical, unprotected, losing: critical < min }
 }
 
 export const overloadTable: Table = tableOf(overloadedOf, (runs): Row => {
   const worst = runs.reduce((least, each): Overloaded => (each.critical < least.critical ? each : least))
   return {
     played: runs.length,
-    held: runs.filter(({ held }): boolean => held).length,
-    critical: tenths(sum(runs.map(({ critical }): number => critical)) / runs.length),
-    'no gateway': tenths(sum(runs.map(({ unprotected }): number => unprotected)) / runs.length),
+    'losing critical': runs.filter(({ losing }): boolean => losing).length,
+    'critical %': tenths(sum(runs.map(({ critical }): number => critical)) / runs.length),
+    'with no gateway': tenths(sum(runs.map(({ unprotected }): number => unprotected)) / runs.length),
+    'lowest %': tenths(worst.critical),
+    'its seed': worst.seed,
     harmed: runs.filter(({ harmed }): boolean => harmed).length,
-    worst: tenths(worst.critical),
-    seed: worst.seed,
   }
 })

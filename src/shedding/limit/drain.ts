@@ -25,7 +25,7 @@ export class Drain {
     return hasCollapsed([...this.#calls.values()])
   }
 
-  /** Undefined if it is not known. */
+  /** The mean latency of a route's calls before the cut, if it is known. */
   latencyMsOf(route: RouteStats): number | undefined {
     const { baseline } = route
     const calls = this.#calls.get(route)

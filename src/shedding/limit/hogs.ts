@@ -49,7 +49,7 @@ export class Hogs {
     const delayed = state.name !== 'open' || paused || lateMs > this.#lastingMs
     // If it is being answered faster than before, its own load explains the queue.
     for (const [route, home] of delayed && throughputRatio < LIMIT.inflated ? placed : []) {
-      if (this.suspects.has(route) || !outgrowsPause(route, lateMs)) continue
+      if (this.suspects.has(route) || !outgrowsPause(route, lateMs) || wouldStarve(route, routes)) continue
       const inFlight = sum(home.routes, (each): number => each.inFlight)
       this.suspects.set(route, { inFlight, firstAnsweredMs: Infinity })
     }
@@ -66,4 +66,9 @@ export class Hogs {
   get #lastingMs(): number {
     return Math.max(GROUPING.lastingMs, PACING.stepLatencies * this.#victim.reading.unloadedMs)
   }
+}
+
+/** Under a common limit, a hog keeps the slots from every class that is not above it. */
+function wouldStarve(hog: RouteStats, victims: ReadonlySet<RouteStats>): boolean {
+  return [...victims].every(({ rank }): boolean => rank >= hog.rank)
 }

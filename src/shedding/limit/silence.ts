@@ -1,6 +1,6 @@
 import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { CALLS, LIMIT } from '../tuning.ts'
+import { CALLS, LIMIT, QUEUE } from '../tuning.ts'
 
 /** Watches one bottleneck for clients that give up while nothing is answered. */
 export class Silence {
@@ -17,14 +17,19 @@ export class Silence {
     return this.#dropped === 0
   }
 
-  /** `open` says that no queue has been seen. Clients may then be polling, or leave so soon that any slow moment loses them. */
+  /** `open` says that no queue has been seen. Clients that wait far longer than any answer takes may then be polling. */
   update(open: boolean, nowMs: number): void {
     const answeredSentMs = Math.max(...[...this.#routes].map(({ sentMs }): number => sentMs.answered))
+    // Any slow moment loses impatient clients, and a stall would cost the patient ones calls that can still be answered.
+    const excusesImpatient =
+      open ||
+      [...this.#routes].some(({ impatient, reportedMs }): boolean => !impatient && reportedMs > nowMs - QUEUE.memoryMs)
     const dropsOf = ({ news, baseline, sentMs, impatient }: RouteStats): number => {
+      if (impatient && excusesImpatient) return 0
       // A service that has answered a later call has no backlog to drain.
       if (sentMs.dropped < answeredSentMs) return 0
       const pollMs = Math.max(CALLS.pollMs, CALLS.parkedLatencies * baseline.meanMs)
-      return open && (impatient || news.droppedMs >= pollMs * news.dropped) ? 0 : news.dropped
+      return open && news.droppedMs >= pollMs * news.dropped ? 0 : news.dropped
     }
     if (sum(this.#routes, ({ news }): number => news.answered) > 0) [this.#dropped, this.#answeredMs] = [0, nowMs]
     else this.#dropped += sum(this.#routes, dropsOf)

@@ -11,7 +11,7 @@ export class Blame {
     this.#calls = this.#mostCalls = inFlight
   }
 
-  /** Whether the service has about as many of its calls as ever. If the queue has gone, they were not its cause. */
+  /** Whether the service has about as many of its calls as at any time since. */
   get undiminished(): boolean {
     return LIMIT.agreement * this.#calls > this.#mostCalls
   }

@@ -97,13 +97,13 @@ export class Slots {
     return this.inFlight < this.share.ceiling(standing)
   }
 
-  /** Whether a request may pass the limit, because its route may have nothing to do with the queue. */
+  /** Whether a request may pass the limit, because its route may be outside the queue or the queue may have gone. */
   spares(route: Route, nowMs: number): boolean {
     const { full, state } = this.grant
     if (state === 'stalled') return false
     const latencyMs = this.latencyOf(route)
     const ceiling = this.share.ceiling(0)
-    // Long calls take seconds to drain. With no call sent meanwhile, nothing would show that the delay has gone.
+    // Long calls take seconds to drain. Meanwhile only a call with a baseline can show that the delay has gone.
     if (state === 'probing' && !full)
       return (
         route.unloadedMs > 0 && this.inFlight > ceiling && nowMs - this.#sentMs > Math.max(PROBE.maxGapMs, latencyMs)

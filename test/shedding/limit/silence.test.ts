@@ -63,3 +63,18 @@ test.each([1, 2, 3])('a small service whose clients wait for 110 ms recovers fro
   const run = simulate({ seconds: 20, timeoutMs: 110, gateways: 3, service, traffic }, seed)
   expect(shortfalls([served([15, 20], { priority: 'critical' }, 90)], run)).toEqual([])
 })
+
+test.each([1, 2, 3])('impatient clients of a slowing service cost a patient route nothing, on seed %i', (seed) => {
+  const service = { workers: 5000, sigma: 0.2, serviceMs: { item: 45, pay: 150 } }
+  const slowing = Array.from({ length: 8 }, (_, index) => ({
+    at: 5.4 + 0.4 * index,
+    service: { slowBy: 1.35 ** (index + 1) },
+  }))
+  const serviceEvents = [...slowing, { at: 12, service: { slowBy: 1 } }]
+  const traffic = [
+    { priority: 'interactive', rps: 200, timeoutMs: 200 },
+    { priority: 'critical', route: 'pay', rps: 4, timeoutMs: 3000 },
+  ]
+  const run = simulate({ seconds: 18, service, serviceEvents, traffic }, seed)
+  expect(shortfalls([served([6, 18], { route: 'pay' }, 100)], run)).toEqual([])
+})
