@@ -48,3 +48,22 @@ test('the rest between the scouts of a slow route grows past five seconds', () =
   for (let calls = 0; calls < 60; calls++) slots.countAdmitted(new Route('item', 'GET /', 'critical'), {}, 1, 0)
   expect([10_000, 25_000].map((nowMs) => slots.spares(route, nowMs))).toEqual([false, true])
 })
+
+test.each([
+  ['has a baseline', [600, 1200, 1800], 20, 100],
+  ['has no baseline', [], 0, 100],
+  ['comes once the excess has drained', [], 20, 30],
+])('past the cut of a first probe, a route that %s sends calls at %j ms', (_, expected, unloadedMs, inFlight) => {
+  const slots = new Slots({ id: 1, state: 'probing', full: false, unloadedMs: 20, delayMs: 200 })
+  Object.assign(slots.share, { share: { slots: 30, cutoff: 0 }, alone: true })
+  slots.inFlight = inFlight
+  const route = Object.assign(new Route('item', 'GET /', 'critical'), { unloadedMs })
+  slots.countAdmitted(route, {}, 1, 0)
+  const sentMs = []
+  for (let nowMs = 0; nowMs < 2000; nowMs += 100) {
+    if (!slots.spares(route, nowMs)) continue
+    slots.countAdmitted(route, {}, 1, nowMs)
+    sentMs.push(nowMs)
+  }
+  expect(sentMs).toEqual(expected)
+})
