@@ -10,6 +10,8 @@ export async function runCommand(program: Command): Promise<never> {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(signal, (): never => process.exit(128 + constants.signals[signal]))
   }
+  // A reader such as `head` may leave before the end.
+  process.stdout.on('error', (): never => process.exit(128 + constants.signals.SIGPIPE))
   try {
     await program.showHelpAfterError('(add --help for usage)').exitOverride().parseAsync()
   } catch (error) {

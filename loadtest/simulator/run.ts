@@ -21,9 +21,9 @@ interface Options {
 }
 
 const GENERATORS = [
-  ['healthy', generateHealthy],
-  ['neighbours', generateNeighbours],
-  ['overloads', generateOverload],
+  ['healthy', 'generated services with room for every call, beside no gateway', generateHealthy, harmTable],
+  ['neighbours', 'generated paths with room beside a full dependency, and no gateway', generateNeighbours, harmTable],
+  ['overloads', 'generated overloads that are hard to recognise, beside no gateway', generateOverload, overloadTable],
 ] as const
 
 function named(part: string): [string, Checked][] {
@@ -74,7 +74,7 @@ function tabulate(
 }
 
 function trace(subject: string, chosenSeed: number | undefined, options: Options): void {
-  const generator = GENERATORS.find(([name]): boolean => options[name] === true)?.[1] ?? generate
+  const generator = GENERATORS.find(([name]): boolean => options[name] === true)?.[2] ?? generate
   const isGenerated = /^\d+$/.test(subject)
   const seed = chosenSeed ?? (isGenerated ? Number(subject) : 1)
   const scenario = isGenerated ? generator(Number(subject)) : (SCENARIOS.get(subject) ?? named(subject)[0]?.[1])
@@ -98,36 +98,20 @@ function trace(subject: string, chosenSeed: number | undefined, options: Options
 const program = new Command('npm run simulate --')
   .description('Plays scenarios through the shedding code in virtual time. See docs/scenarios.md.')
   .exitOverride()
-for (const [name, about, filter, action] of [
-  ['declared', 'the declared scenarios, each on several seeds', 'name', declared],
-  ['sweep', 'generated scenarios, one for each seed', 'description', sweep],
-  [
-    'healthy',
-    'generated services with room for every call, beside no gateway',
-    'description',
-    tabulate.bind(undefined, generateHealthy, harmTable),
-  ],
-  [
-    'neighbours',
-    'generated paths with room beside a full dependency, and no gateway',
-    'description',
-    tabulate.bind(undefined, generateNeighbours, harmTable),
-  ],
-  [
-    'overloads',
-    'generated overloads that are hard to recognise, beside no gateway',
-    'description',
-    tabulate.bind(undefined, generateOverload, overloadTable),
-  ],
-] as const) {
-  program
+
+function seededCommand(name: string, about: string, filter: string): Command {
+  return program
     .command(name)
     .description(about)
     .argument('[count]', 'how many seeds', number, 10)
     .argument('[first]', 'the first seed', number, 1)
     .argument('[text]', `only scenarios whose ${filter} contains this`, '')
-    .action(action)
 }
+
+seededCommand('declared', 'the declared scenarios, each on several seeds', 'name').action(declared)
+seededCommand('sweep', 'generated scenarios, one for each seed', 'description').action(sweep)
+for (const [name, about, generator, table] of GENERATORS)
+  seededCommand(name, about, 'description').action(tabulate.bind(undefined, generator, table))
 program
   .command('trace')
   .description("one scenario, with each change in the gateways' state")

@@ -35,6 +35,8 @@ export const CALLS = {
   pollMs: 4000,
   /** A client that leaves sooner than this changed its mind, unless its call was late. It shows no stall and no hang. */
   minPatienceMs: 250,
+  /** A route with patient clients counts as present for this long after its last call, since it may have few. */
+  patientMs: 5000,
 } as const
 
 export const BASELINE = {

@@ -4,6 +4,7 @@ import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost } from '../checks.ts'
 import { mix, type Scenario, type ServiceEvent } from '../scenario.ts'
 import { background, bulk, interactive, pauses, ROUTE_NAMES } from '../scenarios/parts.ts'
+import { type Between, logUniform } from './between.ts'
 
 const ROOMY = 1_000_000
 /** When the mishap begins. */
@@ -19,7 +20,7 @@ interface Draw {
   /** The latency before a slowdown, and after it. */
   readonly quickMs: number
   readonly slowMs: number
-  between(low: number, high: number): number
+  readonly between: Between
 }
 
 interface Mishap extends Pick<Scenario, 'traffic' | 'serviceEvents'> {
@@ -145,7 +146,7 @@ const TITLES = Object.keys(MISHAPS)
 /** Consecutive seeds take the mishaps in turn, each at a scale of its own. */
 export function generateHealthy(seed: number): Checked {
   const random: Random = seededRandom(seed)
-  const between = (low: number, high: number): number => low * (high / low) ** random()
+  const between = logUniform(random)
   const title = TITLES[seed % TITLES.length] as string
   const slowMs = Math.round(between(100, 2500))
   const quickMs = Math.max(3, Math.round(slowMs / between(3, 50)))

@@ -4,14 +4,13 @@ import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost } from '../checks.ts'
 import { mix, type Scenario } from '../scenario.ts'
 import { background, ROUTE_NAMES } from '../scenarios/parts.ts'
+import { type Between, logUniform } from './between.ts'
 
 /** When the flood begins. */
 const AT = 12
 const SECONDS = 40
 /** Percentage points, of the neighbours' requests. */
 const HARM = 0.5
-
-type Between = (low: number, high: number) => number
 
 interface Neighbours {
   /** How many paths use the dependency, and how many do not. */
@@ -39,7 +38,7 @@ const TITLES = Object.keys(KINDS)
 /** Consecutive seeds take the kinds in turn, each at a scale of its own. */
 export function generateNeighbours(seed: number): Checked {
   const random: Random = seededRandom(seed)
-  const between: Between = (low, high): number => low * (high / low) ** random()
+  const between: Between = logUniform(random)
   const title = TITLES[seed % TITLES.length] as string
   const told = (KINDS[title] as (between: Between) => Neighbours)(between)
   const { meanMs = between(3, 150), rps = between(20, 200), floodAt = AT, firstCallAt = 0 } = told

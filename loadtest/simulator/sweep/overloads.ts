@@ -4,6 +4,7 @@ import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost, served } from '../checks.ts'
 import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
 import { bulk, critical } from '../scenarios/parts.ts'
+import { type Between, logUniform } from './between.ts'
 
 /** When the trouble begins. */
 const AT = 15
@@ -12,8 +13,6 @@ const SECONDS = 45
 const CRITICAL = 98
 /** Percentage points, of all requests from then on. */
 const HARM = 0.5
-
-type Between = (low: number, high: number) => number
 
 interface Overload extends Pick<Scenario, 'traffic' | 'serviceEvents'> {
   readonly service: ReplicaSettings
@@ -114,7 +113,7 @@ const TITLES = Object.keys(KINDS)
 /** Consecutive seeds take the kinds in turn, each at a scale of its own. */
 export function generateOverload(seed: number): Checked {
   const random: Random = seededRandom(seed)
-  const between: Between = (low, high): number => low * (high / low) ** random()
+  const between: Between = logUniform(random)
   const title = TITLES[seed % TITLES.length] as string
   const { service, ...told } = (KINDS[title] as (between: Between) => Overload)(between)
   const gateways = random() < 0.7 ? 1 : 3

@@ -1,5 +1,6 @@
 import type { Random } from '../../../src/clock.ts'
 import type { PoolSettings } from '../scenario.ts'
+import { logUniform } from './between.ts'
 
 /** More than a small fleet forwards. */
 const MAX_CAPACITY_RPS = 6000
@@ -26,7 +27,7 @@ export interface Scale {
 }
 
 export function drawScale(random: Random): Scale {
-  const between = (low: number, high: number): number => Math.round(low * (high / low) ** random())
+  const between = (low: number, high: number): number => Math.round(logUniform(random)(low, high))
   const twist = (): boolean => random() < TWIST_SHARE
   const workers = between(3, 600)
   const mostReplicas = Math.floor(workers / MIN_REPLICA_WORKERS)

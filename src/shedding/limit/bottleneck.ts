@@ -8,6 +8,7 @@ import { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import type { Reason } from '../status.ts'
 import { FLEET, LIMIT, PACING, QUEUE } from '../tuning.ts'
+import { wronglyBlamed } from './acquittal.ts'
 import { Allowance } from './allowance.ts'
 import { Capacity } from './capacity.ts'
 import { raiseBaselines } from './corrections.ts'
@@ -199,7 +200,7 @@ export class Bottleneck {
     if (reason === 'calls-late' && delayMs < 2 * turnMs) return
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
-      this.#open(limit, reason)
+      this.#open(limit, reason, false)
     } else if (reason === 'queue-cleared') {
       this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
     } else if (reason === 'calls-late' && mode === 'partitioned') {
@@ -211,8 +212,8 @@ export class Bottleneck {
     }
   }
 
-  #open(limit: number, reason: Reason): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit, reason !== 'long-tail') }, reason)
+  #open(limit: number, reason: Reason, wary = true): void {
+    this.enter({ name: 'open', pacer: new Pacer(limit, wary) }, reason)
   }
 
   #followProbe(state: Probing, tick: Tick): void {
@@ -221,6 +222,13 @@ export class Bottleneck {
     if (prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
+      return
+    }
+    const polls = capacity ? [] : wronglyBlamed([...this.routes], this.reading)
+    if (polls.length > 0) {
+      for (const route of polls) route.blame = undefined
+      for (const route of this.routes) route.leaveProbe()
+      this.#open(this.limit, 'queue-cleared', false)
       return
     }
     const { draining } = probe

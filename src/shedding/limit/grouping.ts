@@ -5,7 +5,6 @@ import type { Placement } from '../measure/fleet-routes.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
-import { acquit } from './acquittal.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
 import { hungAmong } from './hangs.ts'
 import { Pacer } from './pacer.ts'
@@ -86,7 +85,6 @@ export class Grouping implements Owner, Placement {
       this.#gather(bottleneck, nowMs)
       const { size } = bottleneck.routes
       this.#split(bottleneck, tick)
-      acquit(bottleneck)
       this.#settle(bottleneck, nowMs)
       if (bottleneck.routes.size > 0 && bottleneck.routes.size < size) bottleneck.split()
     }

@@ -24,7 +24,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   const { routes, capacity, reading } = probed
   const inFlight = before.meanInFlight
   const rejected = reason === 'calls-refused' ? before.rejectedShare : 0
-  const cut = firstCut(probed, before, rejected)
+  const cut = firstCut(capacity, before, rejected)
   // A service that has only turned slow looks the same as a full one, and each cut harms it.
   const inDoubt = rejected === 0 && !hasStreams(routes)
   // Latency that a limit has kept level is known from the answers so far. Otherwise they lag behind it.
@@ -103,7 +103,7 @@ function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: b
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)
 }
 
-function firstCut({ capacity }: Probed, before: ThroughputWindow, rejected: number): number {
+function firstCut(capacity: Capacity | undefined, before: ThroughputWindow, rejected: number): number {
   const { meanInFlight: inFlight, estimatedWorkers: workers } = before
   const unqueued = PROBE.depth * Math.min(workers, inFlight)
   return Math.max(unqueued, (capacity ? PROBE.minKnownShare * (1 - rejected) : PROBE.minShare) * inFlight)

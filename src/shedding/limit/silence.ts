@@ -1,6 +1,6 @@
 import { sum } from '../average.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
-import { CALLS, LIMIT, QUEUE } from '../tuning.ts'
+import { CALLS, LIMIT } from '../tuning.ts'
 
 /** Watches one bottleneck for clients that give up while nothing is answered. */
 export class Silence {
@@ -23,7 +23,7 @@ export class Silence {
     // Any slow moment loses impatient clients, and a stall would cost the patient ones calls that can still be answered.
     const excusesImpatient =
       open ||
-      [...this.#routes].some(({ impatient, reportedMs }): boolean => !impatient && reportedMs > nowMs - QUEUE.memoryMs)
+      [...this.#routes].some(({ impatient, reportedMs }): boolean => !impatient && reportedMs > nowMs - CALLS.patientMs)
     const dropsOf = ({ news, baseline, sentMs, impatient }: RouteStats): number => {
       if (impatient && excusesImpatient) return 0
       // A service that has answered a later call has no backlog to drain.

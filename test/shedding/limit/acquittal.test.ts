@@ -3,7 +3,7 @@ import { harmAtMost, shortfalls } from '../../../loadtest/simulator/checks.ts'
 import { mix } from '../../../loadtest/simulator/scenario.ts'
 import { pauses } from '../../../loadtest/simulator/scenarios/parts.ts'
 import { simulate } from '../../../loadtest/simulator/simulate.ts'
-import { acquit } from '../../../src/shedding/limit/acquittal.ts'
+import { wronglyBlamed } from '../../../src/shedding/limit/acquittal.ts'
 import { Blame } from '../../../src/shedding/measure/blame.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -29,17 +29,12 @@ test.each([
   ['has a baseline', false, { meanMs: 2000 }],
   ['is not long', false, { isLong: false }],
   ['is beside late calls', false, { onTime: false }],
-  ['is under a known limit', false, { capacity: {} }],
-  ['is not being probed', false, { name: 'suspected' }],
   ['is beside a cached route', false, { spread: 3 }],
 ])('a blamed route that %s ends the search: %s', (_, ends, setting) => {
-  const { ended = 20, meanMs = 0, isLong = true, onTime = true, capacity, name = 'probing', spread } = setting
+  const { ended = 20, meanMs = 0, isLong = true, onTime = true, spread } = setting
   const route = Object.assign(routeOf('poll', meanMs), { isLong, blame: new Blame(100) })
   route.count(cohortOf(0, 0, 0, { sent: 100 }))
   route.count(cohortOf(0, ended, 1000, { sent: 0 }))
-  const entered = []
   const reading = { onTime, delayMs: 0, inflation: 1 }
-  const routes = new Set([route, routeOf('item', 20, spread)])
-  acquit({ state: { name }, routes, reading, capacity, limit: 30, enter: (state) => entered.push(state.name) })
-  expect([entered, route.blame === undefined]).toEqual(ends ? [['open'], true] : [[], false])
+  expect(wronglyBlamed([route, routeOf('item', 20, spread)], reading)).toEqual(ends ? [route] : [])
 })
