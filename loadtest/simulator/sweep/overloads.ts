@@ -3,18 +3,19 @@ import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost, served } from '../checks.ts'
 import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
-import { bulk, critical } from '../scenarios/parts.ts'
+import { background, bulk, critical, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
 
 /** When the trouble begins. */
 const AT = 15
 const SECONDS = 45
+const ROOMY = 1_000_000
 /** The percentage of critical requests to be served from then on. */
 const CRITICAL = 98
 /** Percentage points, of all requests from then on. */
 const HARM = 0.5
 
-interface Overload extends Pick<Scenario, 'traffic' | 'serviceEvents'> {
+interface Overload extends Pick<Scenario, 'traffic' | 'serviceEvents' | 'dependencies'> {
   readonly service: ReplicaSettings
   readonly timeoutMs: number
 }
@@ -44,6 +45,21 @@ function slowFlood(between: Between, load: number): Overload {
       ...mix(capacityRps * (load - 1 / 4), { from: 5 }),
       { ...bulk, route: 'report', rps, from: AT, timeoutMs: report * between(3, 8) },
     ],
+  }
+}
+
+/** A small database is flooded, while most of the calls in flight never use it. */
+function beside(
+  between: Between,
+  others: Pick<ReplicaSettings, 'serviceMs' | 'pollMs'>,
+  calls: Scenario['traffic'],
+): Overload {
+  const { service: database, meanMs, capacityRps } = sized(between(30, 400), between(10, 150))
+  return {
+    service: { ...others, workers: ROOMY, serviceMs: { item: 1, ...others.serviceMs } },
+    dependencies: { database: { ...database, sigma: between(0.2, 0.9) } },
+    timeoutMs: Math.max(between(1000, 3000), 8 * meanMs),
+    traffic: [...mix(capacityRps / 2), ...mix(capacityRps * between(1, 3), { from: AT }), ...calls],
   }
 }
 
@@ -106,6 +122,18 @@ const KINDS: Record<string, (between: Between) => Overload> = {
       traffic: [...mix(itemRps), { ...bulk, route: 'report', rps: reportRps }],
     }
   },
+  'full database beside polls': (between): Overload => {
+    const connections = Math.round(between(30, 400))
+    const polls = { ...background, route: 'poll', connections, pauseMs: 50, timeoutMs: 30_000 }
+    return beside(between, { serviceMs: {}, pollMs: { poll: between(1500, 6000) } }, [polls])
+  },
+  'full database beside busy routes': (between): Overload => {
+    const [routes, meanMs] = [ROUTE_NAMES.slice(0, between(1, 12)), between(200, 2000)]
+    const rps = between(60, 300) / routes.length
+    const serviceMs = Object.fromEntries(routes.map((route): [string, number] => [route, meanMs * between(0.7, 1.4)]))
+    const calls = routes.map((route): Scenario['traffic'][number] => ({ ...background, route, rps, timeoutMs: 30_000 }))
+    return beside(between, { serviceMs }, calls)
+  },
 }
 
 const TITLES = Object.keys(KINDS)
@@ -117,10 +145,11 @@ export function generateOverload(seed: number): Checked {
   const title = TITLES[seed % TITLES.length] as string
   const { service, ...told } = (KINDS[title] as (between: Between) => Overload)(between)
   const gateways = random() < 0.7 ? 1 : 3
-  const latencies = Object.values(service.serviceMs).map(Math.round).join(' and ')
+  const pool = told.dependencies?.database ?? service
+  const latencies = Object.values(pool.serviceMs).map(Math.round).join(' and ')
   return {
     ...told,
-    about: `${title}: ${service.workers} workers of ${latencies} ms, timeout ${Math.round(told.timeoutMs)} ms, ${gateways} gateways`,
+    about: `${title}: ${pool.workers} workers of ${latencies} ms, timeout ${Math.round(told.timeoutMs)} ms, ${gateways} gateways`,
     seconds: SECONDS,
     gateways,
     service: { sigma: between(0.2, 0.9), ...service },
