@@ -198,7 +198,7 @@ export const GROUPING = {
   scoutShare: 0.02,
   /** Its rest between such calls grows to this, or to ten latencies, so that a route which is behind it takes next to nothing. */
   maxScoutGapMs: 5000,
-  /** A route this many times slower than the typical call, and at least this slow, may be a long poll. */
+  /** A route this many times slower than the typical quicker call, and at least this slow, may be a long poll. */
   longFactor: 10,
   minLongMs: 500,
   /** Calls in flight that grow by less than this share in a tick have levelled off. */

@@ -18,6 +18,11 @@ test.each([
   expect(shortfalls([...scenario.checks, shedAtMost([15, 45], {}, 0)], simulate(scenario, seed))).toEqual([])
 })
 
+test('a service that turns forty times slower under a limit gets baselines from its slow calls alone', () => {
+  const scenario = generateHealthy(3178)
+  expect(shortfalls(scenario.checks, simulate(scenario, 17_178))).toEqual([])
+})
+
 test('a hang of long-tailed calls, whose clients are patient, costs no more requests than with no gateway', () => {
   const scenario = { ...generateHealthy(10280), noiseMs: 4 }
   expect(shortfalls(scenario.checks, simulate(scenario, 10280))).toEqual([])

@@ -110,6 +110,16 @@ export const BOTTLENECKS: Record<string, Checked> = {
     traffic: [...stepTo(400), { ...bulk, rps: 50, route: 'file', from: 12 }],
     checks: [served([0, 35], critical, 99.5), served([20, 35], { route: 'file' }, 99.5)],
   },
+  'beside-busy-route': {
+    about:
+      'items ask three times too much of their database, while most calls in flight are reports that do not use it',
+    seconds: 25,
+    timeoutMs: 1500,
+    service: { workers: AMPLE, serviceMs: { item: 1, report: 900 } },
+    dependencies: { database: { workers: 10, serviceMs: { item: 150 } } },
+    traffic: [...mix(30), ...mix(170, { from: 12 }), { ...background, route: 'report', rps: 150, timeoutMs: 10_000 }],
+    checks: [served([17, 25], critical, 99.5), served([0, 25], { route: 'report' }, 99.5)],
+  },
   'shared-pause': {
     about: 'searches overload their index, and the whole service pauses for 150 ms now and then',
     seconds: 35,

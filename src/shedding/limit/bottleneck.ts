@@ -10,6 +10,7 @@ import type { Reason } from '../status.ts'
 import { FLEET, LIMIT, PACING, QUEUE } from '../tuning.ts'
 import { wronglyBlamed } from './acquittal.ts'
 import { Allowance } from './allowance.ts'
+import { bystandersInFlight, markBystanders } from './bystanders.ts'
 import { Capacity } from './capacity.ts'
 import { raiseBaselines } from './corrections.ts'
 import { Hogs } from './hogs.ts'
@@ -86,6 +87,7 @@ export class Bottleneck {
   }
 
   update(pressure: Pressure, tick: Tick): void {
+    markBystanders(this.routes)
     const reading = readingOf(this.routes)
     const held = pressure.throttled || this.state.name !== 'open' || this.hogs.outside
     this.pressure = pressure
@@ -198,9 +200,14 @@ export class Bottleneck {
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
     if (reason === 'calls-late' && delayMs < 2 * turnMs) return
+    const bystanding = bystandersInFlight(this.routes)
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
       this.#open(limit, reason, false)
+    } else if (reason !== 'calls-refused' && window.throttled && 2 * bystanding > this.reading.inFlight) {
+      // A probe would cut mostly their calls. A longer queue delays them too, or shows that they are outside it.
+      const more = (LIMIT.gain - 1) * Math.max(PACING.spareSlots, limit - bystanding)
+      this.state = { name: 'suspected', limit: limit + more, paced }
     } else if (reason === 'queue-cleared') {
       this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
     } else if (reason === 'calls-late' && mode === 'partitioned') {

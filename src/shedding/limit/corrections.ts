@@ -1,5 +1,5 @@
 // What the search for a limit finds out about the routes. In calm they learn by themselves.
-import type { RouteStats } from '../measure/route-stats.ts'
+import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, LIMIT } from '../tuning.ts'
 import type { ProbeResult } from './probe.ts'
@@ -43,6 +43,19 @@ function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
   Object.assign(route.baseline, { meanMs: route.latestMs, weight: 1 })
   route.resume(nowMs)
   return true
+}
+
+/**
+ * A cut leaves slots only for the higher classes. If the baseline of a lower one stayed too low, the limit would sink
+ * with each probe. So it follows the rest of its path, unless its own calls have been quicker than that.
+ */
+export function raiseUnprobed({ delaysMs }: ProbeResult, routes: Iterable<RouteStats>, before: ThroughputWindow): void {
+  for (const path of byPath(routes)) {
+    const pathMs = Math.min(...path.map((route): number => (delaysMs.has(route) ? route.baseline.meanMs : Infinity)))
+    for (const route of path)
+      if (LIMIT.inflated * route.baseline.meanMs < pathMs && (before.latencyMsOf(route) ?? 0) > pathMs)
+        route.baseline.meanMs = pathMs
+  }
 }
 
 /** A cache that goes cold takes the spread down with its hits. The old one would pass off any queue as chance. */

@@ -7,9 +7,10 @@ import type { Tick } from '../measure/tick.ts'
 import { CALLS, GROUPING, LIMIT, PACING } from '../tuning.ts'
 import { Bottleneck, type Owner } from './bottleneck.ts'
 import { hungAmong } from './hangs.ts'
+import { markLong } from './long-routes.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
-import { delayOf, isHung, isLong, longAbove, mayShareQueue } from './shared-queue.ts'
+import { delayOf, isHung, isLong, mayShareQueue } from './shared-queue.ts'
 import type { State } from './state.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
@@ -73,13 +74,9 @@ export class Grouping implements Owner, Placement {
     const all = [...this.bottlenecks.values()]
     // Polls that arrive during an overload, and take nothing from it, are not to be blamed for its next change.
     const unharmed = all.every(({ withinMargin, troubledMs }): boolean => withinMargin || troubledMs < nowMs)
-    const longMs = longAbove(this.#placed.keys())
-    for (const [route, { reading, troubledMs }] of this.#placed) {
-      const wasLong = route.isLong
-      const queuedMs = route.baseline.known ? 0 : (reading.delayMs ?? 0)
-      route.isLong = route.leastMs(nowMs) - queuedMs > longMs / (wasLong ? 2 : 1)
+    markLong([...this.#placed.keys()], (route): number => this.of(route).reading.delayMs ?? 0, nowMs)
+    for (const [route, { troubledMs }] of this.#placed)
       if (unharmed && troubledMs < nowMs) route.countHarmless(elapsedMs)
-    }
     for (const bottleneck of all) {
       this.#restrainHogs(bottleneck, nowMs)
       this.#gather(bottleneck, nowMs)
@@ -196,14 +193,19 @@ export class Grouping implements Owner, Placement {
   #split(bottleneck: Bottleneck, tick: Tick): void {
     const { routes } = bottleneck
     this.#setHungApart(bottleneck, tick)
+    // Its baseline can show a delay that is not there, beside which its victims look prompt.
+    if ([...routes].some(mayBeSlowFlood))
+      for (const { evidence, isLong } of routes) if (!isLong) evidence.outside = evidence.alone = 0
     if (![...routes].some(({ evidence }): boolean => evidence.outside >= GROUPING.releaseEvidence)) return
-    // A slow flood's guessed baseline can show a delay that is not there, beside which its victims look prompt.
-    if ([...routes].some(({ isLong, blame, baseline }): boolean => isLong && blame !== undefined && !baseline.trusted))
-      return
     // Once some routes are shown to be outside the queue, it takes less to believe it of others.
     for (const route of routes) {
       const to = route.evidence.isLikelyOutside && (this.#open(route.isLong, bottleneck) ?? this.#addIfRoom())
       if (to) this.move(route, to)
     }
   }
+}
+
+/** Whether it is long and blamed, and its baseline is a guess or has been left far behind. */
+function mayBeSlowFlood(route: RouteStats): boolean {
+  return route.isLong && route.blame !== undefined && (!route.baseline.trusted || route.lags(1))
 }

@@ -34,7 +34,9 @@ export class Pacer {
     if (reading.rising) forgetPeakIfShrunk(routes, reading)
     // Behind a cache most calls in flight are misses, which can all be late with no queue.
     const coping = reading.onTime || (mayBeCached(reading) && !reading.rising && !paused && !pressure.throttled)
-    const provenLimit = PACING.gain * trackPeak(routes, coping, tick.elapsedMs) + PACING.spareSlots
+    const peak = trackPeak(routes, coping, tick.elapsedMs)
+    // Routes that have only turned slow need all the room that there is.
+    const provenLimit = PACING.gain * peak - (reading.rising ? unusedRoom(routes) : 0) + PACING.spareSlots
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
@@ -82,6 +84,13 @@ function trackPeak(routes: ReadonlySet<RouteStats>, coping: boolean, elapsedMs: 
   const higher = coping && sum(routes, provenWorkers) > kept * sum(routes, peakOf)
   for (const route of routes) route.peakWorkers = higher ? provenWorkers(route) : kept * route.peakWorkers
   return sum(routes, peakOf)
+}
+
+/** What bystanders add to the limit and do not use. It may be room in another dependency than the late routes wait for. */
+function unusedRoom(routes: ReadonlySet<RouteStats>): number {
+  const unused = ({ bystander, peakWorkers, inFlight }: RouteStats): number =>
+    bystander ? PACING.gain * peakWorkers - inFlight : 0
+  return Math.max(0, sum(routes, unused))
 }
 
 /** A service that queues at half of its usual throughput no longer has the room that it showed at its peak. */

@@ -26,8 +26,8 @@ export function outgrowsPause({ inFlight, harmlessInFlight, pace }: RouteStats, 
 }
 
 /** A route that has had time to turn late, and has not, says nothing of a pause in the others. */
-function mayBeDelayed({ late, baseline, pace }: RouteStats): boolean {
-  return late > 0 || pace.lateMs < baseline.lateMs
+function mayBeDelayed({ bystander, late, baseline, pace }: RouteStats): boolean {
+  return !bystander && (late > 0 || pace.lateMs < baseline.lateMs)
 }
 
 /**

@@ -102,7 +102,8 @@ export class PriorLatency {
   adopt(nowMs: number): void {
     for (const [route, { answered }] of this.#answers) {
       const { baseline } = route
-      const meanMs = this.#meanMsOf(route)
+      // The answers may still include quick ones from before the slowdown. The calls that were in flight do not.
+      const meanMs = Math.max(this.#meanMsOf(route), this.drain.latencyMsOf(route) ?? 0)
       route.leaveProbe()
       if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
       baseline.restart(meanMs, this.#before.spread || 0, nowMs)

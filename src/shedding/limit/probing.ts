@@ -7,7 +7,7 @@ import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Reason } from '../status.ts'
 import { LIMIT, PROBE } from '../tuning.ts'
 import { Capacity } from './capacity.ts'
-import { acceptRejections, learnFromProbe, narrowSpreads } from './corrections.ts'
+import { acceptRejections, learnFromProbe, narrowSpreads, raiseUnprobed } from './corrections.ts'
 import { Pacer } from './pacer.ts'
 import { priorLatencyOf } from './prior-latency.ts'
 import { Probe, type ProbeResult } from './probe.ts'
@@ -71,6 +71,7 @@ export function afterProbe(
   // Lost calls are reported late. A low class with no answer since the queue went would seem to hang.
   if (!state.capacity) for (const route of routes) route.excuseDrops(nowMs)
   learnFromProbe(result, routes, nowMs)
+  if (state.capacity && result.confirms) raiseUnprobed(result, routes, before)
   // If the last cut lowered latency, more calls were in flight before it than the service has workers.
   const most = result.latency === 'held' ? before.meanInFlight : state.inFlightBefore
   // The throughput from before the cut, at the latency during it.

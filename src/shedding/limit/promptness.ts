@@ -2,10 +2,11 @@
 // test between the two for each route. Evidence is in log odds that the route is outside the queue.
 import { clamp, sum } from '../average.ts'
 import type { Baseline } from '../measure/baseline.ts'
+import { excessLateOf } from '../measure/reading.ts'
 import { byPath, RARE, type RouteStats } from '../measure/route-stats.ts'
 import { type Answers, NO_ANSWERS } from '../measure/sample.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
-import { BASELINE, GROUPING, PACING } from '../tuning.ts'
+import { BASELINE, GROUPING } from '../tuning.ts'
 import { queueDelayMs } from './queue-delay.ts'
 
 /** One route's calls in a window, and the baseline to compare them with. */
@@ -89,7 +90,7 @@ function loneEvidence(calls: Calls, path: Path, window: ThroughputWindow, delayM
 
 /** A guessed baseline may hold the queue itself, and a trusted one may be too high by chance. */
 function evidenceOf(all: readonly Calls[], delayMs: number): number {
-  if (sum(all, ({ route }): number => route.late - PACING.lateShare * route.inFlight) > 1) return -Infinity
+  if (sum(all, ({ route }): number => excessLateOf(route)) > 1) return -Infinity
   const timed = all.filter(({ baseline }): boolean => baseline.known)
   return logOdds(timed, unloadedMsOf(timed, -1), delayMs)
 }
@@ -97,7 +98,8 @@ function evidenceOf(all: readonly Calls[], delayMs: number): number {
 /** That they are behind the queue. Here the doubts run the other way, since a guess assumes that they are. */
 function delayEvidenceOf(all: readonly Calls[], delayMs: number): number {
   const trusted = all.filter(({ baseline }): boolean => baseline.trusted)
-  return -logOdds(trusted, GROUPING.drift * unloadedMsOf(trusted, 1), delayMs)
+  // The queue explains no more than its own delay. The rest is a long tail, or a baseline that missed one.
+  return -logOdds(trusted, GROUPING.drift * unloadedMsOf(trusted, 1), delayMs, delayMs)
 }
 
 /** What the trusted baselines say that their calls take in all, with no queue, plus this many standard errors. */
@@ -107,14 +109,14 @@ function unloadedMsOf(all: readonly Calls[], errors: number): number {
   return sum(trusted, ({ answered, baseline }): number => answered * baseline.meanMs) + errors * errorMs
 }
 
-function logOdds(timed: readonly Calls[], unloadedMs: number, delayMs: number): number {
+function logOdds(timed: readonly Calls[], unloadedMs: number, delayMs: number, mostMs = Infinity): number {
   // A cache hit may pass the queue by, and the spread tells about how many calls there are to each miss.
   const count = sum(
     timed,
     ({ answered, baseline }): number => answered / Math.max(BASELINE.cachedSpread, baseline.spread),
   )
   if (count === 0 || delayMs < GROUPING.minDelayMs) return 0
-  const ownMs = Math.max(0, sum(timed, ({ answeredMs }): number => answeredMs) - unloadedMs) / count
+  const ownMs = clamp((sum(timed, ({ answeredMs }): number => answeredMs) - unloadedMs) / count, 0, mostMs)
   const ownVariance = sum(timed, ({ answered, baseline }): number => answered * baseline.variance)
   // The queue's own length varies, and calls of one span see much the same.
   const queueVariance = (delayMs / 2.5) ** 2 / Math.min(4, count)

@@ -1,6 +1,5 @@
 // The signs that two bottlenecks are one queue.
 import { sum } from '../average.ts'
-import type { RouteStats } from '../measure/route-stats.ts'
 import { GROUPING, LIMIT } from '../tuning.ts'
 import type { Bottleneck } from './bottleneck.ts'
 
@@ -18,15 +17,9 @@ export function mayShareQueue(victim: Bottleneck, delayMs: number, other: Bottle
   // New ones may have no baseline yet. They are more often polls, so only a victim that is left with little blames them.
   const slow = unloadedMs > delayMs || (victim.starvedMs > GROUPING.lastingMs / 2 && isLong(other))
   if (slow && hasGrown(other)) return true
+  // A long route's baseline rests on few calls, and its error alone can pass for such a delay.
+  if (isLong(other) && other.reading.onTime) return false
   return unloadedMs < 4 * delayMs && delayOf(other) > delayMs / 2 && delayOf(other) < mostTimes * delayMs
-}
-
-/** The latency above which a route is long: many times that of the typical call. */
-export function longAbove(routes: Iterable<RouteStats>): number {
-  const known = [...routes].filter(({ baseline }): boolean => baseline.known)
-  const rateOf = ({ baseline }: RouteStats): number => 1 + baseline.weight
-  const logMs = sum(known, (route): number => rateOf(route) * Math.log(route.baseline.meanMs)) / sum(known, rateOf)
-  return Math.max(GROUPING.minLongMs, GROUPING.longFactor * Math.exp(logMs)) || Infinity
 }
 
 export function isLong({ routes }: Bottleneck): boolean {

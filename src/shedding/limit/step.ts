@@ -27,8 +27,10 @@ export class Step {
   ): number | 'queue' | undefined {
     if (limit > LIMIT.agreement * this.#grown.limit) this.#grown = { atMs: nowMs, limit }
     const stuckMs = nowMs - this.#grown.atMs
-    const lateStepMs = Math.max(PACING.stepLatencies * reading.unloadedMs, shortestSpanMs(gateways))
-    if (!reading.onTime) return stuckMs < lateStepMs ? undefined : 'queue'
+    if (!reading.onTime) {
+      const late = readingOf([...routes].filter(({ bystander }): boolean => !bystander))
+      return stuckMs < Math.max(PACING.stepLatencies * late.unloadedMs, shortestSpanMs(gateways)) ? undefined : 'queue'
+    }
 
     const above = [...routes].filter(({ rank, baseline }): boolean => rank < heldRank && baseline.known)
     const { unloadedMs, inFlight, estimatedWorkers, inflation, delayMs = 0 } = readingOf(above)

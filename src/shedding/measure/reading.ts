@@ -44,10 +44,11 @@ export function readingOf(routes: Iterable<RouteStats>): Reading {
   const typical = (field: 'meanMs' | 'spread'): number =>
     sum(known, (route): number => weightOf(route) * route.baseline[field]) / sum(known, weightOf) || 0
   const estimatedWorkers = sum(known, (route): number => route.estimatedWorkers)
+  const trends = all.flatMap(({ bystander, pace }): Trend[] => (bystander ? [] : [pace.trend]))
   return {
     inFlight: sum(all, ({ inFlight }): number => inFlight),
     onTime: isOnTime(known),
-    rising: all.some(({ pace }): boolean => pace.rose) || isRising(all.map(({ pace }): Trend => pace.trend)),
+    rising: all.some(({ pace }): boolean => pace.rose) || isRising(trends),
     estimatedWorkers,
     answersPerMs: sum(all, ({ answers }): number => answers.perMs),
     unloadedMs: typical('meanMs'),
@@ -76,13 +77,15 @@ export function isPrompt({ onTime, delayMs, inflation }: Reading): boolean {
   return onTime && delayMs !== undefined && inflation < LIMIT.gain
 }
 
-/** The wider a route's spread, the more of its calls are late with no queue at all. */
 export function isOnTime(routes: readonly RouteStats[]): boolean {
   const excess = PRIORITIES.map((): number => 0)
-  for (const { rank, late, inFlight, baseline } of routes) {
-    excess[rank] = (excess[rank] ?? 0) + late - inFlight * PACING.lateShare * (1 + Math.min(1.5, baseline.spread))
-  }
+  for (const route of routes) excess[route.rank] = (excess[route.rank] ?? 0) + excessLateOf(route)
   return excess.every((calls): boolean => calls <= 1)
+}
+
+/** The wider a route's spread, the more of its calls are late with no queue at all. */
+export function excessLateOf({ late, inFlight, baseline }: RouteStats): number {
+  return late - inFlight * PACING.lateShare * (1 + Math.min(1.5, baseline.spread))
 }
 
 /** Quick routes show it best, so it is a mean by count. */

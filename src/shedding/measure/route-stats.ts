@@ -34,6 +34,8 @@ export class RouteStats {
   streams = false
   /** Whether it is so much slower than the other routes that their queue's delay would not show in it. */
   isLong = false
+  /** Whether its calls are on time while those of other paths in its bottleneck are not. */
+  bystander = false
   /** While it is set, even a long route stays in its bottleneck. */
   blame: Blame | undefined
   /** Whether it has had no answer since it was seen to be silent beside prompt routes. */
@@ -173,7 +175,7 @@ export class RouteStats {
       baseline.blend(timed, meanMs, nowMs)
     } else if (baseline.trusted) {
       baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
-    } else if (!batch.held && reading.onTime && (reading.delayMs ?? 0) < meanMs / 3)
+    } else if (!batch.held && (reading.onTime || undisturbed) && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(timed, meanMs, nowMs)
     else if (reading.delayMs !== undefined)
       baseline.guess(clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))

@@ -242,15 +242,18 @@ test.each([
 })
 
 test.each([
-  ['guessed', 1, false],
-  ['measured', 100, true],
-])('a prompt route leaves a slow one that is blamed only if that has a measured baseline: %s', (_, weight, leaves) => {
+  ['guessed', 1, 2000, false],
+  ['far exceeded', 100, 8000, false],
+  ['measured', 100, 2000, true],
+])('a prompt route leaves a slow one that is blamed only if its baseline holds: %s', (_, weight, latestMs, leaves) => {
   const grouping = new Grouping(() => {})
   const [item, report] = [answeredIn('item', 20), routeOf('report', 2000)]
   report.baseline.weight = weight
+  Object.assign(report, { inFlight: 80, late: 10 }).answers.perMs = 80 / latestMs
+  report.answeredMs.perMs = 80
   add(grouping, 'limited', [item, report])
   grouping.regroup(TICK)
   item.evidence.outside = 5
   grouping.regroup(TICK)
-  expect(item.evidence.outside === 0).toBe(leaves)
+  expect([grouping.of(item) !== grouping.of(report), item.evidence.outside]).toEqual([leaves, 0])
 })

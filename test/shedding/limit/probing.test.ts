@@ -154,3 +154,15 @@ test('calls that were lost in the queue before a first probe do not count agains
   lose(1000)
   expect(route.dropped).toBe(10)
 })
+
+test.each([
+  ['of the same path', 'item', 280, 520, 400],
+  ['whose own calls were quicker', 'item', 280, 300, 280],
+  ['that is close to it', 'item', 350, 520, 350],
+  ['of another path', 'search', 280, 520, 280],
+])('whether a probed class of 400 ms raises the baseline of one %s', (_, path, meanMs, latencyMs, expected) => {
+  const [probed, other] = [routeOf('GET /item critical all', 400), routeOf(`GET /${path} bulk all`, meanMs)]
+  const setting = { routes: [probed, other], capacity: new Capacity(60, 0), before: { latencyMsOf: () => latencyMs } }
+  after({ confirms: true, delaysMs: new Map([[probed, 0]]) }, setting)
+  expect(other.baseline.meanMs).toBe(expected)
+})

@@ -123,3 +123,18 @@ test('a slow path whose baseline is a little low does not come to count as behin
 test('many calls of a slow path say little of a delay that is within the drift of its baseline', () => {
   expect(weigh([calls('report', 1000, 0, { meanMs: 4000, weight: 100_000 }), queued()])).toBeLessThan(0.5)
 })
+
+test('one very slow call does not put a slow path behind a short queue', () => {
+  const report = calls('report', 1, 4000, { meanMs: 1000, spread: 0.3 })
+  weigh([report, queued()])
+  expect(report.route.evidence.isBehind).toBe(false)
+})
+
+test.each([
+  [0.1, false],
+  [1, true],
+])('with a spread of %d, a route is prompt although 30 of its 100 calls are late: %s', (spread, prompt) => {
+  const item = calls('item', 200, 0, { spread })
+  Object.assign(item.route, { inFlight: 100, late: 30 })
+  expect(weigh([item, queued()]) > 0).toBe(prompt)
+})

@@ -11,3 +11,14 @@ test('a route is faulty from a run of 503s until its next answer', () => {
   const rejected = (calls) => cohortOf(0, 0, 0, { ended: calls, rejected: calls })
   expect([rejected(LIMIT.failures - 1), rejected(1), cohortOf(0, 1, 20)].map(faultyAfter)).toEqual([false, true, false])
 })
+
+test.each([
+  [true, true],
+  [false, false],
+])('a guess that is so low that calls are late is corrected if no queue is suspected (%s): %s', (calm, trusted) => {
+  const route = routeOf('item', 50)
+  route.baseline.weight = 1
+  route.sample(cohortOf(0, 8, 80))
+  route.learn({ onTime: false, rising: false }, false, { elapsedMs: 50, heardMs: 50, nowMs: 50, calm })
+  expect(route.baseline.trusted).toBe(trusted)
+})
