@@ -12,6 +12,9 @@ export const users = { group: 'user' }
 /** So many callers that hardly any is seen twice. */
 export const strangers = { callers: 1_000_000 }
 
+/** More workers than any scenario has calls. */
+export const ROOMY = 1_000_000
+
 /** 200 requests a second. Unloaded, its p99 is 96 ms. */
 export const small: ReplicaSettings = { workers: 10, serviceMs: { item: 50 } }
 /** More workers than any scenario needs. */

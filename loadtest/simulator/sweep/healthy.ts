@@ -3,10 +3,9 @@ import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost } from '../checks.ts'
 import { mix, type Scenario, type ServiceEvent } from '../scenario.ts'
-import { background, bulk, interactive, pauses, ROUTE_NAMES } from '../scenarios/parts.ts'
+import { background, bulk, interactive, pauses, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
 
-const ROOMY = 1_000_000
 /** When the mishap begins. */
 const AT = 15
 const SECONDS = 45

@@ -3,7 +3,7 @@ import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost } from '../checks.ts'
 import { mix, type Scenario } from '../scenario.ts'
-import { background, ROUTE_NAMES } from '../scenarios/parts.ts'
+import { background, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
 
 /** When the flood begins. */
@@ -70,7 +70,7 @@ export function generateNeighbours(seed: number): Checked {
     gateways,
     timeoutMs: Math.max(between(1000, 3000), 8 * Math.max(queryMs, meanMs)),
     service: {
-      workers: 1_000_000,
+      workers: ROOMY,
       sigma,
       serviceMs: { ...each(flooded, (): number => 1), ...each(free, (): number => meanMs * between(0.5, 2)) },
       pollMs: each(told.polls ? free : [], (): number => between(2000, 10_000)),

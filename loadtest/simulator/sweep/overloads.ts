@@ -3,13 +3,12 @@ import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
 import { type Checked, harmAtMost, served } from '../checks.ts'
 import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
-import { background, bulk, critical, ROUTE_NAMES } from '../scenarios/parts.ts'
+import { background, bulk, critical, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
 
 /** When the trouble begins. */
 const AT = 15
 const SECONDS = 45
-const ROOMY = 1_000_000
 /** The percentage of critical requests to be served from then on. */
 const CRITICAL = 98
 /** Percentage points, of all requests from then on. */

@@ -1,13 +1,12 @@
 // Stories of services with dependencies, caches, streams and replicas that turn bad.
 import { goodput, harmAtMost, latencyMs, served, shedAtMost } from '../checks.ts'
 import type { PoolSettings, ReplicaSettings, Stream } from '../scenario.ts'
-import { critical, item, ROUTE_NAMES, search, strangers, users } from '../scenarios/parts.ts'
+import { critical, item, ROOMY, ROUTE_NAMES, search, strangers, users } from '../scenarios/parts.ts'
 import type { Stage, Story, Telling } from './stage.ts'
 
 /** For a story that brings its own routes. */
 const OWN_ROUTES = { mixed: false } as const
 const OWN_POOLS = { ...OWN_ROUTES, replicas: 1, discipline: 'oldest-first' } as const
-const ROOMY = 1_000_000
 
 /** A dependency with the stage's whole capacity. */
 function poolFor(route: string, { scale }: Stage): PoolSettings {
