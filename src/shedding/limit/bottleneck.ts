@@ -200,14 +200,13 @@ export class Bottleneck {
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
     if (reason === 'calls-late' && delayMs < 2 * turnMs) return
-    const bystanding = bystandersInFlight(this.routes)
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
       this.#open(limit, reason, false)
-    } else if (reason !== 'calls-refused' && window.throttled && 2 * bystanding > this.reading.inFlight) {
-      // A probe would cut mostly their calls. A longer queue delays them too, or shows that they are outside it.
-      const more = (LIMIT.gain - 1) * Math.max(PACING.spareSlots, limit - bystanding)
-      this.state = { name: 'suspected', limit: limit + more, paced }
+    } else if (reason === 'undecided') {
+      // A longer queue delays the bystanders too, or shows that they are outside it.
+      const more = (LIMIT.gain - 1) * Math.max(PACING.spareSlots, limit - bystandersInFlight(this.routes))
+      this.#change({ name: 'suspected', limit: limit + more, paced }, 'calls-late')
     } else if (reason === 'queue-cleared') {
       this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
     } else if (reason === 'calls-late' && mode === 'partitioned') {

@@ -49,11 +49,16 @@ function raiseIfStillLate(route: RouteStats, nowMs: number): boolean {
  * A cut leaves slots only for the higher classes. If the baseline of a lower one stayed too low, the limit would sink
  * with each probe. So it follows the rest of its path, unless its own calls have been quicker than that.
  */
-export function raiseUnprobed({ delaysMs }: ProbeResult, routes: Iterable<RouteStats>, before: ThroughputWindow): void {
+export function raiseUnprobed(
+  { latenciesMs }: ProbeResult,
+  routes: Iterable<RouteStats>,
+  before: ThroughputWindow,
+): void {
+  const beforeMs = before.latenciesMs
   for (const path of byPath(routes)) {
-    const pathMs = Math.min(...path.map((route): number => (delaysMs.has(route) ? route.baseline.meanMs : Infinity)))
+    const pathMs = Math.min(...path.map((route): number => (latenciesMs.has(route) ? route.baseline.meanMs : Infinity)))
     for (const route of path)
-      if (LIMIT.inflated * route.baseline.meanMs < pathMs && (before.latencyMsOf(route) ?? 0) > pathMs)
+      if (LIMIT.inflated * route.baseline.meanMs < pathMs && (beforeMs.get(route) ?? 0) > pathMs)
         route.baseline.meanMs = pathMs
   }
 }

@@ -25,12 +25,15 @@ export class Drain {
     return hasCollapsed([...this.#calls.values()])
   }
 
-  /** The mean latency of a route's calls before the cut, if it is known. */
-  latencyMsOf(route: RouteStats): number | undefined {
-    const { baseline } = route
-    const calls = this.#calls.get(route)
-    // Lost calls would have taken longer still.
-    if (!calls?.answered || this.collapsed || hasCollapsed([calls])) return undefined
+  /** The mean latency of each route's calls before the cut, where it is known. Lost calls would have taken longer still. */
+  get latenciesMs(): Map<RouteStats, number> {
+    const latenciesMs = new Map<RouteStats, number>()
+    for (const [route, calls] of this.collapsed ? [] : this.#calls)
+      if (calls.answered > 0 && !hasCollapsed([calls])) latenciesMs.set(route, this.#latencyMsOf(route, calls))
+    return latenciesMs
+  }
+
+  #latencyMsOf({ baseline }: RouteStats, calls: Sample): number {
     // Behind a cache they are nearly all misses, so their own spread is no guide.
     const spread =
       calls.answered >= BASELINE.batchCalls / 2 && !mayBeCached(baseline) ? spreadOf(calls) : baseline.spread

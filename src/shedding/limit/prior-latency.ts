@@ -100,10 +100,11 @@ export class PriorLatency {
 
   /** Makes these latencies the baselines. A route that had no answer is measured anew. */
   adopt(nowMs: number): void {
+    const { latenciesMs } = this.drain
     for (const [route, { answered }] of this.#answers) {
       const { baseline } = route
       // The answers may still include quick ones from before the slowdown. The calls that were in flight do not.
-      const meanMs = Math.max(this.#meanMsOf(route), this.drain.latencyMsOf(route) ?? 0)
+      const meanMs = Math.max(this.#meanMsOf(route), latenciesMs.get(route) ?? 0)
       route.leaveProbe()
       if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
       baseline.restart(meanMs, this.#before.spread || 0, nowMs)

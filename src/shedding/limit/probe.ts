@@ -7,8 +7,8 @@ import { BASELINE, LIMIT, PROBE } from '../tuning.ts'
 
 /** How the calls sent during a cut compare with their baselines. */
 export interface ProbeResult {
-  /** The routes that it rests on, and the delay of each. */
-  readonly delaysMs: ReadonlyMap<RouteStats, number>
+  /** The routes that it rests on, and the mean latency of each. */
+  readonly latenciesMs: ReadonlyMap<RouteStats, number>
   readonly answers: number
   readonly inflation: number
   /** Of the inflation, by chance. */
@@ -29,23 +29,23 @@ export interface ProbeResult {
 
 type Sampled = RouteStats & { readonly probed: Sample }
 
-/** How long a route's calls took before the cut, if that is known. */
-type LatencyBefore = (route: RouteStats) => number | undefined
+/** How long each route's calls took before the cut, where that is known. It is read once the probe has ended. */
+type Earlier = Pick<ProbeResult, 'latenciesMs'>
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
   readonly cut: number
   readonly #startedMs: number
-  readonly #latencyBeforeMs: LatencyBefore
+  readonly #earlier: Earlier | undefined
   /** The span of its calls. It begins once the excess has drained. */
   #fromMs: number | undefined
   #untilMs = Infinity
   /** Since it started, whenever they were sent. */
   #answered = 0
 
-  constructor(cut: number, latencyBeforeMs: LatencyBefore, nowMs: number) {
+  constructor(cut: number, earlier: Earlier | undefined, nowMs: number) {
     this.cut = Math.max(1, Math.round(cut))
-    this.#latencyBeforeMs = latencyBeforeMs
+    this.#earlier = earlier
     this.#startedMs = nowMs
   }
 
@@ -103,12 +103,11 @@ export class Probe {
     const beforeMs = unloadedMs + this.#meanDelayBeforeMs(timed)
     const queueing = sampled.filter((route): boolean => route.lags(inflation) && route.pace.surged)
     const stillQueued = queueing.length > 0
-    const delaysMs = new Map<RouteStats, number>()
-    for (const route of timed)
-      delaysMs.set(route, route.probed.spentMs(heardMs, nowMs) / route.probed.answered - route.baseline.meanMs)
-    for (const route of queueing) delaysMs.set(route, route.latestMs - route.baseline.meanMs)
+    const latenciesMs = new Map<RouteStats, number>()
+    for (const route of timed) latenciesMs.set(route, route.probed.spentMs(heardMs, nowMs) / route.probed.answered)
+    for (const route of queueing) latenciesMs.set(route, route.latestMs)
     return {
-      delaysMs,
+      latenciesMs,
       answers,
       inflation,
       variance,
@@ -128,9 +127,10 @@ export class Probe {
    * none can be, so that a second cut is made to compare with the first.
    */
   #meanDelayBeforeMs(timed: readonly Sampled[]): number {
+    const latenciesMs = this.#earlier?.latenciesMs
     let [calls, totalMs] = [0, 0]
     for (const route of timed) {
-      const latencyMs = this.#latencyBeforeMs(route)
+      const latencyMs = latenciesMs?.get(route)
       if (latencyMs === undefined) continue
       calls += route.probed.answered
       totalMs += route.probed.answered * (latencyMs - route.baseline.meanMs)

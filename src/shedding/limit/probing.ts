@@ -34,8 +34,7 @@ export function startProbing(probed: Probed, before: ThroughputWindow, reason: R
   if (!capacity) narrowSpreads(routes, before)
   // Clients give up on earlier calls while the excess drains, and that is no stall.
   if (prior && !capacity) for (const route of routes) route.excuseDrops(nowMs)
-  const earlier = inDoubt && level ? before : prior?.drain
-  const probe = new Probe(cut, (route): number | undefined => earlier?.latencyMsOf(route), nowMs)
+  const probe = new Probe(cut, inDoubt && level ? before : prior?.drain, nowMs)
   return {
     name: 'probing',
     probe,
@@ -61,9 +60,7 @@ export function afterProbe(
   if ((result.latency !== 'held' || result.collapsed || result.stillQueued) && !result.confirms && probe.cut > 1) {
     // One slot leaves even a service with one worker idle between calls, so two are tried first.
     const cut = Math.max(Math.floor(PROBE.descent * result.concurrency), Math.min(2, probe.cut - 1))
-    const latencyMsOf = (route: RouteStats): number =>
-      route.baseline.meanMs + (result.delaysMs.get(route) ?? result.delayMs)
-    const deeper = new Probe(cut, latencyMsOf, nowMs)
+    const deeper = new Probe(cut, result, nowMs)
     return [{ ...state, probe: deeper, prior: undefined, helped, inFlightBefore: probe.cut }, 'latency-falling']
   }
 
@@ -97,8 +94,8 @@ export function afterProbe(
 }
 
 function wasQueued({ before, capacity }: Probing, result: ProbeResult, helped: boolean): boolean {
-  const { delaysMs, inflation, variance } = result
-  const routes = new Set(delaysMs.keys())
+  const { latenciesMs, inflation, variance } = result
+  const routes = new Set(latenciesMs.keys())
   if (capacity) return before.queuedBeside(routes, inflation, 0)
   // The answers before a first probe lag behind a growing queue. After a fall, the calls in flight are enough to tell.
   return before.queuedBeside(routes, inflation, variance) || (helped && before.crowding > LIMIT.inflated * inflation)

@@ -13,6 +13,7 @@ import { queueDelayMs } from './queue-delay.ts'
 interface Calls extends Answers {
   readonly route: RouteStats
   readonly baseline: Baseline
+  readonly slotMs: number
 }
 
 interface Path {
@@ -44,7 +45,7 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
     const delayed = Math.min(GROUPING.spanEvidence, delayEvidenceOf(path.classes, delayMs), -path.evidence)
     for (const calls of path.classes) {
       const { evidence } = calls.route
-      evidence.alone = add(evidence.alone, loneEvidence(calls, path, window, delayMs))
+      evidence.alone = add(evidence.alone, loneEvidence(calls, path, delayMs))
       evidence.outside = Math.max(evidence.alone, add(evidence.outside, sharedEvidence(calls, path, peers, delayMs)))
       evidence.behind = clamp(evidence.behind + delayed, 0, GROUPING.releaseEvidence)
     }
@@ -59,6 +60,7 @@ function pathOf(routes: readonly RouteStats[], window: ThroughputWindow, delayMs
   const surest = routes.reduce((a, b): RouteStats => (b.baseline.weight > a.baseline.weight ? b : a))
   const classes = routes.map(
     (route): Calls => ({
+      slotMs: 0,
       ...(window.countsOf(route) ?? NO_ANSWERS),
       route,
       baseline: (route.baseline.trusted ? route : surest).baseline,
@@ -77,13 +79,13 @@ function sharedEvidence(calls: Calls, path: Path, peers: number, delayMs: number
 }
 
 /** A class is rarely prompt while the rest of its path is not. More likely it was lucky, or its baseline holds the queue. */
-function loneEvidence(calls: Calls, path: Path, window: ThroughputWindow, delayMs: number): number {
+function loneEvidence(calls: Calls, path: Path, delayMs: number): number {
   const { baseline } = path.classes.reduce(
     (least, each): Calls => (each.baseline.trusted && each.baseline.meanMs < least.baseline.meanMs ? each : least),
     calls,
   )
   // The first answers of a class that has just been let in are its quick ones, so its running calls count too.
-  const answeredMs = calls.answered * (window.latencyMsOf(calls.route) ?? 0)
+  const answeredMs = calls.answered > 0 ? Math.max(calls.slotMs, calls.answeredMs) : 0
   const evidence = evidenceOf([{ ...calls, answeredMs, baseline }], delayMs)
   return evidence > GROUPING.behindEvidence && !path.rare ? evidence / GROUPING.maxDoubt : Math.min(0, evidence)
 }

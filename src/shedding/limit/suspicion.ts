@@ -2,6 +2,7 @@ import { type Reading, readingOf } from '../measure/reading.ts'
 import type { RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, GROUPING, LIMIT, PACING } from '../tuning.ts'
+import { bystandersInFlight } from './bystanders.ts'
 import { outgrowsPause } from './pause.ts'
 
 interface Suspect {
@@ -11,12 +12,21 @@ interface Suspect {
   readonly throughputRatio: number
 }
 
+type Finding = 'long-tail' | 'calls-late' | 'calls-refused' | 'queue-cleared'
+
 /** What a second look makes of calls that were late or refused. `paced` says that no search came just before. */
-export function secondLook(
+export function secondLook(suspect: Suspect, window: ThroughputWindow, paced = false): Finding | 'undecided' {
+  const finding = findingOf(suspect, window, paced)
+  if (finding === 'long-tail' || finding === 'calls-refused' || !window.throttled) return finding
+  // A probe would cut mostly the bystanders' calls.
+  return 2 * bystandersInFlight(suspect.routes) > suspect.reading.inFlight ? 'undecided' : finding
+}
+
+function findingOf(
   { routes, limit, reading: { delayMs, inFlight, rising }, throughputRatio }: Suspect,
   window: ThroughputWindow,
-  paced = false,
-): 'long-tail' | 'calls-late' | 'calls-refused' | 'queue-cleared' {
+  paced: boolean,
+): Finding {
   // The last of its long calls can hide the start of a pause from the pacer.
   const flooded = [...routes].some((route): boolean => outgrowsPause(route, route.pace.lateMs))
   if (throughputRatio < PACING.silentShare && !flooded && !rising && !window.losing) return 'queue-cleared'

@@ -15,7 +15,11 @@ export const RARE = 'rare'
 /** Puts the classes of each path together. */
 export function byPath(routes: Iterable<RouteStats>): RouteStats[][] {
   const paths = new Map<string, RouteStats[]>()
-  for (const route of routes) paths.set(route.path, [...(paths.get(route.path) ?? []), route])
+  for (const route of routes) {
+    const classes = paths.get(route.path)
+    if (classes) classes.push(route)
+    else paths.set(route.path, [route])
+  }
   return [...paths.values()]
 }
 

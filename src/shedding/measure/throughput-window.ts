@@ -104,10 +104,12 @@ export class ThroughputWindow {
     return this.#throttledMs < (1 - LIMIT.throttledShare) * this.elapsedMs
   }
 
-  /** Calls that are still running count too. Undefined if it had no answer. */
-  latencyMsOf(route: RouteStats): number | undefined {
-    const counts = this.#counts.get(route)
-    return counts?.answered ? Math.max(counts.slotMs, counts.answeredMs) / counts.answered : undefined
+  /** The mean of each route that had an answer. Calls that are still running count too. */
+  get latenciesMs(): Map<RouteStats, number> {
+    const latenciesMs = new Map<RouteStats, number>()
+    for (const [route, { answered, answeredMs, slotMs }] of this.#counts)
+      if (answered > 0) latenciesMs.set(route, Math.max(slotMs, answeredMs) / answered)
+    return latenciesMs
   }
 
   /** The answers times their baselines, of all routes or of those that `counts` picks. */

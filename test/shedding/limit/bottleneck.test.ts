@@ -3,6 +3,7 @@ import { Bottleneck } from '../../../src/shedding/limit/bottleneck.ts'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
 import { Probe } from '../../../src/shedding/limit/probe.ts'
+import { Blame } from '../../../src/shedding/measure/blame.ts'
 import { LIMIT, TICK_MS } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -72,7 +73,7 @@ test.each([
 
 test.each([
   ['as a suspicion begins', () => ({ name: 'open', pacer: { limit: 100, update: () => true } })],
-  ['as the excess of a probe has drained', () => ({ name: 'probing', probe: new Probe(200, () => undefined, 0) })],
+  ['as the excess of a probe has drained', () => ({ name: 'probing', probe: new Probe(200, undefined, 0) })],
 ])('a prompt route gains evidence from part of a measurement, %s', (_, stateOf) => {
   const bottleneck = new Bottleneck(1, stateOf(), OWNER)
   const [prompt, queued] = [routeOf('GET /item bulk all', 20), routeOf('GET /search bulk all', 20)]
@@ -97,4 +98,18 @@ test('when routes leave, a limit that has grown since its probe falls back', () 
   const bottleneck = new Bottleneck(1, { name: 'limited', capacity }, OWNER)
   bottleneck.split()
   expect(bottleneck.limit).toBe(16)
+})
+
+test.each([
+  ['a first probe', undefined, 'open'],
+  ['a probe of a known limit', new Capacity(10, 0), 'probing'],
+])('prompt calls beside blamed polls, in %s', (_, capacity, name) => {
+  const bottleneck = new Bottleneck(1, { name: 'probing', probe: { cut: 10, result() {} }, capacity }, OWNER)
+  const item = routeOf('GET /item bulk all', 20)
+  const poll = Object.assign(routeOf('GET /poll bulk all', 0), { isLong: true, blame: new Blame(100) })
+  for (const route of [item, poll]) bottleneck.routes.add(route)
+  item.count(cohortOf(0, 10, 20))
+  item.closeTick(TICK_MS, TICK_MS)
+  bottleneck.update({ throttled: true, waiting: [] }, { ...TICK, nowMs: TICK_MS, heardMs: TICK_MS })
+  expect(bottleneck.state.name).toBe(name)
 })

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { Bottleneck } from '../../../src/shedding/limit/bottleneck.ts'
 import { markBystanders } from '../../../src/shedding/limit/bystanders.ts'
 import { Pacer } from '../../../src/shedding/limit/pacer.ts'
@@ -81,10 +81,12 @@ test.each([
   [20, { name: 'probing' }],
 ])('after a second look at 30 late calls beside %i on time, the state is %o', (inFlight, expected) => {
   const [report, item] = [path('report', 100, inFlight), flooded()]
-  const bottleneck = new Bottleneck(1, { name: 'suspected', limit: 30 + inFlight }, { changed() {} })
+  const changed = vi.fn()
+  const bottleneck = new Bottleneck(1, { name: 'suspected', limit: 30 + inFlight }, { changed })
   for (const route of [report, item]) bottleneck.routes.add(route)
   keepBusy(report, inFlight)
   keepBusy(item, 5, 30)
   for (const nowMs of [50, 100]) bottleneck.update(PRESSING, { ...TICK, nowMs, heardMs: nowMs })
   expect(bottleneck.state).toMatchObject(expected)
+  expect(changed).toHaveBeenLastCalledWith(expect.objectContaining({ state: expected.name, reason: 'calls-late' }))
 })

@@ -8,7 +8,7 @@ function drained(cohorts, spread = 0.1) {
   const drain = new Drain([route], 1, 1000)
   route.excuseDrops(1000)
   for (const cohort of cohorts) route.count(cohort)
-  return { collapsed: drain.collapsed, latencyMs: drain.latencyMsOf(route) }
+  return { collapsed: drain.collapsed, latencyMs: drain.latenciesMs.get(route) }
 }
 
 test('only the calls from before the cut show the latency before it', () => {
@@ -36,5 +36,5 @@ test('a route whose own calls are mostly lost has no known latency, although the
   const drain = new Drain(routes, 1, 1000)
   routes[0].count(cohortOf(950, 100, 900))
   routes[1].count(cohortOf(950, 2, 900, { ended: 22, dropped: 20, droppedMs: 20_000 }))
-  expect(routes.map((route) => drain.latencyMsOf(route))).toEqual([900, undefined])
+  expect(routes.map((route) => drain.latenciesMs.get(route))).toEqual([900, undefined])
 })

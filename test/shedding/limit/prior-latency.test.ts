@@ -12,7 +12,7 @@ function probe({ latencyMs = 1000, perSecond = 30, cutMs = 1000, queueLikely = f
   const before = new ThroughputWindow(routes)
   route.count(cohortOf(0, 100, 1000))
   before.add(readingOf(routes), { throttled: true, waiting: [] }, 1000)
-  const prior = new PriorLatency(routes, before, { collapsed, latencyMsOf() {} }, queueLikely)
+  const prior = new PriorLatency(routes, before, { collapsed, latenciesMs: new Map() }, queueLikely)
   Object.assign(route, { news: new Sample(0), probed: new Sample(1000) })
   route.count(cohortOf(1000, (perSecond * cutMs) / 1000, latencyMs))
   const nowMs = 1000 + cutMs

@@ -11,7 +11,7 @@ test.each([
 ])('with one slot and a spread of %d, a probe takes %i calls', (spread, wanted) => {
   const route = Object.assign(routeOf('item', 500, spread), { inFlight: 1 })
   const routes = new Set([route])
-  const probe = new Probe(1, () => undefined, 0)
+  const probe = new Probe(1, undefined, 0)
   let calls = 0
   for (let nowMs = 0; !probe.result(routes, readingOf(routes), true, { nowMs, heardMs: nowMs }); nowMs += 500) {
     route.count(cohortOf(nowMs, 1, 500))
@@ -34,7 +34,7 @@ test('a full service that turns slower and has room is cut once, and no deeper',
 test("a probe waits for a cached route's misses", () => {
   const route = Object.assign(routeOf('item', 50, 10), { inFlight: 5 })
   const routes = new Set([route])
-  const probe = new Probe(5, () => undefined, 0)
+  const probe = new Probe(5, undefined, 0)
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), true, { nowMs, heardMs: nowMs })
   resultAt(0)
   route.count(cohortOf(0, 190, 2, { sent: 200 }))
@@ -46,7 +46,7 @@ test("a probe waits for a cached route's misses", () => {
 test('a probe whose excess never drains still waits for calls of its own', () => {
   const route = Object.assign(routeOf('item', 50), { inFlight: 100 })
   const routes = new Set([route])
-  const probe = new Probe(30, () => undefined, 0)
+  const probe = new Probe(30, undefined, 0)
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   expect([10_050, 15_000].map(resultAt)).toEqual([undefined, undefined])
   expect(resultAt(20_100)).toBeDefined()
@@ -62,7 +62,7 @@ test.each([
   late.count(cohortOf(-500, 10, 500))
   late.closeTick(200, 0)
   const routes = new Set([quick, late])
-  const probe = new Probe(30, () => undefined, 0)
+  const probe = new Probe(30, undefined, 0)
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(0)
   quick.count(cohortOf(0, 50, quickMs))

@@ -5,8 +5,8 @@ import { readingOf } from '../../../src/shedding/measure/reading.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 /** 100 calls were in flight, of which the answers explain four. */
-const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latencyMsOf() {} }
-const RESULT = { delaysMs: new Map(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, latency: 'held' }
+const BEFORE = { meanInFlight: 100, estimatedWorkers: 4, crowding: 25, countsOf() {}, latenciesMs: new Map() }
+const RESULT = { latenciesMs: new Map(), inflation: 1, delayMs: 0, concurrency: 30, confirms: false, latency: 'held' }
 
 function after(result, { queued = true, helped, capacity, cut = 30, routes = [], inFlightBefore = 100, before } = {}) {
   const state = { probe: { cut }, helped, inFlightBefore, before: { ...BEFORE, ...before, queuedBeside: () => queued } }
@@ -128,7 +128,7 @@ test('a probe may end early although no baseline is trusted', () => {
 
 test('a probe that left a flooded route queueing cuts deeper, and compares each route with itself', () => {
   const route = Object.assign(routeOf('search', 50), { inFlight: 1 })
-  const { probe } = after({ stillQueued: true, delayMs: 0, delaysMs: new Map([[route, 450]]) })
+  const { probe } = after({ stillQueued: true, latenciesMs: new Map([[route, 500]]) })
   const routes = new Set([route])
   const resultAt = (nowMs) => probe.result(routes, readingOf(routes), false, { nowMs, heardMs: nowMs })
   resultAt(1000)
@@ -162,7 +162,11 @@ test.each([
   ['of another path', 'search', 280, 520, 280],
 ])('whether a probed class of 400 ms raises the baseline of one %s', (_, path, meanMs, latencyMs, expected) => {
   const [probed, other] = [routeOf('GET /item critical all', 400), routeOf(`GET /${path} bulk all`, meanMs)]
-  const setting = { routes: [probed, other], capacity: new Capacity(60, 0), before: { latencyMsOf: () => latencyMs } }
-  after({ confirms: true, delaysMs: new Map([[probed, 0]]) }, setting)
+  const setting = {
+    routes: [probed, other],
+    capacity: new Capacity(60, 0),
+    before: { latenciesMs: new Map([[other, latencyMs]]) },
+  }
+  after({ confirms: true, latenciesMs: new Map([[probed, 400]]) }, setting)
   expect(other.baseline.meanMs).toBe(expected)
 })

@@ -18,8 +18,7 @@ const queued = (path = 'search', rest = {}) => calls(path, 50, DELAY_MS, rest)
 /** Returns the promptness of the first route. */
 function weigh(all, windows = 1) {
   const countsOf = (route) => all.find((each) => each.route === route).counts
-  const latencyMsOf = (route) => countsOf(route) && countsOf(route).answeredMs / countsOf(route).answered
-  const window = { countsOf, latencyMsOf }
+  const window = { countsOf }
   for (let index = 0; index < windows; index++) weighPromptness(new Set(all.map(({ route }) => route)), window)
   return all[0].route.evidence.outside
 }
