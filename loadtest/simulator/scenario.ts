@@ -57,6 +57,8 @@ export interface Clientele {
   readonly to?: number
   readonly shape?: Shape
   readonly route?: string
+  /** The route whose path its calls have, so that only their class tells them apart, as with GraphQL. */
+  readonly looksLike?: string
   /** Each call has a path that was never seen before, as a scanner's do. */
   readonly randomPaths?: boolean
   /** Names the callers, and lets a check pick them out. */
@@ -136,7 +138,7 @@ export function endpointOf(scenario: Scenario, stream: Stream): { pattern: strin
   const holdSlot = scenario.service.prefillMs?.[route] !== undefined
   // A policy cannot hold the slots of a route that it does not list.
   const listed = holdSlot || !(scenario.unlisted || stream.randomPaths)
-  return { pattern: listed ? `GET /${route}/**` : '/**', holdSlot }
+  return { pattern: listed ? `GET /${stream.looksLike ?? route}/**` : '/**', holdSlot }
 }
 
 /** `rps` split over the classes as a typical API's traffic is. */
