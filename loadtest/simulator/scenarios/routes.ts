@@ -109,6 +109,19 @@ export const ROUTES: Record<string, Checked> = {
     serviceEvents: pauses([0.7], 0.25),
     checks: [served([14, 25], critical, 97)],
   },
+  'one-path-two-costs': {
+    about: 'as with GraphQL, bulk calls take ten times as long as the others of their path, and then triple',
+    seconds: 25,
+    timeoutMs: 2000,
+    service: { workers: 30, serviceMs: { item: 40, report: 400 } },
+    traffic: [
+      { ...critical, rps: 50 },
+      { ...interactive, rps: 150 },
+      { ...bulk, route: 'report', looksLike: 'item', rps: 40 },
+      { ...bulk, route: 'report', looksLike: 'item', rps: 80, from: 8 },
+    ],
+    checks: [served([0, 25], { route: 'item' }, 99.5), goodput([14, 25], 255, 90)],
+  },
   'cold-cache': {
     about: 'the share of cache hits falls from 90% to 20%, and recovers',
     seconds: 40,
