@@ -13,6 +13,8 @@ test.each([
   [10992, 'its uneven calls turn fourteen times slower as load grows'],
   [10912, 'a job sends its first large burst beside quick calls'],
   [10784, 'the calls of a probe are quicker than those before it, by chance'],
+  [10941, 'two of its four classes are seen to be slower before the others'],
+  [11012, 'the first calls of a slow route are all cache hits'],
 ])('healthy service %i loses nothing, where %s', (seed) => {
   const scenario = generateHealthy(seed)
   expect(shortfalls([...scenario.checks, shedAtMost([15, 45], {}, 0)], simulate(scenario, seed))).toEqual([])
@@ -21,6 +23,11 @@ test.each([
 test('a service that turns forty times slower under a limit gets baselines from its slow calls alone', () => {
   const scenario = generateHealthy(3178)
   expect(shortfalls(scenario.checks, simulate(scenario, 17_178))).toEqual([])
+})
+
+test('spells of slowness do not wear down a limit that one of them has left', () => {
+  const run = simulate(generateHealthy(11597), 11597)
+  expect(shortfalls([shedAtMost([15, 45], {}, 0)], run)).toEqual([])
 })
 
 test('a hang of long-tailed calls, whose clients are patient, costs no more requests than with no gateway', () => {

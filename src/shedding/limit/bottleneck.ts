@@ -12,7 +12,7 @@ import { wronglyBlamed } from './acquittal.ts'
 import { Allowance } from './allowance.ts'
 import { bystandersInFlight, markBystanders } from './bystanders.ts'
 import { Capacity } from './capacity.ts'
-import { raiseBaselines } from './corrections.ts'
+import { raiseBaselines, slowOtherClasses } from './corrections.ts'
 import { Hogs } from './hogs.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
@@ -26,6 +26,8 @@ export interface Owner {
   changed(change: Change): void
   /** Returns whether the probe's result has moved routes in or out, so that it says nothing of those here now. */
   regroupAfterProbe(bottleneck: Bottleneck, result: ProbeResult, tick: Tick): boolean
+  /** Whether another bottleneck has long routes with more calls in flight than have been harmless. */
+  hasLongSurge(beside: Bottleneck): boolean
 }
 
 /** Routes that are limited together, and the state machine that finds their limit. docs/shedding.md draws it. */
@@ -94,7 +96,7 @@ export class Bottleneck {
     this.reading = reading
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
     if (pressure.throttled && this.capacity) this.capacity.throttledMs = tick.nowMs
-    for (const route of this.routes) route.learn(reading, held, tick)
+    for (const route of this.routes) if (route.learn(reading, held, tick)) slowOtherClasses(route, this.routes)
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
@@ -225,7 +227,9 @@ export class Bottleneck {
   #followProbe(state: Probing, tick: Tick): void {
     const { probe, prior, before, capacity } = state
     prior?.update(probe, tick)
-    if (prior?.persists(probe, tick)) {
+    // No cut helps while routes that were set apart take the workers. They are about to be merged.
+    const crowdedOut = this.starvedMs > 0 && this.#owner.hasLongSurge(this)
+    if (!crowdedOut && prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
       this.#open(PACING.gain * before.meanInFlight, 'no-queue')
       return

@@ -63,6 +63,19 @@ export function raiseUnprobed(
   }
 }
 
+/**
+ * A route has turned slow with nothing held back. The other classes of its path show that later, and until then their
+ * baselines would pass for a queue. So each follows it, if its own latency is nearer by ratio to the new baseline.
+ */
+export function slowOtherClasses({ path, baseline: { meanMs } }: RouteStats, routes: Iterable<RouteStats>): void {
+  for (const { baseline, latestMs } of [...routes].filter((route): boolean => route.path === path)) {
+    if (!(LIMIT.slowdown * baseline.meanMs < meanMs && latestMs > Math.sqrt(baseline.meanMs * meanMs))) continue
+    // It is borrowed, so the class's own calls soon outweigh it.
+    baseline.meanMs = meanMs
+    baseline.weight = Math.min(baseline.weight, BASELINE.batchCalls)
+  }
+}
+
 /** A cache that goes cold takes the spread down with its hits. The old one would pass off any queue as chance. */
 export function narrowSpreads(routes: Iterable<RouteStats>, before: ThroughputWindow): void {
   // A queue evens calls out too, so no route stops counting as cached by this alone.
@@ -80,7 +93,9 @@ export function acceptRejections(routes: Iterable<RouteStats>, before: Throughpu
 
 /** Takes a window's calls as unqueued. Little's law gives their latency, slow calls that are still running included. */
 export function raiseBaselines(routes: Iterable<RouteStats>, window: ThroughputWindow, nowMs: number): void {
-  const spread = window.spread || 0
+  // While a cache's misses are all still running, only their time in flight shows how uneven the calls are.
+  const hidden = window.mayBeHits ? window.count('slotMs') / window.count('answeredMs') - 1 : 0
+  const spread = Math.max(window.spread || 0, hidden)
   for (const route of routes) {
     const counts = window.countsOf(route)
     // The very first answers of a flood are few beside its calls in flight, whatever their latency.

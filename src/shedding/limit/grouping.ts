@@ -10,7 +10,7 @@ import { hungAmong } from './hangs.ts'
 import { markLong } from './long-routes.ts'
 import { Pacer } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
-import { delayOf, isHung, isLong, mayShareQueue } from './shared-queue.ts'
+import { delayOf, isHung, isLong, isLongSurge, mayShareQueue } from './shared-queue.ts'
 import type { State } from './state.ts'
 
 /** Decides which routes are limited together. They are, until their latency shows that they do not share a queue. */
@@ -105,6 +105,10 @@ export class Grouping implements Owner, Placement {
     // The cut did not help, so the delay is the other's doing.
     this.#merge(bottleneck.routes, cause)
     return true
+  }
+
+  hasLongSurge(beside: Bottleneck): boolean {
+    return [...this.bottlenecks.values()].some((other): boolean => other !== beside && isLongSurge(other))
   }
 
   #sharing(bottleneck: Bottleneck, delayMs: number, mostTimes: number): Bottleneck[] {

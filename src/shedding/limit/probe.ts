@@ -29,8 +29,12 @@ export interface ProbeResult {
 
 type Sampled = RouteStats & { readonly probed: Sample }
 
-/** How long each route's calls took before the cut, where that is known. It is read once the probe has ended. */
-type Earlier = Pick<ProbeResult, 'latenciesMs'>
+/** How long calls took before the cut. It is read once the probe has ended. */
+interface Earlier {
+  readonly latenciesMs: ReadonlyMap<RouteStats, number>
+  /** Stands in for the routes that it lacks. Of many routes, each cut samples other ones. */
+  readonly delayMs?: number
+}
 
 /** Follows the calls that are sent while the limit is cut, which alone can tell a queue from a slow service. */
 export class Probe {
@@ -127,13 +131,14 @@ export class Probe {
    * none can be, so that a second cut is made to compare with the first.
    */
   #meanDelayBeforeMs(timed: readonly Sampled[]): number {
-    const latenciesMs = this.#earlier?.latenciesMs
+    const { latenciesMs, delayMs: typicalMs } = this.#earlier ?? {}
     let [calls, totalMs] = [0, 0]
     for (const route of timed) {
       const latencyMs = latenciesMs?.get(route)
-      if (latencyMs === undefined) continue
+      const delayMs = latencyMs === undefined ? typicalMs : latencyMs - route.baseline.meanMs
+      if (delayMs === undefined) continue
       calls += route.probed.answered
-      totalMs += route.probed.answered * (latencyMs - route.baseline.meanMs)
+      totalMs += route.probed.answered * delayMs
     }
     return calls > 0 ? totalMs / calls : Infinity
   }

@@ -72,7 +72,7 @@ export function afterProbe(
   // If the last cut lowered latency, more calls were in flight before it than the service has workers.
   const most = result.latency === 'held' ? before.meanInFlight : state.inFlightBefore
   // The throughput from before the cut, at the latency during it.
-  const workers = clamp(before.estimatedWorkers, leastWorkers(state, result, queued), most)
+  const workers = clamp(before.estimatedWorkers, leastWorkers(state, result), most)
   const cured = rejected > 0 && result.rejected < rejected / 3
   if (rejected > 0 && !cured) acceptRejections(routes, before)
   // A known capacity outlasts a probe that finds no queue, unless faulty calls distorted it or the service has changed.
@@ -122,10 +122,12 @@ function hasSlowed({ confirms, inflation }: ProbeResult, routes: ReadonlySet<Rou
   return !confirms && inflation > LIMIT.slowdown && !hasStreams(routes)
 }
 
-/** Throughput understates the workers if the slots were held by a new flood, or by calls that hang. */
-function leastWorkers({ probe, before, capacity }: Probing, result: ProbeResult, queued: boolean): number {
-  if (capacity) return result.confirms && !queued && before.crowding > LIMIT.slowdown ? capacity.workers : 0
+/** Throughput understates the workers if the slots were held by a new flood, by calls that hang, or in a slow spell. */
+function leastWorkers({ probe, before, capacity }: Probing, { confirms, inflation, latency }: ProbeResult): number {
+  if (!confirms) return !capacity && latency === 'held' ? probe.cut : 0
   // The service has at least the workers that it took to answer the probe without delay.
-  if (result.confirms) return probe.cut / Math.max(1, result.inflation)
-  return result.latency === 'held' ? probe.cut : 0
+  const shown = probe.cut / Math.max(1, inflation)
+  if (!capacity) return shown
+  // A full service would have used that many before the cut too. If it did not, that span was no measure of it.
+  return capacity.probed && shown > LIMIT.inflated * before.estimatedWorkers ? capacity.workers : 0
 }

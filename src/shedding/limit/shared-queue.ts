@@ -12,7 +12,7 @@ export function mayShareQueue(victim: Bottleneck, delayMs: number, other: Bottle
   const { unloadedMs, inFlight } = other.reading
   if (inFlight === 0 || other.routes.size === 0 || other.state.name === 'stalled') return false
   // Without answers there is no delay to compare.
-  if (victim.state.name === 'stalled') return isLong(other) && hasGrown(other)
+  if (victim.state.name === 'stalled') return isLongSurge(other)
   // Such a delay is lost in the latency of slow calls, so they are suspects if there are more of them than before.
   // New ones may have no baseline yet. They are more often polls, so only a victim that is left with little blames them.
   const slow = unloadedMs > delayMs || (victim.starvedMs > GROUPING.lastingMs / 2 && isLong(other))
@@ -24,6 +24,10 @@ export function mayShareQueue(victim: Bottleneck, delayMs: number, other: Bottle
 
 export function isLong({ routes }: Bottleneck): boolean {
   return routes.size > 0 && [...routes].every((route): boolean => route.isLong)
+}
+
+export function isLongSurge(bottleneck: Bottleneck): boolean {
+  return isLong(bottleneck) && hasGrown(bottleneck)
 }
 
 /** Its routes were silent while others were prompt, which no shared queue explains. */

@@ -37,7 +37,7 @@ function findingOf(
   // A guessed baseline may hold the queue itself, or have missed a long tail.
   if (window.throttled && (window.queueing || losing || crowdedOut || delayMs === undefined)) {
     // Behind a cache, a route's whole first batch can have been hits, so even a trusted baseline may be too low.
-    const settled = window.spread > BASELINE.unqueuedSpread ? 'firm' : 'trusted'
+    const settled = window.mayBeHits || window.spread > BASELINE.unqueuedSpread ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))
     const guessed = sure.inFlight < inFlight / 2 && (sure.delayMs ?? 0) < GROUPING.minDelayMs
     // A probe has already seen any tail. After a stall or a merge, old calls among the new make latencies differ.

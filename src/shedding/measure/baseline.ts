@@ -1,4 +1,4 @@
-import { smoothing } from '../average.ts'
+import { clamp, smoothing } from '../average.ts'
 import { BASELINE, CALLS, LIMIT } from '../tuning.ts'
 import { type Answers, spreadOf } from './sample.ts'
 
@@ -86,13 +86,20 @@ export class Baseline {
   /** Replaces a guess that was too low. */
   restart(meanMs: number, spread: number, nowMs: number): void {
     this.meanMs = Math.max(this.meanMs, meanMs, MIN_MS)
-    this.spread = Math.min(BASELINE.maxSpread, Math.max(this.spread, spread))
+    this.#widen(spread)
     this.weight = BASELINE.batchCalls
     this.#learnedAtMs = nowMs
   }
 
-  guess(meanMs: number): void {
+  /** Takes calls that may have met a queue. */
+  guess(sample: Answers, meanMs: number): void {
+    // A queue delays all alike, so a long tail among its first calls is its own. Later ones may span a slowdown.
+    if (!this.known && spreadOf(sample) > BASELINE.tailSpread) this.#widen(spreadOf(sample))
     this.weight ||= 1
     this.meanMs = Math.max(MIN_MS, this.known ? (this.meanMs + meanMs) / 2 : meanMs)
+  }
+
+  #widen(spread: number): void {
+    this.spread = clamp(spread, this.spread, BASELINE.maxSpread)
   }
 }

@@ -154,12 +154,12 @@ export class RouteStats {
     this.answeredMs.close(elapsedMs, this.#memoryMs)
   }
 
-  /** `held` says that its bottleneck holds requests back. */
+  /** `held` says that its bottleneck holds requests back. Returns whether the route has been seen to turn slow. */
   learn(
     reading: { onTime: boolean; rising: boolean; delayMs: number | undefined; delayErrorMs: number },
     held: boolean,
     { elapsedMs, heardMs, nowMs, calm }: Tick,
-  ): void {
+  ): boolean {
     const { baseline, pace } = this
     const usualShare = smoothing(elapsedMs, PACING.usualMemoryMs + 5 * baseline.meanMs)
     if (reading.onTime) pace.countOnTime(this.answers.perMs, usualShare)
@@ -168,7 +168,7 @@ export class RouteStats {
     this.usualRejected *= 1 - smoothing(elapsedMs, LIMIT.faultMemoryMs + 50 * baseline.meanMs)
     const calls = Math.max(BASELINE.batchCalls, BASELINE.batchCallsPerVariance * baseline.spread)
     const batch = this.#batches.take(calls, held, heardMs, nowMs)
-    if (!batch || batch.answered <= batch.dropped) return
+    if (!batch || batch.answered <= batch.dropped) return false
     const meanMs = batch.spentMs(heardMs, nowMs) / batch.answered
     const timed = batch.timed(heardMs, nowMs)
     const slowed = batch.fromMs > nowMs - pace.lateMs && meanMs > LIMIT.slowdown * baseline.meanMs
@@ -177,13 +177,15 @@ export class RouteStats {
       // Answers that are late but get no later, with nothing held back, show that the route itself has changed.
       baseline.weight = 0
       baseline.blend(timed, meanMs, nowMs)
-    } else if (baseline.trusted) {
-      baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
-    } else if (!batch.held && (reading.onTime || undisturbed) && (reading.delayMs ?? 0) < meanMs / 3)
+      return true
+    }
+    if (baseline.trusted) baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
+    else if (!batch.held && (reading.onTime || undisturbed) && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(timed, meanMs, nowMs)
     else if (reading.delayMs !== undefined)
-      baseline.guess(clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))
-    else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(meanMs)
+      baseline.guess(timed, clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))
+    else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(timed, meanMs)
+    return false
   }
 
   /** Call it while no route is late. A flood still grows when its harm shows, and a crowd of polls has stopped. */

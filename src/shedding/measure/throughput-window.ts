@@ -1,5 +1,5 @@
 import { sum } from '../average.ts'
-import { BASELINE, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
+import { BASELINE, CALLS, LIMIT, STANDARD_ERRORS } from '../tuning.ts'
 import type { Baseline } from './baseline.ts'
 import { usualPerMsOf } from './pace.ts'
 import { type Pressure, type Reading, shortestSpanMs } from './reading.ts'
@@ -64,6 +64,12 @@ export class ThroughputWindow {
     // Its slow calls may all be running still.
     const uneven = this.spread > BASELINE.unqueuedSpread || crowding > 2 * inflation
     return uneven && this.count('answered') >= BASELINE.endedShare * this.count('ended')
+  }
+
+  /** Whether its answers are so quick that a cache may have given them all. A queue would have delayed them. */
+  get mayBeHits(): boolean {
+    const delayed = this.#compare().inflation > LIMIT.slowdown
+    return !delayed && this.count('answeredMs') < CALLS.minLateMs * this.count('answered')
   }
 
   /** Whether clients give up on more of its calls than a long tail explains. */

@@ -88,9 +88,17 @@ test('a service has at least the workers of a cut that no longer lowered latency
   expect(after({}).capacity.workers).toBe(30)
 })
 
-test('a known capacity outlasts a probe whose slots were held by hung calls', () => {
-  expect(after({ confirms: true }, { queued: false, capacity: new Capacity(60, 0) }).capacity.workers).toBe(60)
-})
+test.each([
+  ['far less work, as in a slow spell or with hung calls', 4, true, 60],
+  ['a little less work', 27, true, 27],
+  ['far less work, and no probe ever found them', 4, false, 4],
+])(
+  'a prompt probe of 30 slots of a service with 60 workers, after a span of %s',
+  (_, estimatedWorkers, probed, next) => {
+    const capacity = new Capacity(60, 0, { probed })
+    expect(after({ confirms: true }, { capacity, before: { estimatedWorkers } }).capacity.workers).toBe(next)
+  },
+)
 
 test.each([
   [3, 2],

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { raiseBaselines } from '../../../src/shedding/limit/corrections.ts'
 import { secondLook } from '../../../src/shedding/limit/suspicion.ts'
+import { mayBeCached } from '../../../src/shedding/measure/baseline.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
 import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { ThroughputWindow } from '../../../src/shedding/measure/throughput-window.ts'
@@ -76,11 +77,33 @@ test.each([
   expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window, paced)).toBe(finding)
 })
 
-test('even, prompt answers beside far more calls that are still running are a long tail', () => {
-  const route = Object.assign(routeOf('item', 20), { inFlight: 100 })
+/** 100 calls are running on a route that has had one batch, and 50 others have all been answered alike. */
+function mostlyRunning(meanMs, latencyMs) {
+  const route = Object.assign(routeOf('item', meanMs), { inFlight: 100 })
   const routes = new Set([route])
-  route.count(cohortOf(0, 50, 20))
+  route.baseline.weight = 8
+  route.count(cohortOf(0, 50, latencyMs))
+  route.closeTick(200, 200)
+  const reading = readingOf(routes)
   const window = new ThroughputWindow(routes)
-  window.add(readingOf(routes), { throttled: true, waiting: [] }, 200)
-  expect(window.longTailed).toBe(true)
+  window.add(reading, { throttled: true, waiting: [] }, 200)
+  return { route, routes, reading, window }
+}
+
+test.each([
+  [5, 5, 'long-tail'],
+  [5, 14, 'calls-late'],
+  [100, 100, 'calls-late'],
+])('with a baseline of %i ms, answers of %i ms beside far more running calls are %s', (meanMs, latencyMs, finding) => {
+  const { routes, reading, window } = mostlyRunning(meanMs, latencyMs)
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 1 }, window, true)).toBe(finding)
+})
+
+test.each([
+  [5, true],
+  [100, false],
+])('a long tail behind answers of %i ms, none of whose slow calls has ended, is a cache: %s', (meanMs, cached) => {
+  const { route, routes, window } = mostlyRunning(meanMs, meanMs)
+  raiseBaselines(routes, window, 200)
+  expect(mayBeCached(route.baseline)).toBe(cached)
 })

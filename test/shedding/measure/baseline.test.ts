@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { learnFromProbe } from '../../../src/shedding/limit/corrections.ts'
+import { learnFromProbe, slowOtherClasses } from '../../../src/shedding/limit/corrections.ts'
 import { isOnTime, readingOf } from '../../../src/shedding/measure/reading.ts'
 import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { Sample } from '../../../src/shedding/measure/sample.ts'
@@ -110,4 +110,29 @@ test.each([
   route.news.sent = sent
   for (let ticks = 0; ticks < 5; ticks++) route.countHarmless(50)
   expect((100 * route.harmlessInFlight) / inFlight).toBeCloseTo(percent, 0)
+})
+
+test.each([
+  ['first calls with one miss in ten', 0, 2, true],
+  ['first calls that all waited alike', 0, 20, false],
+  ['later calls', 100, 2, false],
+])('whether a guess from %s widens the spread', (_, meanMs, slowCalls, widens) => {
+  const route = new RouteStats('item', 0, 0)
+  route.baseline.meanMs = meanMs
+  route.sample(cohortOf(0, 20 - slowCalls, 1))
+  route.sample(cohortOf(0, slowCalls, 500))
+  route.learn({ onTime: false }, true, tickAt(600))
+  expect([route.baseline.trusted, route.baseline.spread > 5]).toEqual([false, widens])
+})
+
+test.each([
+  ['that is as slow follows it', 'item', 700, 800],
+  ['that is only somewhat slower stays', 'item', 200, 100],
+  ['of another path stays', 'search', 700, 100],
+])('when a class turns eight times slower, one %s', (_, path, latestMs, meanMs) => {
+  const other = Object.assign(routeOf(`GET /${path} bulk all`, 100), { inFlight: 100 })
+  other.count(cohortOf(0, 10, latestMs))
+  other.closeTick(100, 100)
+  slowOtherClasses(routeOf('GET /item critical all', 800), [other])
+  expect([other.baseline.meanMs, other.baseline.firm]).toEqual([meanMs, meanMs === 100])
 })
