@@ -96,7 +96,11 @@ export class Bottleneck {
     this.reading = reading
     if (held || !reading.onTime) this.troubledMs = tick.nowMs
     if (pressure.throttled && this.capacity) this.capacity.throttledMs = tick.nowMs
-    for (const route of this.routes) if (route.learn(reading, held, tick)) slowOtherClasses(route, this.routes)
+    for (const route of this.routes) {
+      const slowed = route.learn(reading, held, tick)
+      // Only a sudden step is passed on. Latency that has crept up may be a queue after all.
+      if (slowed && route.pace.paused) slowOtherClasses(route, this.routes)
+    }
     const window = this.#measure(tick)
     if (!this.#watchdog.interrupts(tick.nowMs)) this.#step(window, tick)
     this.limit = limitOf(this.state)
