@@ -1,28 +1,21 @@
 // What the search for a limit finds out about the routes. In calm they learn by themselves.
+import { sum } from '../average.ts'
 import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, LIMIT } from '../tuning.ts'
 import type { ProbeResult } from './probe.ts'
 
 /** Takes a probe's calls as unqueued. After a change, the routes that it did not sample have changed alike. */
-export function learnFromProbe(
-  { answers, inflation, delayMs, confirms }: ProbeResult,
-  routes: Iterable<RouteStats>,
-  nowMs: number,
-): void {
+export function learnFromProbe(result: ProbeResult, routes: ReadonlySet<RouteStats>, nowMs: number): void {
+  const { answers, inflation, confirms } = result
   // A baseline that is left too low passes for a queue, and keeps the limit low. So a fall needs more to count than a rise.
   const changed = !confirms && (inflation > LIMIT.agreement || LIMIT.gain * inflation < 1)
+  for (const path of changed ? byPath(routes) : []) shiftBaselines(path, changeOf(path, result))
   for (const route of routes) {
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
     route.leaveProbe()
-    if (changed && baseline.known) {
-      const scaledMs = (inflation - 1) * baseline.meanMs
-      baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
-      baseline.weight = 1
-      route.pace.usualPerMs = 0
-      route.resume(nowMs)
-    }
+    if (changed && baseline.known) route.resume(nowMs)
     if (confirms && raiseIfStillLate(route, nowMs)) continue
     if (!probed || answered === 0 || probed.ended < BASELINE.endedShare * probed.sent) continue
     // What was known counts for little after a surprise, and never so much that a probe cannot correct it.
@@ -31,6 +24,30 @@ export function learnFromProbe(
     // A few calls can miss a fault by chance. More 503s than usual may come from a cut that was not deep enough.
     const rejected = (probed.rejected + LIMIT.failures * route.usualRejected) / (probed.ended + LIMIT.failures)
     route.usualRejected = Math.min(rejected, route.usualRejected)
+  }
+}
+
+type Change = Pick<ProbeResult, 'inflation' | 'delayMs'>
+
+/** One path may have changed and another not, so each goes by its own calls if the probe had enough of them. */
+function changeOf(path: readonly RouteStats[], result: ProbeResult): Change {
+  const timed = path.filter((route): boolean => result.latenciesMs.has(route))
+  const total = (measure: (route: RouteStats) => number): number =>
+    sum(timed, (route): number => (route.probed?.answered ?? 0) * measure(route))
+  const answers = total((): number => 1)
+  if (answers < BASELINE.batchCalls / 2) return result
+  const unloadedMs = total(({ baseline }): number => baseline.meanMs)
+  const spentMs = total((route): number => result.latenciesMs.get(route) ?? 0)
+  return { inflation: spentMs / unloadedMs, delayMs: (spentMs - unloadedMs) / answers }
+}
+
+/** Work may have grown in proportion or by a fixed time, so each baseline moves by the lesser. */
+function shiftBaselines(routes: readonly RouteStats[], { inflation, delayMs }: Change): void {
+  for (const { baseline, pace } of routes.filter((route): boolean => route.baseline.known)) {
+    const scaledMs = (inflation - 1) * baseline.meanMs
+    baseline.meanMs += Math.abs(scaledMs) < Math.abs(delayMs) ? scaledMs : delayMs
+    baseline.weight = 1
+    pace.usualPerMs = 0
   }
 }
 

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { Capacity } from '../../../src/shedding/limit/capacity.ts'
 import { afterProbe, startProbing } from '../../../src/shedding/limit/probing.ts'
 import { readingOf } from '../../../src/shedding/measure/reading.ts'
+import { Sample } from '../../../src/shedding/measure/sample.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
 /** 100 calls were in flight, of which the answers explain four. */
@@ -26,6 +27,29 @@ test.each([
   'when the answers before a first probe showed no queue, and latency %s, the state is %s',
   (_, result, helped, name) => {
     expect(after(result, { queued: false, helped }).name).toBe(name)
+  },
+)
+
+test.each([
+  [20, 10, 1000],
+  [2, 260, 545],
+])(
+  'with %i calls of each path in a probe that found one slower, unsampled classes take %i and %i ms',
+  (count, ...ms) => {
+    const [item, report] = [
+      ['item', 10],
+      ['report', 50],
+    ].map(([path, meanMs]) => ['critical', 'bulk'].map((priority) => routeOf(`GET /${path} ${priority} all`, meanMs)))
+    const latenciesMs = new Map([
+      [item[0], 10],
+      [report[0], 1000],
+    ])
+    for (const [route, latencyMs] of latenciesMs) {
+      route.probed = new Sample(0)
+      route.probed.add(cohortOf(0, count, latencyMs))
+    }
+    after({ latenciesMs, inflation: 26, delayMs: 495 }, { routes: [...item, ...report] })
+    expect([item[1].baseline.meanMs, report[1].baseline.meanMs]).toEqual(ms)
   },
 )
 

@@ -34,7 +34,7 @@ test('the wider the spread, the more calls may be late with no queue', () => {
 test('calls from before a slowdown do not undo the baseline that a probe has found', () => {
   const route = routeOf('item', 20)
   route.sample(cohortOf(0, 100, 20))
-  learnFromProbe({ answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], 1000)
+  learnFromProbe({ latenciesMs: new Map(), answers: 24, inflation: 10, delayMs: 180, confirms: false }, [route], 1000)
   learn(route, 1050)
   expect(route.baseline.meanMs).toBe(200)
 })
@@ -97,7 +97,7 @@ test.each([
   const route = Object.assign(routeOf('report', 50), { inFlight: 25, late })
   route.answers.perMs = 0.02
   route.answeredMs.perMs = 0.02 * latencyMs
-  learnFromProbe({ answers: 24, inflation: 1.4, delayMs: 10, confirms }, [route], 1000)
+  learnFromProbe({ latenciesMs: new Map(), answers: 24, inflation: 1.4, delayMs: 10, confirms }, [route], 1000)
   expect(route.baseline.meanMs).toBe(meanMs)
 })
 
