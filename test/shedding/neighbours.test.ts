@@ -9,6 +9,7 @@ test.each([
   [16, 'it has many paths, and so does the dependency'],
   [61, 'the gateway starts during the flood'],
   [162, 'many of its paths were idle when they left the bottleneck'],
+  [10183, 'the queue outlasts every client from the start'],
   [104, 'its first calls come during the flood'],
 ])('neighbour %i of a full dependency loses nothing, where %s', (seed) => {
   const scenario = generateNeighbours(seed)

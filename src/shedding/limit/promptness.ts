@@ -72,7 +72,9 @@ function pathOf(routes: readonly RouteStats[], window: ThroughputWindow, delayMs
 
 /** A class that is being shed has few calls, so its path and its peers speak for it, unless its own are delayed. */
 function sharedEvidence(calls: Calls, path: Path, peers: number, delayMs: number): number {
-  const own = path.classes.length > 1 ? evidenceOf([calls], delayMs) : path.evidence
+  // Of four classes, one often has a few more late calls by chance. It would be left behind with none to speak for it.
+  const own =
+    path.classes.length > 1 ? evidenceOf([calls], delayMs, Math.sqrt(1 + calls.route.inFlight)) : path.evidence
   if (own < -GROUPING.spanEvidence) return own
   // The rare routes are other ones from moment to moment, so by themselves they can turn quicker with no cause.
   return Math.max(path.rare ? Math.min(0, own) : path.evidence, peers)
@@ -91,8 +93,8 @@ function loneEvidence(calls: Calls, path: Path, delayMs: number): number {
 }
 
 /** A guessed baseline may hold the queue itself, and a trusted one may be too high by chance. */
-function evidenceOf(all: readonly Calls[], delayMs: number): number {
-  if (sum(all, ({ route }): number => excessLateOf(route)) > 1) return -Infinity
+function evidenceOf(all: readonly Calls[], delayMs: number, mostLate = 1): number {
+  if (sum(all, ({ route }): number => excessLateOf(route)) > mostLate) return -Infinity
   const timed = all.filter(({ baseline }): boolean => baseline.known)
   return logOdds(timed, unloadedMsOf(timed, -1), delayMs)
 }

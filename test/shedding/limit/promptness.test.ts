@@ -33,6 +33,26 @@ test('a cached route is not prompt for its hits, if its misses are delayed', () 
   expect(weigh([calls('item', 200, DELAY_MS / 5, { spread: 4 }), queued()])).toBe(0)
 })
 
+test.each([
+  [0, 45, true],
+  [5, 45, false],
+  [0, 2, false],
+])('beside %i prompt answers of a path, its %i lost calls show a queue: %s', (answered, dropped, shows) => {
+  const [lost, other] = [calls('search', 0, 0), calls('search', answered, 0, { priority: 'critical' })]
+  lost.counts = cohortOf(0, 0, 0, { dropped, droppedMs: 5000 * dropped })
+  expect(weigh([calls('item', 200, 0), lost, other]) > 0).toBe(shows)
+})
+
+test.each([
+  [28, true],
+  [40, false],
+])('a class with %i of its 100 calls late follows the rest of its prompt path: %s', (late, follows) => {
+  const [unlucky, other] = [calls('item', 200, 0), calls('item', 200, 0, { priority: 'critical' })]
+  Object.assign(unlucky.route, { inFlight: 100, late })
+  other.route.inFlight = 100
+  expect(weigh([unlucky, other, queued()]) > 0).toBe(follows)
+})
+
 test('a queue shows in a guessed baseline too', () => {
   expect(weigh([calls('item', 200, 0), calls('search', 50, 1000, { weight: 1 })])).toBeGreaterThan(0)
 })
