@@ -13,6 +13,7 @@ test.each([
   [10992, 'its uneven calls turn fourteen times slower as load grows'],
   [10912, 'a job sends its first large burst beside quick calls'],
   [10784, 'the calls of a probe are quicker than those before it, by chance'],
+  [10410, 'a probe finds one route far slower, and the other as quick as ever'],
   [10941, 'two of its four classes are seen to be slower before the others'],
   [11012, 'the first calls of a slow route are all cache hits'],
 ])('healthy service %i loses nothing, where %s', (seed) => {
@@ -69,6 +70,13 @@ test('a roomy service that pauses for longer than its clients wait is served aga
   const service = { workers: 400, serviceMs: { item: 1000 }, sigma: 0.3 }
   const run = simulate({ seconds: 40, timeoutMs: 3000, service, serviceEvents: pauses([20], 4), traffic: mix(80) }, 1)
   expect(shortfalls([harmAtMost([20, 40], {}, 0.5)], run)).toEqual([])
+})
+
+test('a roomy service that comes back slower from a stall, and pauses again, is sent its usual traffic', () => {
+  const service = { workers: 100_000, serviceMs: { item: 58 }, sigma: 0.29 }
+  const serviceEvents = [...pauses([12], 2.3), ...pauses([14.69], 0.31), { at: 14.3, service: { slowBy: 6 } }]
+  const run = simulate({ seconds: 22, timeoutMs: 1740, service, serviceEvents, traffic: mix(170) }, 7)
+  expect(shortfalls([harmAtMost([12, 22], {}, 0.5)], run)).toEqual([])
 })
 
 test('a dependency that comes to add a second to every call costs no request', () => {

@@ -4,6 +4,7 @@ import { goodput, harmAtMost, latencyMs, served, shortfalls } from '../../loadte
 import { mix } from '../../loadtest/simulator/scenario.ts'
 import { simulate } from '../../loadtest/simulator/simulate.ts'
 import { generate, STORY_COUNT } from '../../loadtest/simulator/sweep/generate.ts'
+import { generateOverload } from '../../loadtest/simulator/sweep/overloads.ts'
 
 const generated = Array.from({ length: 2 * STORY_COUNT }, (_, index) => ({ seed: index + 1, ...generate(index + 1) }))
 
@@ -39,6 +40,11 @@ test('a service that loses nine tenths of its workers is not held to its old thr
   const serviceEvents = [{ at: 15, service: { workers: 6 } }]
   const run = simulate({ seconds: 120, timeoutMs: 2000, service, serviceEvents, traffic }, 1)
   expect(shortfalls([served([60, 120], { priority: 'critical' }, 90)], run)).toEqual([])
+})
+
+test('a route that turns slow and stalls the service is not sent its usual traffic again, as if that were a pause', () => {
+  const run = simulate({ ...generateOverload(10282), seconds: 32 }, 10282)
+  expect(shortfalls([served([22, 32], { priority: 'critical' }, 98)], run)).toEqual([])
 })
 
 test('600 workers of 5 ms, far more than one gateway could forward', () => {

@@ -14,7 +14,7 @@ import { bystandersInFlight, markBystanders } from './bystanders.ts'
 import { Capacity } from './capacity.ts'
 import { raiseBaselines, slowOtherClasses } from './corrections.ts'
 import { Hogs } from './hogs.ts'
-import { Pacer } from './pacer.ts'
+import { Pacer, type Verdict } from './pacer.ts'
 import type { ProbeResult } from './probe.ts'
 import { afterProbe, startProbing } from './probing.ts'
 import { weighPromptness } from './promptness.ts'
@@ -196,7 +196,7 @@ export class Bottleneck {
       // An overload that returns brings more answers. Fewer show a slower service, which the old limit would starve.
       const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
       const outdated = capacity.slack && pressure.throttled && slower
-      if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed')
+      if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed', 'slower')
       else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
     }
   }
@@ -208,13 +208,13 @@ export class Bottleneck {
     if (reason === 'calls-late' && delayMs < 2 * turnMs) return
     if (reason === 'long-tail') {
       raiseBaselines(this.routes, window, nowMs)
-      this.#open(limit, reason, false)
+      this.#open(limit, reason)
     } else if (reason === 'undecided') {
       // A longer queue delays the bystanders too, or shows that they are outside it.
       const more = (LIMIT.gain - 1) * Math.max(PACING.spareSlots, limit - bystandersInFlight(this.routes))
       this.#change({ name: 'suspected', limit: limit + more, paced }, 'calls-late')
     } else if (reason === 'queue-cleared') {
-      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason)
+      this.#open(window.throttled ? LIMIT.gain * limit : limit, reason, this.reading.onTime ? 'prompt' : 'slower')
     } else if (reason === 'calls-late' && mode === 'partitioned') {
       const gain = FLEET.partitionGains[window.waitingRank]
       const capacity = new Capacity(window.estimatedWorkers, nowMs, { probed: false, gain })
@@ -224,8 +224,8 @@ export class Bottleneck {
     }
   }
 
-  #open(limit: number, reason: Reason, wary = true): void {
-    this.enter({ name: 'open', pacer: new Pacer(limit, wary) }, reason)
+  #open(limit: number, reason: Reason, verdict?: Verdict): void {
+    this.enter({ name: 'open', pacer: new Pacer(limit, verdict) }, reason)
   }
 
   #followProbe(state: Probing, tick: Tick): void {
@@ -235,14 +235,14 @@ export class Bottleneck {
     const crowdedOut = this.starvedMs > 0 && this.#owner.hasLongSurge(this)
     if (!crowdedOut && prior?.persists(probe, tick)) {
       prior.adopt(tick.nowMs)
-      this.#open(PACING.gain * before.meanInFlight, 'no-queue')
+      this.#open(PACING.gain * before.meanInFlight, 'no-queue', 'slower')
       return
     }
     const polls = capacity ? [] : wronglyBlamed([...this.routes], this.reading)
     if (polls.length > 0) {
       for (const route of polls) route.blame = undefined
       for (const route of this.routes) route.leaveProbe()
-      this.#open(this.limit, 'queue-cleared', false)
+      this.#open(this.limit, 'queue-cleared')
       return
     }
     const { draining } = probe

@@ -8,28 +8,34 @@ import { LIMIT, PACING } from '../tuning.ts'
 import { isPause } from './pause.ts'
 import { Step } from './step.ts'
 
+/** How the service was at the end of a search that found no queue. */
+export type Verdict = 'prompt' | 'slower'
+
 /** The limit of routes with no known bottleneck. It lets calls in flight grow as fast as answers bear them out. */
 export class Pacer {
   limit: number
   /** Room for calls that have no answers to show yet. */
   #advance: number
   #step: Step | undefined
-  /** From the end of a search until no request waits. The service was just in doubt, so every class must be seen on time. */
-  #wary: boolean
+  /** From the end of a search until no request waits. */
+  #verdict: Verdict | undefined
 
-  constructor(limit: number = PACING.firstLimit, wary = false) {
-    this.#wary = wary
+  constructor(limit: number = PACING.firstLimit, verdict?: Verdict) {
+    this.#verdict = verdict
     this.limit = this.#advance = limit
   }
 
+  /** The service was just in doubt, so every class must be seen on time. */
   get wary(): boolean {
-    return this.#wary
+    return this.#verdict !== undefined
   }
 
   /** Returns whether calls seem to be queueing. */
   update(routes: ReadonlySet<RouteStats>, reading: Reading, pressure: Pressure, tick: Tick): boolean {
     const wasPaused = [...routes].some(({ pace }): boolean => pace.paused)
-    const paused = !reading.onTime && !reading.rising && isPause([...routes], tick.gateways)
+    // If it was prompt under a lower limit just now, the requests that waited have more likely built a queue.
+    const paused =
+      this.#verdict !== 'prompt' && !reading.onTime && !reading.rising && isPause([...routes], tick.gateways)
     for (const { pace } of routes) pace.paused = paused
     if (reading.rising) forgetPeakIfShrunk(routes, reading)
     // Behind a cache most calls in flight are misses, which can all be late with no queue.
@@ -40,7 +46,7 @@ export class Pacer {
     if (reading.onTime && reading.unloadedMs > 0 && !pressure.throttled)
       this.#advance = Math.min(this.#advance, 2 * reading.inFlight)
     if (paused) this.#advance = Math.max(this.#advance, this.#withUsualTraffic(routes, reading, tick))
-    if (reading.onTime && !pressure.throttled && pressure.waiting.length === 0) this.#wary = false
+    if (reading.onTime && !pressure.throttled && pressure.waiting.length === 0) this.#verdict = undefined
     // A little under what is in flight, since only a limit that holds requests back can show a queue.
     if (reading.rising || (wasPaused && !paused))
       this.#advance = Math.min(this.#advance, reading.inFlight / LIMIT.inflated)
@@ -49,7 +55,7 @@ export class Pacer {
     if (!pressure.throttled || paused) this.#step = undefined
     else this.#step ??= new Step(this.limit, tick.nowMs)
     // Holding requests back serves the classes above them.
-    const heldRank = this.#wary ? Infinity : pressure.heldRank
+    const heldRank = this.wary ? Infinity : pressure.heldRank
     const end = this.#step?.judge(this.limit, routes, reading, heldRank, tick)
     if (typeof end === 'number') {
       this.limit = this.#advance = end

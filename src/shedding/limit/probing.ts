@@ -79,7 +79,7 @@ export function afterProbe(
   const slowed = hasSlowed(result, routes)
   const outdated = rejected > 0 || (slowed && !queued && !helped)
   if (!cured && (state.capacity?.probed ? outdated : !queued))
-    return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, true) }, 'no-queue']
+    return [{ name: 'open', pacer: new Pacer(2 * before.meanInFlight, slowed ? 'slower' : 'prompt') }, 'no-queue']
 
   // The fall may have been the end of a pause. With the new baselines, a second look can tell.
   if (slowed && !cured && !(state.capacity && queued)) {

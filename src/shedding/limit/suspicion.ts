@@ -27,15 +27,15 @@ function findingOf(
   window: ThroughputWindow,
   paced: boolean,
 ): Finding {
-  // The last of its long calls can hide the start of a pause from the pacer.
+  // The last of its long calls can hide the start of a pause from the pacer. After a stall, our own limit keeps answers few.
   const flooded = [...routes].some((route): boolean => outgrowsPause(route, route.pace.lateMs))
-  if (throughputRatio < PACING.silentShare && !flooded && !rising && !window.losing) return 'queue-cleared'
+  if (paced && throughputRatio < PACING.silentShare && !flooded && !rising && !window.losing) return 'queue-cleared'
   // A queue that serves the newest first delays no answer. Far above the limit, the losses are those of a past stall.
   const losing = window.losing && window.meanInFlight < 2 * limit
   // Only routes with no baseline are being answered, so there is no latency to compare.
-  const crowdedOut = window.crowding === Infinity && window.count('answered') > 0
+  const untimed = window.crowding === Infinity && window.count('answered') > 0
   // A guessed baseline may hold the queue itself, or have missed a long tail.
-  if (window.throttled && (window.queueing || losing || crowdedOut || delayMs === undefined)) {
+  if (window.throttled && (window.queueing || losing || untimed || delayMs === undefined)) {
     // Behind a cache, a route's whole first batch can have been hits, so even a trusted baseline may be too low.
     const settled = window.mayBeHits || window.spread > BASELINE.unqueuedSpread ? 'firm' : 'trusted'
     const sure = readingOf([...routes].filter(({ baseline }): boolean => baseline[settled]))

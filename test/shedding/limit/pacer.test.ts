@@ -8,10 +8,10 @@ import { routeOf } from '../support.ts'
 const pressing = (...waiting) => ({ throttled: true, waiting, heldRank: Math.min(...waiting) })
 
 /** A route with 200 calls a second has had no answer for half a second. This is its limit five ticks on. */
-function limitAfterSending(sent, since = {}, fills = true) {
+function limitAfterSending(sent, since = {}, fills = true, verdict = undefined) {
   const route = Object.assign(routeOf('item', 50), { inFlight: 30, late: 30 })
   Object.assign(route.pace, { usualPerMs: 0.2, lateMs: 500, sent, ...since })
-  const pacer = new Pacer()
+  const pacer = new Pacer(PACING.firstLimit, verdict)
   const tick = { nowMs: 0, elapsedMs: 50, gateways: 1 }
   for (let ticks = 0; ticks < 5; ticks++) {
     pacer.update(new Set([route]), readingOf([route]), pressing(), tick)
@@ -23,6 +23,11 @@ function limitAfterSending(sent, since = {}, fills = true) {
 test('the usual traffic goes on through a pause, and a surge does not', () => {
   expect(limitAfterSending(100)).toBeGreaterThan(100)
   expect(limitAfterSending(400)).toBe(PACING.firstLimit)
+})
+
+test('answers that stop just after a search are no pause if it found the service prompt', () => {
+  expect(limitAfterSending(100, {}, true, 'prompt')).toBe(PACING.firstLimit)
+  expect(limitAfterSending(100, {}, true, 'slower')).toBeGreaterThan(100)
 })
 
 test('a pause gets no room that it does not use, in which a queue could grow', () => {
@@ -101,15 +106,18 @@ test.each([
 })
 
 test.each([
-  [false, 64],
-  [true, 32],
-])('after a search (%s), a limit that holds back critical calls of a second becomes %i in one step', (wary, limit) => {
-  const routes = new Set([Object.assign(routeOf('item', 1000), { inFlight: 32 })])
-  const pacer = new Pacer(32, wary)
-  for (const nowMs of [0, PACING.minStepMs])
-    pacer.update(routes, readingOf(routes), pressing(0), { nowMs, elapsedMs: 50 })
-  expect(pacer.limit).toBe(limit)
-})
+  [undefined, 64],
+  ['slower', 32],
+])(
+  'after a search (%s), a limit that holds back critical calls of a second becomes %i in one step',
+  (verdict, limit) => {
+    const routes = new Set([Object.assign(routeOf('item', 1000), { inFlight: 32 })])
+    const pacer = new Pacer(32, verdict)
+    for (const nowMs of [0, PACING.minStepMs])
+      pacer.update(routes, readingOf(routes), pressing(0), { nowMs, elapsedMs: 50 })
+    expect(pacer.limit).toBe(limit)
+  },
+)
 
 test("a cached route's limit follows its throughput, although its misses are late", () => {
   const route = Object.assign(routeOf('item', 50, 10), { inFlight: 20, late: 20 })

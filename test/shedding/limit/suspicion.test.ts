@@ -42,14 +42,15 @@ test.each([
 })
 
 test.each([
-  ['under the usual traffic', false, false, 'queue-cleared'],
-  ['as latency rises', true, false, 'calls-late'],
-  ['in a flood', false, true, 'calls-late'],
-])('answers that have all but stopped %s', (_, rising, flooded, finding) => {
+  ['under the usual traffic', {}, 'queue-cleared'],
+  ['as latency rises', { rising: true }, 'calls-late'],
+  ['in a flood', { flooded: true }, 'calls-late'],
+  ['just after a stall', { paced: false }, 'calls-late'],
+])('answers that have all but stopped %s', (_, { rising = false, flooded = false, paced = true }, finding) => {
   const { routes, flood, window } = floodWith(20)
   flood.harmlessInFlight = flooded ? 0 : 95
   const reading = { delayMs: 50, inFlight: 5, rising }
-  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 0.05 }, window)).toBe(finding)
+  expect(secondLook({ routes, limit: 100, reading, throughputRatio: 0.05 }, window, paced)).toBe(finding)
 })
 
 test.each([
