@@ -241,6 +241,19 @@ export const QUEUE = {
   contendedMs: 5000,
 } as const
 
+export const OVERDUE = {
+  /** A request is overdue once it has waited this many times as long as it would have with no gateway, */
+  backlogs: 2,
+  /** and at least this long, so that the order holds in every short queue. */
+  minMs: 1000,
+  /** Passing a class may multiply its standing wait by this, as it does when clients that wait give up half of their slots. */
+  gain: 2,
+  /** A class's wait counts as standing at this rate, so the queue that a probe leaves has mostly drained before it does. */
+  standingGrowth: 0.2,
+  /** Callers this many levels apart have used at most about twice as much, which may be chance. */
+  levels: 2,
+} as const
+
 export const FAIRNESS = {
   /** Heavy callers call often, so they are the ones that stay. */
   maxCallers: 10_000,

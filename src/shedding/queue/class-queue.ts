@@ -44,7 +44,7 @@ export class ClassQueue {
 
   /** Whether more still arrives than is admitted. After a burst it does not, however long the queue. */
   isGrowing(nowMs: number): boolean {
-    return this.size > 0 && nowMs - this.#grewMs < Math.max(QUEUE.growthMs, (nowMs - this.oldestSinceMs) / 4)
+    return this.size > 0 && nowMs - this.#grewMs < Math.max(QUEUE.growthMs, this.waitMs(nowMs) / 4)
   }
 
   /**
@@ -53,7 +53,7 @@ export class ClassQueue {
    * would sit that out, the loss comes from the order of classes alone.
    */
   hasKeptLosing(losing: boolean, backlogMs: number, nowMs: number): boolean {
-    if (losing) this.#loss ??= { sinceMs: nowMs, lastMs: nowMs, patienceMs: Math.max(0, nowMs - this.oldestSinceMs) }
+    if (losing) this.#loss ??= { sinceMs: nowMs, lastMs: nowMs, patienceMs: this.waitMs(nowMs) }
     const loss = this.#loss
     if (!loss) return false
     if (losing) loss.lastMs = nowMs
@@ -62,18 +62,26 @@ export class ClassQueue {
     return losing && nowMs - loss.sinceMs >= admittedShare * loss.patienceMs && backlogMs >= loss.patienceMs
   }
 
-  /** Whether no request waits, and none has been lost lately. */
-  get calm(): boolean {
-    return this.size === 0 && !this.#loss
-  }
-
   get next(): Waiter | undefined {
     const level = this.levels[31 - Math.clz32(this.#occupied & -this.#occupied)]
     return (this.newestFirst ? level?.tail : level?.head)?.value
   }
 
-  get oldestSinceMs(): number {
-    return Math.min(...this.levels.map((level): number => level.head?.value.sinceMs ?? Infinity))
+  get oldest(): Waiter | undefined {
+    let oldest: Waiter | undefined
+    for (const { head } of this.size > 0 ? this.levels : [])
+      if (head && head.value.sinceMs < (oldest?.sinceMs ?? Infinity)) oldest = head.value
+    return oldest
+  }
+
+  /** How long its oldest request has waited. */
+  waitMs(nowMs: number): number {
+    return nowMs - (this.oldest?.sinceMs ?? nowMs)
+  }
+
+  /** Whether it has been losing requests lately. */
+  get hasLost(): boolean {
+    return this.#loss !== undefined
   }
 
   /** Callers lighter than some who still get slots are not the excess, and wait as long as they need. */

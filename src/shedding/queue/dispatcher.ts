@@ -225,7 +225,8 @@ export class Dispatcher implements SlotKeeper {
       if (standing < bestStanding && (!this.enforcing || slots.hasSlotFor(standing)))
         [best, bestStanding] = [next, standing]
     }
-    if (best) return !this.enforcing || this.inFlight < this.allotment.maxShare.ceiling(bestStanding) ? best : undefined
+    if (best && this.enforcing && this.inFlight >= this.allotment.maxShare.ceiling(bestStanding)) return undefined
+    if (best) return this.allotment.slotsOf(best.route).overdue.choose(best, this.nowMs())
     for (const { standby, grant } of this.allotment.bottlenecks.values())
       if (grant.full) best ??= standby.next(({ route, level }): boolean => this.#mayStart(route, level, this.nowMs()))
     return best

@@ -7,6 +7,7 @@ import { CALLS, LIMIT, PACING, PROBE, QUEUE } from '../tuning.ts'
 import { Backlog } from './backlog.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 import { DemandMeter } from './demand-meter.ts'
+import { Overdue } from './overdue.ts'
 import { SpareSlots } from './spare-slots.ts'
 import { Standby } from './standby.ts'
 import { LEVELS } from './usage.ts'
@@ -28,6 +29,7 @@ export class Slots {
   readonly share = new LocalShare()
   readonly classes = PRIORITIES.map((): ClassQueue => new ClassQueue())
   readonly standby: Standby = new Standby((route, nowMs): boolean => this.#isInDoubt(route, nowMs))
+  readonly overdue = new Overdue(this.classes)
   readonly demand = new DemandMeter()
   #excessMs = 0
   /** When its latest call was sent. */
@@ -156,10 +158,11 @@ export class Slots {
     const shortWaitMs = Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs / 2) + this.#idleMs
     for (const queue of this.classes) queue.closeTick(elapsedMs, 4 * shortWaitMs, nowMs)
     this.#backlog.closeTick(
-      this.classes.every(({ calm }): boolean => calm),
+      this.classes.every(({ size, hasLost }): boolean => size === 0 && !hasLost),
       elapsedMs,
       4 * shortWaitMs,
     )
+    this.overdue.tick(this.#backlog.waitMs, elapsedMs, nowMs)
     const admittedPerMs = sum(this.classes, ({ admitted }): number => admitted.perMs)
     const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
     this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
@@ -217,7 +220,7 @@ export class Slots {
   /** The ranks of the classes that are being shed, or have waited for more than a moment. */
   #waiting(nowMs: number): number[] {
     return this.classes.flatMap((queue, rank): number[] =>
-      queue.shedding || (queue.size > 0 && nowMs - queue.oldestSinceMs > QUEUE.shortWaitMs) ? [rank] : [],
+      queue.shedding || queue.waitMs(nowMs) > QUEUE.shortWaitMs ? [rank] : [],
     )
   }
 }

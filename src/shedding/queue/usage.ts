@@ -3,7 +3,7 @@ import { FAIRNESS } from '../tuning.ts'
 
 /** Level 0 is for callers in the middle of a visit. The rest go by usage, and two levels up is twice as much. */
 export const LEVELS = 30
-const MID_VISIT = 0
+export const MID_VISIT = 0
 
 interface Caller {
   used: number
