@@ -63,6 +63,15 @@ export const BASELINE = {
   memoryMs: 60_000,
 } as const
 
+export const CALL_WEIGHT = {
+  /** A caller of this level has had about fifteen requests in the last few seconds, which is more than a person makes. */
+  heavyLevel: 4,
+  /** The weight rests on about this many pairs of answers. Ten are the fewest that can show a difference. */
+  pairs: 30,
+  /** Beyond this, the light callers' answers may all have been cache hits, which pass any queue. */
+  max: 20,
+} as const
+
 export const PACING = {
   /** Before anything is known. A few dozen calls are a short queue for a small service. */
   firstLimit: 32,

@@ -13,6 +13,7 @@ const unbounded = z
 const cohort = z.object({
   /** That of the grant. */
   stampMs: z.number(),
+  /** A costly call of a heavy caller counts as several once it has been answered. */
   sent: z.number(),
   ended: z.number(),
   /** Of those that ended, the ones that were timed, were answered 503, and were given up on after their usual time. */

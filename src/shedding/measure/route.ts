@@ -2,6 +2,7 @@ import { type Priority, RANK } from '../../policy/priority.ts'
 import type { Cohort, RouteReport } from '../fleet/messages.ts'
 import { CALLS, ROUTES } from '../tuning.ts'
 import type { Outcome } from '../work.ts'
+import { CallWeight } from './call-weight.ts'
 
 /** A request on its way to the upstream. */
 export interface Call {
@@ -9,6 +10,8 @@ export interface Call {
   /** That of the grant under which it was sent. */
   readonly stampMs: number
   readonly standing: number
+  /** That of its caller's usage. */
+  readonly level: number
 }
 
 /** One kind of call, as this gateway sees it: where the leader has put it, and what to tell the leader next. */
@@ -46,6 +49,7 @@ export class Route {
   usualInFlight = 0
   /** The calls that hold a slot, oldest first. */
   readonly calls = new Set<Call>()
+  readonly #weight = new CallWeight()
   #cohorts = new Map<number, Cohort>()
 
   constructor(endpoint: string, template: string, priority: Priority) {
@@ -80,9 +84,12 @@ export class Route {
     const cohort = this.#cohortOf(call)
     cohort.ended++
     if (outcome === 'answered' || outcome === 'failed') {
-      cohort.answered++
+      const calls = this.#weight.count(call.level, latencyMs)
+      cohort.sent += calls - 1
+      cohort.ended += calls - 1
+      cohort.answered += calls
       cohort.answeredMs += latencyMs
-      cohort.squaredMs += latencyMs ** 2
+      cohort.squaredMs += latencyMs ** 2 / calls
     } else if (outcome === 'rejected') {
       cohort.rejected++
     } else if (

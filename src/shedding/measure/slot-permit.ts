@@ -18,6 +18,7 @@ export class SlotPermit implements Permit, Call {
   wouldShed: Shed | undefined
   readonly route: Route
   readonly standing: number
+  readonly level: number
   readonly sentMs: number
   readonly stampMs: number
   /** How long it waited for its slot. */
@@ -28,10 +29,11 @@ export class SlotPermit implements Permit, Call {
   /** What is still to be counted once it gives up its slot. */
   #ending: { outcome: Outcome; latencyMs: number } | undefined
 
-  constructor(keeper: SlotKeeper, route: Route, standing: number, sentMs: number, stampMs: number) {
+  constructor(keeper: SlotKeeper, route: Route, { standing, level, sentMs, stampMs }: Call) {
     this.#keeper = keeper
     this.route = route
     this.standing = standing
+    this.level = level
     this.sentMs = sentMs
     this.stampMs = stampMs
   }

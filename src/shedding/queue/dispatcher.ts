@@ -10,7 +10,6 @@ import { Allotment } from './allotment.ts'
 import { Callers } from './callers.ts'
 import type { Waiter } from './class-queue.ts'
 import { standingOf } from './slots.ts'
-import { LEVELS } from './usage.ts'
 
 /** The level of every caller while usage is not being tracked. */
 const NEWCOMER = 1
@@ -154,7 +153,7 @@ export class Dispatcher implements SlotKeeper {
     if (outcome === 'answered') slots.answeredSentMs = Math.max(slots.answeredSentMs, call.sentMs)
     const left = outcome === 'abandoned' || outcome === 'timeout'
     if (left && call.waitedMs > Math.max(route.changeOfMindMs, nowMs - call.sentMs))
-      slots.queueOf(route).countGivenUp(call.standing % LEVELS)
+      slots.queueOf(route).countGivenUp(call.level)
     // Most services finish a call whose client has left. A 503 from a full one frees no worker either.
     const overflowed = outcome === 'rejected' && slots.grant.full && !route.faulty
     if (!route.calls.has(call) || !(left || overflowed)) return false
@@ -187,7 +186,8 @@ export class Dispatcher implements SlotKeeper {
 
   #start(work: Work, route: Route, level: number, nowMs: number): SlotPermit {
     const slots = this.allotment.slotsOf(route)
-    const call = new SlotPermit(this, route, standingOf(route.rank, level), nowMs, this.allotment.grant.stampMs)
+    const { stampMs } = this.allotment.grant
+    const call = new SlotPermit(this, route, { standing: standingOf(route.rank, level), level, sentMs: nowMs, stampMs })
     slots.countAdmitted(route, call, level, nowMs)
     slots.inFlight++
     this.inFlight++
