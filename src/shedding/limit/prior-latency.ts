@@ -1,7 +1,7 @@
 import { sum } from '../average.ts'
 import { lateThroughputRatioOf } from '../measure/pace.ts'
 import type { Reading } from '../measure/reading.ts'
-import type { RouteStats } from '../measure/route-stats.ts'
+import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import type { Tick } from '../measure/tick.ts'
 import { BASELINE, CALLS, LIMIT, PROBE, STANDARD_ERRORS } from '../tuning.ts'
@@ -101,15 +101,21 @@ export class PriorLatency {
   /** Makes these latencies the baselines. A route that had no answer is measured anew. */
   adopt(nowMs: number): void {
     const { latenciesMs } = this.drain
-    for (const [route, { answered }] of this.#answers) {
-      const { baseline } = route
-      // The answers may still include quick ones from before the slowdown. The calls that were in flight do not.
-      const meanMs = Math.max(this.#meanMsOf(route), latenciesMs.get(route) ?? 0)
-      route.leaveProbe()
-      if (answered > 0 && meanMs < LIMIT.inflated * baseline.meanMs) continue
-      baseline.restart(meanMs, this.#before.spread || 0, nowMs)
-      Object.assign(baseline, { meanMs, weight: Math.min(answered, BASELINE.batchCalls) })
-      route.resume(nowMs)
+    // The answers may still include quick ones from before the slowdown. The calls that were in flight do not.
+    const ownMsOf = (route: RouteStats): number => Math.max(this.#meanMsOf(route), latenciesMs.get(route) ?? 0)
+    const answersOf = (route: RouteStats): number => this.#answers.get(route)?.answered ?? 0
+    for (const path of byPath(this.#answers.keys())) {
+      const pathMs = sum(path, (route): number => answersOf(route) * ownMsOf(route)) / sum(path, answersOf)
+      for (const route of path) {
+        const [{ baseline }, answered] = [route, answersOf(route)]
+        route.leaveProbe()
+        if (answered > 0 && ownMsOf(route) < LIMIT.inflated * baseline.meanMs) continue
+        // A class's few calls can be quick by chance. It would then always be late, which stops the limit from growing.
+        const meanMs = Math.max(ownMsOf(route), answered > 0 && answered < BASELINE.firmCalls ? pathMs : 0)
+        baseline.restart(meanMs, this.#before.spread || 0, nowMs)
+        Object.assign(baseline, { meanMs, weight: Math.min(answered, BASELINE.batchCalls) })
+        route.resume(nowMs)
+      }
     }
   }
 

@@ -162,7 +162,8 @@ export class Slots {
       elapsedMs,
       4 * shortWaitMs,
     )
-    this.overdue.tick(this.#backlog.waitMs, elapsedMs, nowMs)
+    // During a search the wait is the gateway's own doing, and the highest classes show best what the service can take.
+    this.overdue.tick(full || this.grant.full ? this.#backlog.waitMs : Infinity, elapsedMs, nowMs)
     const admittedPerMs = sum(this.classes, ({ admitted }): number => admitted.perMs)
     const lostPerMs = sum(this.classes, ({ lost }): number => lost.perMs)
     this.depth = lostPerMs > 0 ? 1 + lostPerMs / admittedPerMs : 1
