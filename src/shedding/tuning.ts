@@ -68,7 +68,7 @@ export const CALL_WEIGHT = {
   heavyLevel: 4,
   /** The weight rests on about this many pairs of answers. Ten are the fewest that can show a difference. */
   pairs: 30,
-  /** Beyond this, the light callers' answers may all have been cache hits, which pass any queue. */
+  /** Calls that differ by more are not weighed. The light callers' answers may all have been cache hits. */
   max: 20,
 } as const
 
@@ -259,7 +259,7 @@ export const OVERDUE = {
   gain: 2,
   /** A class's wait counts as standing at this rate, so the queue that a probe leaves has mostly drained before it does. */
   standingGrowth: 0.2,
-  /** Callers this many levels apart have used at most about twice as much, which may be chance. */
+  /** Callers this many levels apart differ about twofold in usage, or by a few requests, which may be chance. */
   levels: 2,
 } as const
 

@@ -20,7 +20,7 @@ export class CallWeight {
   #unpaired: Answer | undefined
 
   /** Takes one route's next answer, and returns how many calls it counts as. `level` is that of its caller's usage. */
-  count(level: number, latencyMs: number): number {
+  count(level: number, latencyMs: number, unloadedMs: number): number {
     const heavy = level >= CALL_WEIGHT.heavyLevel
     const other = this.#unpaired
     const pairs = other !== undefined && other.heavy !== heavy
@@ -28,9 +28,11 @@ export class CallWeight {
     if (pairs) this.#compare(heavy ? latencyMs : other.latencyMs, heavy ? other.latencyMs : latencyMs)
     const shown = this.#gaps > STANDARD_ERRORS * Math.sqrt(this.#squaredGaps)
     if (!heavy || !shown) return 1
-    const calls = Math.round(this.#heavyMs / this.#light.answeredMs)
+    const { answered, answeredMs } = this.#light
     // Cache hits pass any queue, so they are no measure of a call that meets it.
-    return calls > CALL_WEIGHT.max || spreadOf(this.#light) > BASELINE.tailSpread ? 1 : Math.max(1, calls)
+    if (this.#heavyMs > CALL_WEIGHT.max * answeredMs || spreadOf(this.#light) > BASELINE.tailSpread) return 1
+    // A baseline above the light calls' latency already holds part of the cost.
+    return Math.max(1, Math.round(this.#heavyMs / Math.max(answeredMs, answered * unloadedMs)))
   }
 
   #compare(heavyMs: number, lightMs: number): void {

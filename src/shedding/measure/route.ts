@@ -84,7 +84,7 @@ export class Route {
     const cohort = this.#cohortOf(call)
     cohort.ended++
     if (outcome === 'answered' || outcome === 'failed') {
-      const calls = this.#weight.count(call.level, latencyMs)
+      const calls = this.#weight.count(call.level, latencyMs, this.unloadedMs)
       cohort.sent += calls - 1
       cohort.ended += calls - 1
       cohort.answered += calls

@@ -39,10 +39,11 @@ export class Overdue {
   /** Who gets the slot whose turn is `next`'s. */
   choose(next: Waiter, nowMs: number): Waiter {
     if (this.#beforeMs === undefined) return next
-    let chosen = next
+    let [chosen, beforeMs] = [next, this.#beforeMs]
     for (const each of this.#classes.slice(next.route.rank)) {
-      const { oldest } = each.queue
-      if (oldest && oldest.sinceMs < Math.min(chosen.sinceMs, this.#beforeMs) && mayPass(oldest, next)) chosen = oldest
+      const { oldest, next: first } = each.queue
+      if (oldest && first && oldest.sinceMs < beforeMs)
+        [chosen, beforeMs] = [mayPass(oldest, first) ? oldest : first, oldest.sinceMs]
       // No other class goes before a critical request.
       if (next.route.rank === 0 || !bearsPassing(each, nowMs)) break
     }
@@ -52,9 +53,9 @@ export class Overdue {
   }
 }
 
-/** Within a class, a heavy caller still waits for light ones, and a newcomer for those in the middle of a visit. */
-function mayPass({ route, level }: Waiter, next: Waiter): boolean {
-  return route.rank > next.route.rank || (next.level !== MID_VISIT && level - next.level <= OVERDUE.levels)
+/** A heavy caller still waits for the light ones of its class, and a newcomer for those in the middle of a visit. */
+function mayPass({ level }: Waiter, first: Waiter): boolean {
+  return level - first.level <= (first.level === MID_VISIT ? 0 : OVERDUE.levels)
 }
 
 function bearsPassing({ queue, standingMs, passedUntilMs }: Passable, nowMs: number): boolean {

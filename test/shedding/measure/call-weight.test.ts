@@ -7,13 +7,13 @@ import { CallWeight } from '../../../src/shedding/measure/call-weight.ts'
 const [LIGHT, HEAVY] = [1, 8]
 
 /** What a heavy and a light call count as after these pairs of answers. */
-function weightsAfter(pairs, heavyMs, lightMs) {
+function weightsAfter(pairs, heavyMs, lightMs, unloadedMs = 0) {
   const weight = new CallWeight()
   for (let pair = 0; pair < pairs; pair++) {
-    weight.count(LIGHT, lightMs(pair))
-    weight.count(HEAVY, heavyMs(pair))
+    weight.count(LIGHT, lightMs(pair), unloadedMs)
+    weight.count(HEAVY, heavyMs(pair), unloadedMs)
   }
-  return [weight.count(HEAVY, heavyMs(pairs)), weight.count(LIGHT, lightMs(pairs))]
+  return [weight.count(HEAVY, heavyMs(pairs), unloadedMs), weight.count(LIGHT, lightMs(pairs), unloadedMs)]
 }
 
 test.each([
@@ -26,6 +26,11 @@ test.each([
   ['miss a cache that answers most of the others', 1, 40, () => 400, (pair) => (pair % 5 ? 2 : 400)],
 ])('where the calls of a heavy caller %s, each counts as %i', (_, calls, pairs, heavyMs, lightMs) => {
   expect(weightsAfter(pairs, heavyMs, lightMs)).toEqual([calls, 1])
+})
+
+test('a baseline that holds half of their cost leaves a weight of two', () => {
+  const [heavyMs, lightMs] = [() => 400, () => 50]
+  expect(weightsAfter(40, heavyMs, lightMs, 200)).toEqual([2, 1])
 })
 
 test.each([4, 6])('a large tenant with costly calls does not keep the limit low after a surge, on seed %i', (seed) => {

@@ -40,6 +40,15 @@ test.each([
   expect(queuesOf({ ...next, waitMs: 10 }, { ...late, waitMs: 5000 }).chosenAt(NOW_MS)).toBe(chosen)
 })
 
+test('the slot that a heavy caller wins from a higher class goes to a light caller of its own', () => {
+  const waiting = [
+    { rank: 1, waitMs: 10 },
+    { rank: 2, level: 1, waitMs: 500 },
+    { rank: 2, level: 9, waitMs: 5000 },
+  ]
+  expect(queuesOf(...waiting).chosenAt(NOW_MS)).toBe(1)
+})
+
 test('a class that has lost requests is not passed', () => {
   const { classes, chosenAt } = queuesOf({ rank: 2, waitMs: 10 }, { rank: 3, waitMs: 5000 })
   classes[2].hasKeptLosing(true, 0, NOW_MS)
