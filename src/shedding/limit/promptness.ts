@@ -42,7 +42,8 @@ export function weighPromptness(routes: ReadonlySet<RouteStats>, window: Through
     Math.max(0, total + Math.min(GROUPING.spanEvidence, evidence > 0 ? evidence / doubt : evidence))
   for (const path of paths) {
     const peers = isPeer(path) && !isBehind(path) ? together : -Infinity
-    const delayed = Math.min(GROUPING.spanEvidence, delayEvidenceOf(path.classes, delayMs), -path.evidence)
+    // A limit shortens the queue until it is lost in slow calls. Only prompt calls take back what a longer one showed.
+    const delayed = Math.min(clamp(delayEvidenceOf(path.classes, delayMs), 0, GROUPING.spanEvidence), -path.evidence)
     for (const calls of path.classes) {
       const { evidence } = calls.route
       evidence.alone = add(evidence.alone, loneEvidence(calls, path, delayMs))

@@ -133,6 +133,16 @@ test('a path whose baseline is no longer trusted stops counting as behind once i
   expect(item.route.evidence.isBehind).toBe(false)
 })
 
+test.each([
+  [120, true],
+  [0, false],
+])('a slow path that met a long queue, and is now delayed by %i ms of 200, is still behind: %s', (delayMs, behind) => {
+  const report = calls('report', 100, 1000, { meanMs: 600, weight: 100 })
+  weigh([report, calls('search', 50, 1000)], 2)
+  weigh([{ ...report, counts: cohortOf(0, 100, 600 + delayMs) }, queued()], 10)
+  expect(report.route.evidence.isBehind).toBe(behind)
+})
+
 test('a slow path whose baseline is a little low does not come to count as behind a short queue', () => {
   const report = calls('report', 100, 150, { meanMs: 2000 })
   weigh([report, queued()], 50)
