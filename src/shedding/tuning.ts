@@ -242,8 +242,6 @@ export const QUEUE = {
   growthMs: 500,
   /** While a class is shed, it queues for half a latency and at least this long: enough to fill each free slot. */
   shortWaitMs: 100,
-  /** The longest wait on standby. Most routes are judged sooner, and a patient client is better off with a Retry-After. */
-  standbyMs: 5000,
   /** A class is losing once it loses this share of what it is given. */
   lostShare: 0.02,
   /** Usage is tracked for this long after the limit last held a request back. Before that it would be wasted work. */

@@ -11,6 +11,7 @@ test.each([
   [162, 'many of its paths were idle when they left the bottleneck'],
   [10183, 'the queue outlasts every client from the start'],
   [104, 'its first calls come during the flood'],
+  [5114, 'its polls take many seconds to be told from the queue'],
 ])('neighbour %i of a full dependency loses nothing, where %s', (seed) => {
   const scenario = generateNeighbours(seed)
   expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])

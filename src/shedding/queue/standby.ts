@@ -1,7 +1,6 @@
 import { PRIORITIES } from '../../policy/priority.ts'
 import { sum } from '../average.ts'
 import type { Route } from '../measure/route.ts'
-import { QUEUE } from '../tuning.ts'
 import { ClassQueue, type Waiter } from './class-queue.ts'
 
 type InDoubt = (route: Route, nowMs: number) => boolean
@@ -37,7 +36,7 @@ export class Standby {
   /** Takes those who have waited too long, and those whose routes are no longer in doubt. */
   takeExpired(timeoutMs: number, nowMs: number): Waiter[] {
     const expired = ({ route, work, sinceMs }: Waiter): boolean =>
-      !this.#inDoubt(route, nowMs) || nowMs - sinceMs > Math.min(QUEUE.standbyMs, work.timeoutMs ?? timeoutMs)
+      !this.#inDoubt(route, nowMs) || nowMs - sinceMs > (work.timeoutMs ?? timeoutMs)
     return this.#classes.flatMap((queue): Waiter[] => queue.take(expired))
   }
 }

@@ -105,13 +105,15 @@ test('a new route whose first call outlasts the usual ones gets no standby, sinc
   expect(request.kind).toBe('shed')
 })
 
-test('a request on standby is refused in the end, and one whose client has left is forgotten', () => {
+test('a request on standby waits for as long as its timeout, and one whose client has left is forgotten', () => {
   const { run, send, dispatcher } = placed({ undecided: true })
   const [patient, leaving] = [send(), send()]
   run(1000)
   leaving.ticket.cancel()
   expect(dispatcher.allotment.first.standby.size).toBe(1)
-  run(QUEUE.standbyMs)
+  run(28_000)
+  expect(patient.kind).toBe('waiting')
+  run(1100)
   expect([patient.kind, leaving.kind]).toEqual(['shed', 'waiting'])
   expect([...dispatcher.allotment.routes.byKey.values()].find(({ key }) => key.includes('report')).open).toBe(0)
 })
