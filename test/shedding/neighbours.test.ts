@@ -12,6 +12,7 @@ test.each([
   [10183, 'the queue outlasts every client from the start'],
   [104, 'its first calls come during the flood'],
   [5114, 'its polls take many seconds to be told from the queue'],
+  [5201, 'one class of the flooded path once counted as long'],
 ])('neighbour %i of a full dependency loses nothing, where %s', (seed) => {
   const scenario = generateNeighbours(seed)
   expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])

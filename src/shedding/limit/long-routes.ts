@@ -7,11 +7,13 @@ export function markLong(routes: readonly RouteStats[], delayMsOf: (route: Route
   const longMs = longAbove(routes)
   for (const path of byPath(routes)) {
     const pathMs = Math.min(...path.map(({ baseline }): number => baseline.meanMs || Infinity))
+    const pathWasLong = path.some(({ baseline, isLong }): boolean => isLong && baseline.meanMs === pathMs)
     for (const route of path) {
       const ownMs = route.leastMs(nowMs) - (route.baseline.known ? 0 : delayMsOf(route))
       // Classes that differ by chance, or by the queue that their baselines hold, must not be limited apart.
       const leastMs = ownMs < GROUPING.longFactor * pathMs ? Math.min(ownMs, pathMs) : ownMs
-      route.isLong = leastMs > longMs / (route.isLong ? 2 : 1)
+      const wasLong = leastMs === pathMs ? pathWasLong : route.isLong
+      route.isLong = leastMs > longMs / (wasLong ? 2 : 1)
     }
   }
 }

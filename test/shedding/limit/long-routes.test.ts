@@ -28,6 +28,18 @@ test.each([
   expect(longAmong(['search', meanMs, 1], ['search', 400, 1], ['item', 10, 1000])[0]).toBe(long)
 })
 
+test('a class whose first calls were long rejoins the quicker classes of its path', () => {
+  const routes = [
+    routeOf('GET /search bulk all', 470),
+    routeOf('GET /search critical all', 370),
+    routeOf('GET /item bulk all', 9),
+  ]
+  routes[0].isLong = true
+  routes[2].baseline.weight = 100_000
+  markLong(routes, () => 0, 0)
+  expect(routes.map(({ isLong }) => isLong)).toEqual([false, false, false])
+})
+
 test.each([
   [true, true, false],
   [true, false, true],
