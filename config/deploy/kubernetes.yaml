@@ -42,7 +42,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: spillway }
       containers:
         - name: spillway
-          image: spillway:0.2.19
+          image: spillway:0.2.20
           ports:
             - { name: http, containerPort: 8080 }
             - { name: admin, containerPort: 9901 }

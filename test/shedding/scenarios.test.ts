@@ -28,6 +28,11 @@ test.each([
   expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])
 })
 
+test.each([149, 157])('guesses for a hundred routes on a busy machine leave a short queue, on seed %i', (seed) => {
+  const scenario = { ...SCENARIOS.get('hundred-routes'), noiseMs: 4 }
+  expect(shortfalls(scenario.checks, simulate(scenario, seed))).toEqual([])
+})
+
 describe("a fleet's Redis traffic", () => {
   const play = (gateways, traffic) =>
     simulate(

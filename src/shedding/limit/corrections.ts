@@ -10,7 +10,9 @@ export function learnFromProbe(result: ProbeResult, routes: ReadonlySet<RouteSta
   const { answers, inflation, confirms } = result
   // A baseline that is left too low passes for a queue, and keeps the limit low. So a fall needs more to count than a rise.
   const changed = !confirms && (inflation > LIMIT.agreement || LIMIT.gain * inflation < 1)
+  const guessed = [...routes].filter(({ inCrowd, baseline }): boolean => inCrowd && baseline.known && !baseline.trusted)
   for (const path of changed ? byPath(routes) : []) shiftBaselines(path, changeOf(path, result))
+  lowerGuesses(guessed, nowMs)
   for (const route of routes) {
     const { baseline, probed } = route
     const answered = probed?.answered ?? 0
@@ -49,6 +51,16 @@ function shiftBaselines(routes: readonly RouteStats[], { inflation, delayMs }: C
     baseline.weight = 1
     pace.usualPerMs = 0
   }
+}
+
+/** A probe has a call or two for each route of a crowd. Together they show how much of the queue its guesses hold. */
+function lowerGuesses(routes: readonly RouteStats[], nowMs: number): void {
+  const answersOf = ({ probed }: RouteStats): number => probed?.answered ?? 0
+  const timed = routes.filter((route): boolean => answersOf(route) > 0)
+  if (sum(timed, answersOf) < BASELINE.batchCalls) return
+  const spentMs = sum(timed, ({ probed }): number => probed?.spentMs(nowMs, nowMs) ?? 0)
+  const guessedMs = sum(timed, (route): number => answersOf(route) * route.baseline.meanMs)
+  for (const { baseline } of routes) baseline.meanMs *= Math.min(1, spentMs / guessedMs)
 }
 
 /**

@@ -91,7 +91,8 @@ export class FleetRoutes {
     if (unloadedMs > 0) Object.assign(route.baseline, { meanMs: unloadedMs, weight: BASELINE.batchCalls })
     this.#added = 1 + this.#added * (1 - smoothing(nowMs - this.#addedMs, ROUTES.keptMsPerCall))
     this.#addedMs = nowMs
-    if (this.#added > ROUTES.crowd && unloadedMs === 0) return
+    route.inCrowd = this.#added > ROUTES.crowd && unloadedMs === 0
+    if (route.inCrowd) return
     route.commonSinceMs = 0
     this.#placement.place(route, bottleneck)
   }
@@ -105,7 +106,7 @@ export class FleetRoutes {
   #rareOf(rank: number): RouteStats {
     let rare = this.#rare.get(rank)
     if (!rare) {
-      rare = Object.assign(new RouteStats(RARE, rank, 0), { commonSinceMs: 0 })
+      rare = Object.assign(new RouteStats(RARE, rank, 0), { commonSinceMs: 0, inCrowd: true })
       this.#rare.set(rank, rare)
       this.#placement.place(rare)
     }

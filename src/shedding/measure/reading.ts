@@ -1,7 +1,7 @@
 import { PRIORITIES } from '../../policy/priority.ts'
 import { clamp, sum } from '../average.ts'
 import { FLEET, LIMIT, PACING, TICK_MS } from '../tuning.ts'
-import type { RouteStats } from './route-stats.ts'
+import type { Queueing, RouteStats } from './route-stats.ts'
 import { isRising, type Trend } from './trend.ts'
 
 /** How hard requests press on a limit. */
@@ -15,12 +15,8 @@ export interface Pressure {
 }
 
 /** How the routes of one bottleneck stand in this tick. */
-export interface Reading {
+export interface Reading extends Queueing {
   readonly inFlight: number
-  /** Whether each class has few late calls. */
-  readonly onTime: boolean
-  /** Whether latency has gone on rising since calls turned late, as in a queue. A pause or a slowdown is one step. */
-  readonly rising: boolean
   /** Answers a millisecond × their baselines. Under saturation, the number of workers, whatever the mix of routes. */
   readonly estimatedWorkers: number
   readonly answersPerMs: number
@@ -29,10 +25,6 @@ export interface Reading {
   readonly spread: number
   /** The latest answers' latency as a multiple of their baselines. */
   readonly inflation: number
-  /** What the queue adds to each call. Undefined unless routes with a trusted baseline are being answered. */
-  readonly delayMs: number | undefined
-  /** Its standard error, which is large while it rests on a call or two. */
-  readonly delayErrorMs: number
 }
 
 export function readingOf(routes: Iterable<RouteStats>): Reading {
@@ -55,7 +47,10 @@ export function readingOf(routes: Iterable<RouteStats>): Reading {
     spread: typical('spread'),
     inflation: clamp(sum(known, ({ answeredMs }): number => answeredMs.perMs) / estimatedWorkers || 1, 1, 100),
     delayMs: delayOf(known, trusted),
-    // Only a guessed baseline needs it.
+    // Only a guessed baseline needs these.
+    get leastDelayMs(): number {
+      return delayOf(known, known) ?? 0
+    },
     get delayErrorMs(): number {
       return delayErrorOf(trusted)
     },

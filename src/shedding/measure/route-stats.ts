@@ -12,6 +12,20 @@ import type { Tick } from './tick.ts'
 /** The key under which a class's rare routes are counted together. */
 export const RARE = 'rare'
 
+/** What a bottleneck's routes show of its queue. */
+export interface Queueing {
+  /** Whether each class has few late calls. */
+  readonly onTime: boolean
+  /** Whether latency has gone on rising since calls turned late, as in a queue. A pause or a slowdown is one step. */
+  readonly rising: boolean
+  /** What the queue adds to each call. Undefined unless routes with a trusted baseline are being answered. */
+  readonly delayMs: number | undefined
+  /** Its standard error, which is large while it rests on a call or two. */
+  readonly delayErrorMs: number
+  /** The same with guessed baselines counted too, although they may hold part of the queue. */
+  readonly leastDelayMs: number
+}
+
 /** Puts the classes of each path together. */
 export function byPath(routes: Iterable<RouteStats>): RouteStats[][] {
   const paths = new Map<string, RouteStats[]>()
@@ -72,6 +86,8 @@ export class RouteStats {
   reportedMs: number
   /** Calls sent before this are counted with the other rare routes. Infinity until it has had a batch of calls. */
   commonSinceMs = Infinity
+  /** Whether it is one of many routes that appeared together, or stands for those. */
+  inCrowd = false
   #batches: Batches
   #excusedMs = -Infinity
   /** Of its rates. */
@@ -155,11 +171,7 @@ export class RouteStats {
   }
 
   /** `held` says that its bottleneck holds requests back. Returns whether the route has been seen to turn slow. */
-  learn(
-    reading: { onTime: boolean; rising: boolean; delayMs: number | undefined; delayErrorMs: number },
-    held: boolean,
-    { elapsedMs, heardMs, nowMs, calm }: Tick,
-  ): boolean {
+  learn(reading: Queueing, held: boolean, { elapsedMs, heardMs, nowMs, calm }: Tick): boolean {
     const { baseline, pace } = this
     const usualShare = smoothing(elapsedMs, PACING.usualMemoryMs + 5 * baseline.meanMs)
     if (reading.onTime) pace.countOnTime(this.answers.perMs, usualShare)
@@ -182,9 +194,8 @@ export class RouteStats {
     if (baseline.trusted) baseline.observe(timed, meanMs, undisturbed && !held, nowMs)
     else if (!batch.held && (reading.onTime || undisturbed) && (reading.delayMs ?? 0) < meanMs / 3)
       baseline.blend(timed, meanMs, nowMs)
-    else if (reading.delayMs !== undefined)
-      baseline.guess(timed, clamp(meanMs - reading.delayMs + reading.delayErrorMs, meanMs / 4, meanMs))
-    else if (!baseline.known || meanMs < baseline.meanMs) baseline.guess(timed, meanMs)
+    else if (reading.delayMs !== undefined || !baseline.known || meanMs < baseline.meanMs)
+      baseline.guess(timed, clamp(meanMs - this.#waitedMs(reading), meanMs / 4, meanMs))
     return false
   }
 
@@ -219,5 +230,13 @@ export class RouteStats {
     this.pace.forgetRise()
     this.#batches = new Batches(nowMs)
     this.probed &&= new Sample(nowMs)
+  }
+
+  /**
+   * The part of its latency that a guess puts down to the queue. A baseline that is too low passes for a queue, so a
+   * guess errs high. In a crowd chance evens out and that caution would add up, as would each guess's part of the queue.
+   */
+  #waitedMs({ delayMs = 0, delayErrorMs, leastDelayMs }: Queueing): number {
+    return this.inCrowd ? Math.max(delayMs, leastDelayMs) : delayMs - delayErrorMs
   }
 }

@@ -53,6 +53,26 @@ test.each([
   },
 )
 
+test.each([
+  ['quicker', 8, 60, 120],
+  ['slower', 8, 150, 200],
+  ['too few', 7, 60, 200],
+])(
+  "where a probe's calls to a crowd are %s, %i of %i ms, an unsampled guess of 200 ms becomes %i",
+  (_, calls, ms, next) => {
+    const guessOf = (path, meanMs, inCrowd = true) => {
+      const route = Object.assign(routeOf(path, meanMs), { inCrowd, probed: new Sample(0) })
+      route.baseline.weight = 1
+      return route
+    }
+    const sampled = Array.from({ length: calls }, (_, index) => guessOf(`GET /${index}`, 100))
+    for (const { probed } of sampled) probed.add(cohortOf(0, 1, ms))
+    const unsampled = [guessOf('GET /crowded', 200), guessOf('GET /alone', 200, false)]
+    after({ confirms: true }, { routes: [...sampled, ...unsampled] })
+    expect(unsampled.map(({ baseline }) => baseline.meanMs)).toEqual([next, 200])
+  },
+)
+
 test('a deeper cut remembers that latency fell', () => {
   expect(after({ latency: 'fell' }).helped).toBe(true)
 })

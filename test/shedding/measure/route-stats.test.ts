@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { RouteStats } from '../../../src/shedding/measure/route-stats.ts'
 import { LIMIT } from '../../../src/shedding/tuning.ts'
 import { cohortOf, routeOf } from '../support.ts'
 
@@ -21,4 +22,15 @@ test.each([
   route.sample(cohortOf(0, 8, 80))
   route.learn({ onTime: false, rising: false }, false, { elapsedMs: 50, heardMs: 50, nowMs: 50, calm })
   expect(route.baseline.trusted).toBe(trusted)
+})
+
+test.each([
+  ['one route errs high by the error of the delay', false, { delayMs: 60, leastDelayMs: 70 }, 60],
+  ['a route of a crowd does not', true, { delayMs: 60, leastDelayMs: 30 }, 40],
+  ['such a route goes by the other guesses if no baseline is trusted', true, { leastDelayMs: 30 }, 70],
+])('a guess for %s', (_, inCrowd, delays, meanMs) => {
+  const route = Object.assign(new RouteStats('item', 0, 0), { inCrowd })
+  route.sample(cohortOf(0, 8, 100))
+  route.learn({ ...delays, delayErrorMs: 20 }, true, { elapsedMs: 50, heardMs: 50, nowMs: 50 })
+  expect(route.baseline.meanMs).toBe(meanMs)
 })
