@@ -5,6 +5,7 @@ import { times } from '../harness/statistics.ts'
 import { type Checked, shortfalls } from './checks.ts'
 import { SCENARIOS } from './scenarios/catalogue.ts'
 import { simulate } from './simulate.ts'
+import { generateBusy } from './sweep/busy.ts'
 import { generate } from './sweep/generate.ts'
 import { generateHealthy } from './sweep/healthy.ts'
 import { generateNeighbours } from './sweep/neighbours.ts'
@@ -16,12 +17,14 @@ const number = wholeNumber(1, 1_000_000)
 
 interface Options {
   readonly healthy?: boolean
+  readonly busy?: boolean
   readonly neighbours?: boolean
   readonly overloads?: boolean
 }
 
 const GENERATORS = [
   ['healthy', 'generated services with room for every call, beside no gateway', generateHealthy, harmTable],
+  ['busy', 'generated services that are nearly full and keep up, beside no gateway', generateBusy, harmTable],
   ['neighbours', 'generated paths with room beside a full dependency, and no gateway', generateNeighbours, harmTable],
   ['overloads', 'generated overloads that are hard to recognise, beside no gateway', generateOverload, overloadTable],
 ] as const
@@ -118,6 +121,7 @@ program
   .argument('<name>', "a declared scenario's name, or a generated one's seed")
   .argument('[seed]', 'the seed to play it on', number)
   .option('--healthy', 'take a generated scenario from the healthy ones')
+  .option('--busy', 'take it from those of the busy command')
   .option('--neighbours', 'take it from those of the neighbours command')
   .option('--overloads', 'take it from those of the overloads command')
   .action(trace)

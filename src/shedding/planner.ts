@@ -1,3 +1,4 @@
+import { sum } from './average.ts'
 import type { BottleneckGrant, CallerUsage, Change, Demand, Grant, Report, Share } from './fleet/messages.ts'
 import { demandsOn, sharesOf } from './fleet/shares.ts'
 import type { Bottleneck } from './limit/bottleneck.ts'
@@ -69,13 +70,15 @@ export class Planner {
     const heardMs = Math.min(...reports.map(({ stampMs }): number => stampMs))
     this.#routes.startTick(reports, elapsedMs, nowMs)
 
+    const bottlenecks = [...this.#grouping.bottlenecks.values()]
     const calm =
       mode !== 'partitioned' &&
-      [...this.#grouping.bottlenecks.values()].every(
-        ({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled,
-      )
-    const lateRank = Math.min(...[...this.#grouping.bottlenecks.values()].map((each): number => each.lateRank(heardMs)))
-    const tick = { ...setting, calm, lateRank, nowMs, elapsedMs, heardMs, gateways: reports.length }
+      bottlenecks.every(({ state, pressure }): boolean => state.name === 'open' || !pressure.throttled)
+    const lateRank = Math.min(...bottlenecks.map((each): number => each.lateRank(heardMs)))
+    const workers = sum(bottlenecks, ({ reading }): number => reading.estimatedWorkers)
+    const unloadedMs =
+      sum(bottlenecks, ({ reading }): number => reading.estimatedWorkers * reading.unloadedMs) / workers || 0
+    const tick = { ...setting, calm, lateRank, unloadedMs, nowMs, elapsedMs, heardMs, gateways: reports.length }
     for (const bottleneck of this.#grouping.bottlenecks.values())
       bottleneck.update(pressureOn(bottleneck, reports, bounds, mode), tick)
     this.#grouping.regroup(tick)

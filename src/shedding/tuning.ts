@@ -161,6 +161,10 @@ export const REJECTION_CAP = {
 } as const
 
 export const PROBE = {
+  /** Quick calls can wait for this many slow ones by chance, in a nearly full service that keeps up. */
+  chanceLatencies: 3,
+  /** But long polls count as slow calls too, and many clients wait no longer than this. */
+  maxChanceMs: 1000,
   /** A probe cuts to this part of the estimated workers, where nothing queues, */
   depth: 0.75,
   /** but never below this part of what is in flight, in case the service is slow and not full. */

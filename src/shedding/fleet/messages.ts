@@ -43,6 +43,16 @@ const routeReport = z.object({
 /** The slots that requests of one standing could use. A standing is a class, and then a caller's level in it. */
 const demand = z.array(z.object({ standing: z.number(), slots: z.number() }))
 
+const bottleneckReport = z.object({
+  id: z.number(),
+  demand,
+  /** The part of the demand that has no slot, and the ranks of the classes in it. */
+  unmet: z.number(),
+  waiting: z.array(z.number()),
+  /** How long the work that has not been admitted would take. */
+  backlogMs: unbounded.default(Infinity),
+})
+
 /** Work that a caller has been given at one gateway. */
 const usage = z.object({ caller: z.string(), rank: z.number(), requests: z.number(), workMs: z.number() })
 
@@ -52,8 +62,7 @@ export const reportSchema = z.object({
   /** That of the grant that it now follows. */
   stampMs: z.number(),
   routes: z.array(routeReport),
-  /** `unmet` is the part of the demand that has no slot, and `waiting` the ranks of the classes in it. */
-  bottlenecks: z.array(z.object({ id: z.number(), demand, unmet: z.number(), waiting: z.array(z.number()) })),
+  bottlenecks: z.array(bottleneckReport),
   /** Calls that hold no slot, but count towards the policy's maximum. */
   slotless: z.number(),
   usage: z.array(usage),

@@ -12,6 +12,7 @@ import { wronglyBlamed } from './acquittal.ts'
 import { Allowance } from './allowance.ts'
 import { bystandersInFlight, markBystanders } from './bystanders.ts'
 import { Capacity } from './capacity.ts'
+import { mayBeChance } from './chance.ts'
 import { raiseBaselines, slowOtherClasses } from './corrections.ts'
 import { Hogs } from './hogs.ts'
 import { Pacer, type Verdict } from './pacer.ts'
@@ -37,7 +38,7 @@ export class Bottleneck {
   state: State
   limit: number
   reading: Reading = readingOf([])
-  pressure: Pressure = { throttled: false, waiting: [], heldRank: Infinity }
+  pressure: Pressure = { throttled: false, waiting: [], heldRank: Infinity, backlogMs: 0 }
   /** When it last had late calls, held a request back or was not open. */
   troubledMs = -Infinity
   /** When it was last open, on time, or answering enough for its calls in flight. */
@@ -197,11 +198,12 @@ export class Bottleneck {
       const slower = this.#isUnexplained(nowMs) && this.throughputRatio < 1
       const outdated = capacity.slack && pressure.throttled && slower
       if (unneeded || outdated || mode === 'shadow') this.#open(this.limit, 'load-passed', 'slower')
-      else if (window && reason) this.enter(startProbing(this, window, reason, nowMs), reason)
+      else if (window && reason) this.#probe(window, reason, tick)
     }
   }
 
-  #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, { mode, turnMs, nowMs }: Tick): void {
+  #judgeSuspicion({ limit, paced }: Suspected, window: ThroughputWindow, tick: Tick): void {
+    const { mode, turnMs, nowMs } = tick
     const reason = secondLook(this, window, paced)
     // An answer may wait a turn to be read. Sending fewer calls would shorten that too, and pass for a queue clearing.
     const delayMs = Math.max(0, window.crowding - 1) * this.reading.unloadedMs
@@ -220,8 +222,13 @@ export class Bottleneck {
       const capacity = new Capacity(window.estimatedWorkers, nowMs, { probed: false, gain })
       this.enter({ name: 'limited', capacity }, reason)
     } else if (mode !== 'shadow') {
-      this.enter(startProbing(this, window, reason, nowMs), reason)
+      this.#probe(window, reason, tick)
     }
+  }
+
+  #probe(window: ThroughputWindow, reason: Reason, tick: Tick): void {
+    if (reason === 'calls-refused' || !mayBeChance(this, window, tick))
+      this.enter(startProbing(this, window, reason, tick.nowMs), reason)
   }
 
   #open(limit: number, reason: Reason, verdict?: Verdict): void {

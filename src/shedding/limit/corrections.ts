@@ -1,5 +1,5 @@
 // What the search for a limit finds out about the routes. In calm they learn by themselves.
-import { sum } from '../average.ts'
+import { clamp, sum } from '../average.ts'
 import { byPath, type RouteStats } from '../measure/route-stats.ts'
 import type { ThroughputWindow } from '../measure/throughput-window.ts'
 import { BASELINE, LIMIT } from '../tuning.ts'
@@ -60,7 +60,8 @@ function lowerGuesses(routes: readonly RouteStats[], nowMs: number): void {
   if (sum(timed, answersOf) < BASELINE.batchCalls) return
   const spentMs = sum(timed, ({ probed }): number => probed?.spentMs(nowMs, nowMs) ?? 0)
   const guessedMs = sum(timed, (route): number => answersOf(route) * route.baseline.meanMs)
-  for (const { baseline } of routes) baseline.meanMs *= Math.min(1, spentMs / guessedMs)
+  // The few calls may have been cache hits.
+  for (const { baseline } of routes) baseline.meanMs *= clamp(spentMs / guessedMs, 1 / 4, 1)
 }
 
 /**

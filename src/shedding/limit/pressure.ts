@@ -27,5 +27,6 @@ export function pressureOn(
   const { cutoff } = reachOf(limit / 2, demandsOn(bottleneck.id, reports))
   const [highest, lowest] = [Math.min(...waiting), Math.max(...waiting)]
   const heldRank = waiting.length > 0 ? clamp(Math.floor(cutoff / LEVELS), highest, lowest) : Infinity
-  return { throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting, heldRank }
+  const backlogMs = Math.max(0, ...own.map((each): number => each.backlogMs))
+  return { throttled: mode === 'shadow' ? inFlight > limit : pressing, waiting, heldRank, backlogMs }
 }

@@ -12,6 +12,8 @@ export interface Pressure {
   readonly waiting: readonly number[]
   /** The rank of the highest waiting class that needs a larger limit, or Infinity. */
   readonly heldRank: number
+  /** What the requests that have been held back would add to the service's queue, at the gateway with the most. */
+  readonly backlogMs: number
 }
 
 /** How the routes of one bottleneck stand in this tick. */

@@ -234,7 +234,7 @@ export class RouteStats {
 
   /**
    * The part of its latency that a guess puts down to the queue. A baseline that is too low passes for a queue, so a
-   * guess errs high. In a crowd chance evens out and that caution would add up, as would each guess's part of the queue.
+   * lone route's guess errs high. A crowd's must not: chance evens out there, and high guesses add up to a high limit.
    */
   #waitedMs({ delayMs = 0, delayErrorMs, leastDelayMs }: Queueing): number {
     return this.inCrowd ? Math.max(delayMs, leastDelayMs) : delayMs - delayErrorMs

@@ -17,6 +17,8 @@ export interface Tick extends Conditions {
   readonly calm: boolean
   /** The highest class that is late in any bottleneck with no queue found yet. Infinity if there is none. */
   readonly lateRank: number
+  /** The baseline of the typical call in flight, in all bottlenecks together. */
+  readonly unloadedMs: number
   /** `shadow` holds nothing back. `partitioned` shares the upstream with gateways that it cannot reach. */
   readonly mode: 'enforcing' | 'shadow' | 'partitioned'
 }

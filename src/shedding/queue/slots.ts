@@ -187,7 +187,7 @@ export class Slots {
     const demand = this.demand.report(this.classes, elapsedMs, Math.max(QUEUE.shortWaitMs, this.grant.unloadedMs))
     const unmet = this.#inTurn + this.#excessMs / elapsedMs
     this.#excessMs = 0
-    return { id: this.grant.id, demand, unmet, waiting: this.#waiting(nowMs) }
+    return { id: this.grant.id, demand, unmet, waiting: this.#waiting(nowMs), backlogMs: this.#backlog.waitMs || 0 }
   }
 
   get #inTurn(): number {

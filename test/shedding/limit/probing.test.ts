@@ -56,6 +56,7 @@ test.each([
 test.each([
   ['quicker', 8, 60, 120],
   ['slower', 8, 150, 200],
+  ['as quick as cache hits', 8, 2, 50],
   ['too few', 7, 60, 200],
 ])(
   "where a probe's calls to a crowd are %s, %i of %i ms, an unsampled guess of 200 ms becomes %i",
@@ -67,9 +68,10 @@ test.each([
     }
     const sampled = Array.from({ length: calls }, (_, index) => guessOf(`GET /${index}`, 100))
     for (const { probed } of sampled) probed.add(cohortOf(0, 1, ms))
-    const unsampled = [guessOf('GET /crowded', 200), guessOf('GET /alone', 200, false)]
+    const unsampled = [guessOf('GET /crowded', 200), guessOf('GET /alone', 200, false), guessOf('GET /trusted', 200)]
+    unsampled[2].baseline.weight = 8
     after({ confirms: true }, { routes: [...sampled, ...unsampled] })
-    expect(unsampled.map(({ baseline }) => baseline.meanMs)).toEqual([next, 200])
+    expect(unsampled.map(({ baseline }) => baseline.meanMs)).toEqual([next, 200, 200])
   },
 )
 

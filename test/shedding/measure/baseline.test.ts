@@ -87,6 +87,17 @@ test.each([
   expect(route.baseline.meanMs).toBeCloseTo(meanMs)
 })
 
+test("the delay that other guesses show is left out of a crowd's guess", () => {
+  const other = routeOf('other', 200)
+  other.baseline.weight = 1
+  other.answers.perMs = 0.1
+  other.answeredMs.perMs = 320 * other.answers.perMs
+  const route = Object.assign(new RouteStats('new', 0, 0), { inCrowd: true })
+  route.sample(cohortOf(0, 20, 300))
+  route.learn(readingOf([other]), true, tickAt(500))
+  expect(route.baseline.meanMs).toBeCloseTo(180)
+})
+
 test.each([
   ['are answered after a second', 1000, {}],
   ['hang beside quick answers', 50, { latencyMs: 50 }],

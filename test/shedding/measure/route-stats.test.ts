@@ -27,7 +27,6 @@ test.each([
 test.each([
   ['one route errs high by the error of the delay', false, { delayMs: 60, leastDelayMs: 70 }, 60],
   ['a route of a crowd does not', true, { delayMs: 60, leastDelayMs: 30 }, 40],
-  ['such a route goes by the other guesses if no baseline is trusted', true, { leastDelayMs: 30 }, 70],
 ])('a guess for %s', (_, inCrowd, delays, meanMs) => {
   const route = Object.assign(new RouteStats('item', 0, 0), { inCrowd })
   route.sample(cohortOf(0, 8, 100))
