@@ -86,6 +86,9 @@ export function refusalMs(span: Span, max: number): Check {
   return check('median refusal ms', span, {}, measure, -Infinity, max)
 }
 
+/** A generated run is harmed if it serves this many percentage points less than no gateway. */
+export const HARM_POINTS = 0.5
+
 /** The share served is at most `points` percentage points below the share served with no gateway. */
 export function harmAtMost(span: Span, only: Only, points: number): Check {
   const base = check('% lost to the gateway', span, only, percentThat(isServed), -Infinity, points)

@@ -2,14 +2,12 @@
 import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
 import { sum } from '../../harness/statistics.ts'
-import { type Checked, harmAtMost } from '../checks.ts'
+import { type Checked, HARM_POINTS, harmAtMost } from '../checks.ts'
 import { mix, type Stream } from '../scenario.ts'
 import { ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
 
 const SECONDS = 70
-/** Percentage points, of all requests. */
-const HARM = 0.5
 
 /** How many quick paths there are at most, and how many slow ones. */
 const KINDS: Record<string, readonly [quick: number, slow: number]> = {
@@ -48,7 +46,7 @@ export function generateBusy(seed: number): Checked {
       serviceMs: Object.fromEntries([...popular, ...rare].map(({ route, ms }): [string, number] => [route, ms])),
     },
     traffic: [...trafficOf(popular, (1 - slowShare) * load * workers), ...trafficOf(rare, slowShare * load * workers)],
-    checks: [harmAtMost([0, SECONDS], {}, HARM)],
+    checks: [harmAtMost([0, SECONDS], {}, HARM_POINTS)],
   }
 }
 

@@ -1,7 +1,7 @@
 // Services that have a worker for every call, whatever happens to them. A gateway can only do them harm.
 import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
-import { type Checked, harmAtMost } from '../checks.ts'
+import { type Checked, HARM_POINTS, harmAtMost } from '../checks.ts'
 import { mix, type Scenario, type ServiceEvent } from '../scenario.ts'
 import { background, bulk, interactive, pauses, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
@@ -11,8 +11,6 @@ const AT = 15
 const SECONDS = 45
 /** Clients wait a second, or this many of the longest mean latency, or for all but one call in 500. */
 const PATIENCE = 4
-/** Percentage points, of the requests from the mishap on. */
-const HARM = 0.5
 
 interface Draw {
   readonly rps: number
@@ -162,6 +160,6 @@ export function generateHealthy(seed: number): Checked {
     gateways,
     timeoutMs: Math.max(1000, latencies * slowMs) + pauseMs,
     service: { workers: ROOMY, serviceMs: {}, sigma, ...service },
-    checks: [harmAtMost([from, SECONDS], route ? { route } : {}, HARM)],
+    checks: [harmAtMost([from, SECONDS], route ? { route } : {}, HARM_POINTS)],
   }
 }

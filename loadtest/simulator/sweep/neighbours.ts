@@ -1,7 +1,7 @@
 // Paths that have room for every call, beside others whose dependency is full. A gateway can only do them harm.
 import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
-import { type Checked, harmAtMost } from '../checks.ts'
+import { type Checked, HARM_POINTS, harmAtMost } from '../checks.ts'
 import { mix, type Scenario } from '../scenario.ts'
 import { background, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
@@ -9,8 +9,6 @@ import { type Between, logUniform } from './between.ts'
 /** When the flood begins. */
 const AT = 12
 const SECONDS = 40
-/** Percentage points, of the neighbours' requests. */
-const HARM = 0.5
 
 interface Neighbours {
   /** How many paths use the dependency, and how many do not. */
@@ -77,6 +75,6 @@ export function generateNeighbours(seed: number): Checked {
     },
     dependencies: { database: { workers, sigma, serviceMs: each(flooded, (): number => queryMs) } },
     traffic: [...neighbours, ...queries],
-    checks: [harmAtMost([Math.max(floodAt, firstCallAt), SECONDS], { group: 'neighbour' }, HARM)],
+    checks: [harmAtMost([Math.max(floodAt, firstCallAt), SECONDS], { group: 'neighbour' }, HARM_POINTS)],
   }
 }

@@ -1,7 +1,7 @@
 // The overloads that are hardest to tell from a pause or a slowdown. A gateway should still save the critical requests.
 import type { Random } from '../../../src/clock.ts'
 import { seededRandom } from '../../../test/support/random.ts'
-import { type Checked, harmAtMost, served } from '../checks.ts'
+import { type Checked, HARM_POINTS, harmAtMost, served } from '../checks.ts'
 import { mix, type ReplicaSettings, type Scenario } from '../scenario.ts'
 import { background, bulk, critical, ROOMY, ROUTE_NAMES } from '../scenarios/parts.ts'
 import { type Between, logUniform } from './between.ts'
@@ -11,8 +11,6 @@ const AT = 15
 const SECONDS = 45
 /** The percentage of critical requests to be served from then on. */
 const CRITICAL = 98
-/** Percentage points, of all requests from then on. */
-const HARM = 0.5
 
 interface Overload extends Pick<Scenario, 'traffic' | 'serviceEvents' | 'dependencies'> {
   readonly service: ReplicaSettings
@@ -152,6 +150,6 @@ export function generateOverload(seed: number): Checked {
     seconds: SECONDS,
     gateways,
     service: { sigma: between(0.2, 0.9), ...service },
-    checks: [harmAtMost([AT, SECONDS], {}, HARM), served([AT, SECONDS], critical, CRITICAL)],
+    checks: [harmAtMost([AT, SECONDS], {}, HARM_POINTS), served([AT, SECONDS], critical, CRITICAL)],
   }
 }
