@@ -48,6 +48,8 @@ export async function startCluster({ config = [], tls, password, withReplica = f
     const busPort = await freePort()
     const clustering = ['enabled yes', `port ${busPort}`, 'node-timeout 5000', 'require-full-coverage no']
     const node = await start({ config: [...config, ...clustering.map((line) => `cluster-${line}`)], tls, password })
+    // Equal epochs take a while to settle, and a takeover in that time can lose to the dead primary's claim.
+    await node.call('CLUSTER', 'SET-CONFIG-EPOCH', count + 1)
     if (count < 3) await node.call('CLUSTER', 'ADDSLOTSRANGE', count * 5462, Math.min(16_383, count * 5462 + 5461))
     for (const other of nodes) await other.call('CLUSTER', 'MEET', '127.0.0.1', node.port, busPort)
     nodes.push(node)
